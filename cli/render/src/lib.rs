@@ -1,0 +1,1 @@
+//! Plans, states and diagnostics, as text for people and JSON for programs.

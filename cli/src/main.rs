@@ -1,0 +1,3 @@
+//! The `nigari` command.
+
+fn main() {}

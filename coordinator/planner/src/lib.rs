@@ -1,0 +1,1 @@
+//! Evaluates modules, decides changes and builds the execution graph.

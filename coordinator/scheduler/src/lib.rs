@@ -1,0 +1,1 @@
+//! The partitioner and the scheduling state machine.

@@ -1,0 +1,1 @@
+//! Drives runs: plans, dispatches operations to workers and journals their results.

@@ -1,0 +1,1 @@
+//! Journals, leases and locks, on disk and in Redis.

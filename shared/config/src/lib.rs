@@ -1,0 +1,1 @@
+//! Modules, their blocks, variables and references.

@@ -1,0 +1,1 @@
+//! Plans, operations and their results, and the execution graph.

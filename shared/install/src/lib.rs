@@ -1,0 +1,1 @@
+//! What `init` installs: providers, modules and the lock file.

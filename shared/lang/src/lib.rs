@@ -1,0 +1,1 @@
+//! HCL syntax and the evaluation of expressions and bodies.

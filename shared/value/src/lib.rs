@@ -1,0 +1,1 @@
+//! Addresses, types, values, provider schemas, their codecs, and diagnostics.

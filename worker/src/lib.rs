@@ -1,0 +1,1 @@
+//! Runs operations against provider plugins.
