@@ -1,0 +1,188 @@
+//! A value as a tree: looking up, walking and rewriting its parts, and moving marks off and on them.
+
+use std::convert::Infallible;
+
+use arcstr::ArcStr;
+
+use crate::{Kind, Marks, Path, PathStep, Type, Value};
+
+impl Value {
+    /// The part one step down. Attribute and key steps are interchangeable.
+    pub fn step(&self, step: &PathStep) -> Option<&Value> {
+        match (step, self.kind()) {
+            (PathStep::Attr(name) | PathStep::Key(name), _) => self.get_attr(name),
+            (PathStep::Index(index), Kind::List(items) | Kind::Tuple(items)) => items.get(*index),
+            (PathStep::Element(element), Kind::Set(items)) => items.iter().find(|item| *item == element),
+            _ => None,
+        }
+    }
+
+    /// The part at a path, without the marks of what holds it. `None` also past a null or an unknown.
+    pub fn lookup(&self, path: &[PathStep]) -> Option<&Value> {
+        path.iter().try_fold(self, Self::step)
+    }
+
+    /// The values directly inside, each with the step to it.
+    pub fn children(&self) -> impl Iterator<Item = (PathStep, &Value)> {
+        let items =
+            self.as_items().unwrap_or_default().iter().enumerate().map(|(index, item)| match self.kind() {
+                Kind::Set(_) => (PathStep::Element(item.clone()), item),
+                _ => (PathStep::Index(index), item),
+            });
+        items.chain(self.as_entries().unwrap_or_default().iter().map(|(key, value)| match self.kind() {
+            Kind::Map(_) => (PathStep::Key(key.clone()), value),
+            _ => (PathStep::Attr(key.clone()), value),
+        }))
+    }
+
+    /// The same container, with the same marks, around changed values. Any other value is unchanged.
+    pub fn try_map_children<E>(
+        &self,
+        mut change: impl FnMut(PathStep, &Value) -> Result<Value, E>,
+    ) -> Result<Value, E> {
+        let children =
+            self.children().map(|(step, child)| change(step, child)).collect::<Result<Vec<_>, E>>()?;
+        let element = || self.ty().element().cloned().unwrap_or(Type::Dynamic);
+        let rebuilt = match self.kind() {
+            Kind::List(_) => Self::list(element(), children),
+            Kind::Set(_) => Self::set(element(), children),
+            Kind::Tuple(_) => Self::tuple(children),
+            Kind::Map(entries) => Self::map(element(), entries.keys().zip(children)),
+            Kind::Object(entries) => Self::object(entries.keys().zip(children)),
+            _ => self.clone(),
+        };
+        Ok(rebuilt.with_marks(self.marks))
+    }
+
+    #[must_use]
+    pub fn map_children(&self, mut change: impl FnMut(PathStep, &Value) -> Value) -> Value {
+        let Ok(value) = self.try_map_children(|step, child| Ok::<_, Infallible>(change(step, child)));
+        value
+    }
+
+    /// An object with one attribute set or added.
+    #[must_use]
+    pub fn with_attr(&self, name: impl Into<ArcStr>, value: Value) -> Value {
+        let attributes = self.as_entries().unwrap_or_default().iter().cloned();
+        Self::object(attributes.chain([(name.into(), value)])).with_marks(self.marks)
+    }
+
+    /// Visits each part before the parts inside it, and those only if `visit` returns true.
+    pub fn walk(&self, mut visit: impl FnMut(&Path, &Value) -> bool) {
+        self.walk_at(&mut Path::root(), &mut visit);
+    }
+
+    fn walk_at(&self, path: &mut Path, visit: &mut dyn FnMut(&Path, &Value) -> bool) {
+        if visit(path, self) {
+            for (step, child) in self.children() {
+                path.push(step);
+                child.walk_at(path, visit);
+                path.pop();
+            }
+        }
+    }
+
+    /// Rewrites each part after the parts inside it.
+    #[must_use]
+    pub fn transform(&self, mut change: impl FnMut(&Path, Value) -> Value) -> Value {
+        self.transform_at(&mut Path::root(), &mut change)
+    }
+
+    fn transform_at(&self, path: &mut Path, change: &mut dyn FnMut(&Path, Value) -> Value) -> Value {
+        let rebuilt = self.map_children(|step, child| {
+            path.push(step);
+            let child = child.transform_at(path, change);
+            path.pop();
+            child
+        });
+        change(path, rebuilt)
+    }
+
+    /// Each unknown becomes a null of its type.
+    #[must_use]
+    pub fn unknown_as_null(&self) -> Value {
+        match self.kind() {
+            _ if self.is_wholly_known() => self.clone(),
+            Kind::Unknown(unknown) => Self::null(unknown.ty().clone()).with_marks(self.marks),
+            _ => self.map_children(|_, child| child.unknown_as_null()),
+        }
+    }
+
+    /// Removes these marks at every depth.
+    #[must_use]
+    pub fn without_marks(&self, marks: Marks) -> Value {
+        let inner = self.summary().marks;
+        let mut value = if inner.without(marks) == inner {
+            self.clone()
+        } else {
+            self.map_children(|_, child| child.without_marks(marks))
+        };
+        value.marks = self.marks.without(marks);
+        value
+    }
+
+    /// Removes all marks at every depth.
+    #[must_use]
+    pub fn unmarked_deep(&self) -> Value {
+        self.without_marks(self.deep_marks())
+    }
+
+    /// The marked parts, outermost first.
+    pub fn marked_paths(&self) -> Vec<(Path, Marks)> {
+        let mut paths = Vec::new();
+        self.walk(|path, part| {
+            if !part.marks.is_empty() {
+                paths.push((path.clone(), part.marks));
+            }
+            !part.summary().marks.is_empty()
+        });
+        paths
+    }
+
+    /// The paths of the parts that are marked sensitive.
+    pub fn sensitive_paths(&self) -> Vec<Path> {
+        self.marked_paths()
+            .into_iter()
+            .filter(|(_, marks)| marks.is_sensitive())
+            .map(|(path, _)| path)
+            .collect()
+    }
+
+    /// The value without any mark, and where the marks were.
+    pub fn unmark_deep(&self) -> (Value, Vec<(Path, Marks)>) {
+        (self.unmarked_deep(), self.marked_paths())
+    }
+
+    /// The inverse of [`Value::unmark_deep`]. Paths that lead nowhere are ignored.
+    #[must_use]
+    pub fn mark_paths(&self, paths: &[(Path, Marks)]) -> Value {
+        self.mark_below(paths.iter().map(|(path, marks)| (&path[..], *marks)).collect())
+    }
+
+    /// Marks the parts at these paths sensitive.
+    #[must_use]
+    pub fn mark_sensitive(&self, paths: &[Path]) -> Value {
+        self.mark_below(paths.iter().map(|path| (&path[..], Marks::SENSITIVE)).collect())
+    }
+
+    fn mark_below(&self, paths: Vec<(&[PathStep], Marks)>) -> Value {
+        // A name is found whether the path has it as an attribute or as a key.
+        let canonical =
+            |step: &PathStep| step.name().map_or_else(|| step.clone(), |name| PathStep::Key(name.clone()));
+        let mut own = Marks::NONE;
+        let mut by_step = foldhash::HashMap::<PathStep, Vec<_>>::default();
+        for (path, marks) in paths {
+            match path.split_first() {
+                None => own |= marks,
+                Some((step, rest)) => by_step.entry(canonical(step)).or_default().push((rest, marks)),
+            }
+        }
+        if by_step.is_empty() {
+            return self.clone().with_marks(own);
+        }
+        self.map_children(|step, child| {
+            child.mark_below(by_step.remove(&canonical(&step)).unwrap_or_default())
+        })
+        .with_marks(own)
+    }
+}
