@@ -43,7 +43,7 @@ impl ObjectType {
         self.position(name).map(|at| &self.attributes[at].1)
     }
 
-    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+    pub fn position(&self, name: &str) -> Option<usize> {
         self.attributes.binary_search_by(|(other, _)| other.as_str().cmp(name)).ok()
     }
 

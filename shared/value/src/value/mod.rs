@@ -182,7 +182,7 @@ impl Value {
 
     /// An object from one value for each of the type's attributes, in their order. It shares the type where
     /// that is exact, which saves each of a resource's instances its own copy.
-    pub(crate) fn object_of(ty: &Type, values: impl IntoIterator<Item = Value>) -> Self {
+    pub fn object_of(ty: &Type, values: impl IntoIterator<Item = Value>) -> Self {
         let attributes = ty.as_object().map(|object| object.attributes()).unwrap_or_default();
         let entries: Vec<_> = attributes.iter().map(|(name, _)| name.clone()).zip(values).collect();
         let exact = ty.as_object().is_some_and(|object| object.optional().is_empty())

@@ -1,0 +1,57 @@
+//! Joins the parts of templates.
+
+use arcstr::ArcStr;
+use nigari_value::{Diagnostics, Marks, Refinements, Type, Value};
+
+use super::{Bindings, Evaluator};
+use crate::ast::Expr;
+
+/// How many bytes of its known start an unknown string remembers.
+const MAX_PREFIX: usize = 128;
+
+impl Evaluator<'_> {
+    pub(super) fn template(&mut self, parts: &[Expr], bindings: Bindings<'_>) -> Value {
+        let (mut text, mut marks, mut known) = (String::new(), Marks::NONE, true);
+        for part in parts {
+            let value = self.eval(part, bindings);
+            marks |= value.marks();
+            known &= value.is_known();
+            if value.is_known()
+                && let Some(string) = self.require(&value, &Type::String, "template value", &part.span)
+                && known
+            {
+                text.push_str(string.as_str().unwrap_or_default());
+            }
+        }
+        if known {
+            return Value::string(text).with_marks(marks);
+        }
+        let prefix = Refinements::safe_prefix(&text[..text.floor_char_boundary(MAX_PREFIX)]);
+        Value::refined(Type::String, Refinements { not_null: true, prefix, ..Refinements::NONE })
+            .with_marks(marks)
+    }
+
+    pub(super) fn repetition(&mut self, each: &Expr, bindings: Bindings<'_>) -> Value {
+        let strings = self.eval(each, bindings);
+        if strings.is_unknown() {
+            return Value::unknown(Type::String);
+        }
+        match strings.values().map(Value::as_str).collect::<Option<String>>() {
+            Some(text) => Value::string(text).with_marks(strings.deep_marks()),
+            None => Value::unknown(Type::String).with_marks(strings.marks()),
+        }
+    }
+
+    pub(super) fn json_string(
+        &mut self,
+        text: &ArcStr,
+        template: &Result<Expr, Diagnostics>,
+        bindings: Bindings<'_>,
+    ) -> Value {
+        match template {
+            _ if self.scope.is_none() => Value::string(text),
+            Ok(template) => self.eval(template, bindings),
+            Err(errors) => self.raise(errors.clone()),
+        }
+    }
+}
