@@ -1,1 +1,33 @@
-//! The partitioner and the scheduling state machine.
+//! Decides what runs where and when, and what a journal means. Nothing here has a clock, a thread or a socket:
+//! a [`Scheduler`] turns events into commands, and a [`Ledger`] turns journal records into a state.
+
+mod command;
+mod demand;
+mod event;
+mod execution;
+mod fleet;
+mod journal;
+mod partition;
+mod policy;
+mod queue;
+mod report;
+mod run;
+mod scheduler;
+mod workload;
+
+pub use command::{Cause, Command, Entry, Mark};
+pub use demand::{Demand, Effect, Place};
+pub use event::{Event, Step};
+pub use fleet::{Presence, WorkerStatus};
+pub use journal::{
+    Folded, History, LateResult, Ledger, OperationResult, Record, RecoveryError, Settled, doubt_of, fold,
+    results,
+};
+pub use policy::{Limit, Pattern, Policy, PolicyError, Rate, Route, Rules};
+pub use report::{Constraint, PathStep, Status, Summary};
+pub use scheduler::{Scheduler, Timing};
+pub use workload::Workload;
+
+/// Seeded alike in every process, so that the same events always give the same commands.
+type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
+type Set<T> = std::collections::HashSet<T, foldhash::fast::FixedState>;

@@ -1,1 +1,8 @@
-//! Journals, leases and locks, on disk and in Redis.
+//! Where journals are kept: in a file on this machine, or in Redis beside the leases, locks and runs of a cluster.
+
+pub mod disk;
+mod error;
+mod journal;
+
+pub use error::StoreError;
+pub use journal::{Health, Journal, Position, Progress, Urgency};

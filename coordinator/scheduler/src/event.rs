@@ -1,0 +1,108 @@
+//! What the scheduler is told.
+
+use std::sync::Arc;
+
+use nigari_graph::{Attempt, OpId, RunId, WorkerId};
+
+use crate::{Demand, History, Mark, Policy, Route, Workload};
+
+/// Something that happened. An event about a run that is not open, or that comes too late to matter, is harmless.
+#[derive(Debug)]
+pub enum Event {
+    /// A run begins, or is taken over with its `history`. A new leader opens every unfinished run before it
+    /// lets a worker join; otherwise their results would count as late.
+    Open {
+        run: RunId,
+        policy: Arc<Policy>,
+        history: History,
+    },
+    /// A call outside any graph, which must be safe to repeat. It ends in `Deliver` or `Abandon`.
+    Call {
+        run: RunId,
+        call: u64,
+        route: Route,
+        demand: Demand,
+    },
+    /// Executes a graph, and ends in `Executed`. Rounds count from 0.
+    Execute {
+        run: RunId,
+        round: u16,
+        workload: Workload,
+    },
+    /// The answer to `Evaluate`, and to a `Deliver` for an operation.
+    Stepped {
+        run: RunId,
+        operation: OpId,
+        step: Step,
+    },
+    /// Nothing more starts but the operations that close something; what runs is waited for.
+    Cancel {
+        run: RunId,
+    },
+    /// The run is over. The workers keep its results unless its last snapshot was `saved`.
+    Close {
+        run: RunId,
+        saved: bool,
+    },
+
+    /// The run's journal is durable up to and including the entry with this mark.
+    Journaled {
+        run: RunId,
+        mark: Mark,
+    },
+    /// The answer to `Snapshot`.
+    Saved {
+        run: RunId,
+    },
+    /// The other answer to `Snapshot`: it is asked for again later.
+    SaveFailed {
+        run: RunId,
+    },
+    /// The store does not answer: nothing starts, and no worker's grace runs out.
+    StoreAway,
+    StoreBack,
+
+    /// A worker has connected and raised its fence. It `holds` the attempts that it runs or has a result for,
+    /// and will take no dispatch from an earlier connection. It sends its results again after this.
+    Joined {
+        worker: WorkerId,
+        pool: String,
+        slots: u32,
+        holds: Vec<Attempt>,
+    },
+    /// It finishes what it runs and takes no more.
+    Draining {
+        worker: WorkerId,
+    },
+    /// Its connection ended or fell silent.
+    Away {
+        worker: WorkerId,
+    },
+    /// It sent the result of an attempt, be it success or failure.
+    Answered {
+        worker: WorkerId,
+        attempt: Attempt,
+    },
+    /// It will never know the result: the plugin crashed, or the worker itself restarted.
+    Interrupted {
+        worker: WorkerId,
+        attempt: Attempt,
+    },
+    /// It will not begin the attempt, as when a dispatch crosses its notice that it drains.
+    Refused {
+        worker: WorkerId,
+        attempt: Attempt,
+    },
+
+    /// The time given by [`Scheduler::deadline`](crate::Scheduler::deadline) has come.
+    Tick,
+}
+
+/// Where an operation stands after the planner has worked on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Succeeded,
+    Failed,
+    /// It needs a worker.
+    Call(Demand),
+}

@@ -1,0 +1,120 @@
+//! The records of a journal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use nigari_graph::ProviderSetup;
+use nigari_graph::{Attempt, Call, OpId, Request, Response, RunId, Task, WorkerId, Write};
+use nigari_state::{Doubt, Edit};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    /// The first: names the stored state that the run builds on.
+    Begun {
+        run: RunId,
+        lineage: String,
+        serial: u64,
+    },
+    /// `doubt` goes into the state if the attempt is lost.
+    Started {
+        attempt: Attempt,
+        worker: WorkerId,
+        doubt: Option<Box<Doubt>>,
+    },
+    Completed {
+        attempt: Attempt,
+        response: Arc<Response>,
+    },
+    Lost {
+        attempt: Attempt,
+    },
+    Withdrawn {
+        attempt: Attempt,
+    },
+    /// Edits that come from no change. `by` is the round and operation that succeeded with them, if one did.
+    Edited {
+        by: Option<(u16, OpId)>,
+        edits: Vec<Edit>,
+    },
+    /// Results of `uuid()` and its like, as the planner encodes them, for a new leader to use again.
+    Impure(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// A snapshot with this serial, holding all records before this one, is about to be written.
+    Saving {
+        serial: u64,
+    },
+}
+
+impl Record {
+    /// Of the encoding. A journal in any other is refused.
+    pub const VERSION: u32 = 1;
+}
+
+/// What the state is to say if this request is never answered. Only a create of a remote object leaves a doubt.
+pub fn doubt_of(request: &Request, attempt: Attempt, worker: &str, time: Timestamp) -> Option<Box<Doubt>> {
+    let (Call::Apply(call), Some(provider)) = (&request.call, &request.provider) else { return None };
+    let Write::Create { planned, record, depose, .. } = &call.write else { return None };
+    ProviderSetup::has_remote_objects(&provider.addr.config.source).then(|| {
+        Box::new(Doubt {
+            addr: call.addr.clone(),
+            provider: provider.addr.clone(),
+            attempt: attempt.to_string(),
+            run: attempt.run.to_string(),
+            worker: worker.to_owned(),
+            time,
+            planned: Doubt::identifying_values(&planned.after),
+            depose: *depose,
+            dependencies: record.dependencies.clone(),
+            create_before_destroy: record.create_before_destroy,
+        })
+    })
+}
+
+/// How an operation ended under an earlier leader.
+#[derive(Clone, Copy, Debug)]
+pub struct OperationResult<'a> {
+    pub succeeded: bool,
+    pub edits: &'a [Edit],
+}
+
+/// The operations of a round that must not run again, in the graph's order. A lost one counts as failed.
+pub fn results(records: &[Record], round: u16) -> Vec<(OpId, OperationResult<'_>)> {
+    let in_round = |attempt: &Attempt| match attempt.task {
+        Task::Change { round: its_round, operation } if its_round == round => Some(operation),
+        _ => None,
+    };
+    // Each with the attempt that was lost, if that is how it ended.
+    let mut ended: BTreeMap<OpId, (OperationResult, Option<Attempt>)> = BTreeMap::new();
+    for record in records {
+        match record {
+            Record::Completed { attempt, response } => {
+                let result = OperationResult { succeeded: response.succeeded(), edits: &response.edits };
+                if let Some(id) = in_round(attempt)
+                    && ended.get(&id).is_none_or(|(_, lost)| lost.is_some())
+                {
+                    ended.insert(id, (result, None));
+                }
+            }
+            Record::Lost { attempt } => {
+                if let Some(id) = in_round(attempt) {
+                    ended
+                        .entry(id)
+                        .or_insert((OperationResult { succeeded: false, edits: &[] }, Some(*attempt)));
+                }
+            }
+            Record::Withdrawn { attempt } => {
+                if let Some(id) = in_round(attempt)
+                    && ended.get(&id).is_some_and(|(_, lost)| *lost == Some(*attempt))
+                {
+                    ended.remove(&id);
+                }
+            }
+            Record::Edited { by: Some((its_round, id)), edits } if *its_round == round => {
+                ended.insert(*id, (OperationResult { succeeded: true, edits }, None));
+            }
+            _ => {}
+        }
+    }
+    ended.into_iter().map(|(id, (result, _))| (id, result)).collect()
+}

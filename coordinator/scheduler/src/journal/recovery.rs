@@ -1,0 +1,153 @@
+//! Puts a journal and a stored state together again, unless the state has moved on.
+
+use nigari_graph::{Attempt, RunId};
+use nigari_state::{Edit, State, UnfinishedRun};
+
+use super::late::is_same_remote;
+use super::{Ledger, Record};
+use crate::Map;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("the journal does not begin with the state that it builds on")]
+    NoBeginning,
+    #[error(
+        "the journal of run {run} builds on a state with lineage {expected}, but the stored state has lineage {found:?}"
+    )]
+    OtherLineage { run: RunId, expected: String, found: String },
+    #[error(
+        "the journal of run {run} builds on serial {expected} of the state, but something else has since written \
+         serial {found}"
+    )]
+    MovedOn { run: RunId, expected: u64, found: u64 },
+}
+
+/// A state with all that a dead run's journal knew.
+#[derive(Debug)]
+pub struct Folded {
+    /// With its next serial if it has `changed`.
+    pub state: State,
+    /// How many results the stored state lacked.
+    pub results: usize,
+    /// How many creates were left unanswered.
+    pub doubts: usize,
+    /// Those creates: a worker may still deliver their results.
+    pub owed: Vec<Attempt>,
+    pub changed: bool,
+}
+
+/// Where a stored state stands in a journal.
+#[derive(Clone, Copy)]
+enum Base {
+    /// It holds this many of the records.
+    Holds(usize),
+    /// The run wrote it, after records that the journal has lost.
+    Ahead,
+}
+
+impl Ledger {
+    /// The ledger as it was when the last record was appended.
+    pub fn recover(stored: State, note: UnfinishedRun, records: &[Record]) -> Result<Self, RecoveryError> {
+        let base = locate(&stored, records)?;
+        Ok(Self::replay(stored, note, records, base))
+    }
+
+    fn replay(stored: State, note: UnfinishedRun, records: &[Record], base: Base) -> Self {
+        let mut ledger = Self::on(stored.clone(), stored, note);
+        ledger.history.taken_over = true;
+        ledger.history.journal_is_behind = matches!(base, Base::Ahead);
+        for (index, record) in records.iter().enumerate() {
+            ledger.take_in(record, matches!(base, Base::Holds(held) if index >= held));
+            if let Record::Completed { attempt, .. } | Record::Withdrawn { attempt } = record {
+                ledger.history.closed.push(*attempt);
+            }
+        }
+        ledger
+    }
+}
+
+/// Ends a run that nobody will continue: its results enter the state, and its unanswered creates are in doubt.
+pub fn fold(stored: State, records: &[Record]) -> Result<Folded, RecoveryError> {
+    if records.is_empty() {
+        return Ok(Folded { state: stored, results: 0, doubts: 0, owed: Vec::new(), changed: false });
+    }
+    let base = locate(&stored, records)?;
+    // The last snapshot carries no note, so this one is never seen.
+    let note = UnfinishedRun { run: String::new(), journal: String::new(), started: Default::default() };
+    let mut ledger = Ledger::replay(stored.clone(), note, records, base);
+    for (attempt, _) in ledger.history().open {
+        ledger.apply(&Record::Lost { attempt });
+    }
+    let news = match base {
+        Base::Holds(held) => &records[held..],
+        Base::Ahead => &[],
+    };
+    let (state, _) = ledger.snapshot(true);
+    let owed = ledger.owed();
+    Ok(Folded {
+        results: news.iter().filter(|record| matches!(record, Record::Completed { .. })).count(),
+        doubts: owed.len(),
+        owed,
+        changed: state.serial != stored.serial,
+        state,
+    })
+}
+
+fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
+    let Some(Record::Begun { run, lineage, serial }) = records.first() else {
+        return Err(RecoveryError::NoBeginning);
+    };
+    let saved_as = |record: &Record| match record {
+        Record::Saving { serial } => Some(*serial),
+        _ => None,
+    };
+    // Other tools drop the note, so a serial alone does not show that the run wrote a snapshot.
+    if stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string()) {
+        let position = records.iter().rposition(|record| saved_as(record) == Some(stored.serial));
+        return Ok(position.map_or(Base::Ahead, Base::Holds));
+    }
+    if stored.lineage == *lineage && stored.serial == *serial {
+        return Ok(Base::Holds(0));
+    }
+    if lacks_nothing(stored, records) {
+        return Ok(Base::Holds(records.len()));
+    }
+    if !lineage.is_empty() && stored.lineage != *lineage {
+        let (expected, found) = (lineage.clone(), stored.lineage.clone());
+        return Err(RecoveryError::OtherLineage { run: *run, expected, found });
+    }
+    let expected = records.iter().filter_map(saved_as).next_back().unwrap_or(*serial);
+    Err(RecoveryError::MovedOn { run: *run, expected, found: stored.serial })
+}
+
+/// Whether the state has every object and doubt of the journal, as after a crash between the last snapshot
+/// and the journal's removal.
+fn lacks_nothing(stored: &State, records: &[Record]) -> bool {
+    let (mut objects, mut doubts) = (Map::default(), Map::default());
+    for record in records {
+        match record {
+            Record::Started { attempt, doubt: Some(doubt), .. } => {
+                doubts.insert(attempt, doubt);
+            }
+            Record::Withdrawn { attempt } => {
+                doubts.remove(attempt);
+            }
+            Record::Completed { attempt, response } => {
+                doubts.remove(attempt);
+                objects.extend(response.edits.iter().filter_map(|edit| match edit {
+                    Edit::Put { addr, deposed: None, object, .. } => Some((addr, Some(object))),
+                    Edit::Remove { addr, deposed: None } => Some((addr, None)),
+                    _ => None,
+                }));
+            }
+            _ => {}
+        }
+    }
+    let has_object = objects.into_iter().all(|(addr, object)| match object {
+        Some(object) => stored
+            .instance(addr)
+            .is_some_and(|it| it.objects().any(|(_, known)| is_same_remote(known, object))),
+        None => stored.object(addr, None).is_none(),
+    });
+    has_object && doubts.values().all(|doubt| stored.notes.doubts.contains_key(&doubt.addr))
+}

@@ -1,0 +1,187 @@
+//! The life of an attempt: a slot, for a change a durable `Started` entry, the dispatch, and its end.
+//!
+//! A completion releases its dependents as soon as it is appended to the journal. Their own `Started` entries
+//! come later in that journal, so no change is sent before the results that it builds on are durable.
+
+use nigari_graph::{Attempt, WorkerId};
+
+use super::{Context, Run};
+use crate::partition::Workers;
+use crate::queue::{Gate, Job, Needs};
+use crate::{Cause, Command, Effect, Entry, Mark, Presence};
+
+/// A call that crashes its plugin this often is taken to be the cause.
+const MOST_INTERRUPTIONS: u8 = 3;
+
+/// An attempt that holds a place on a worker.
+pub(super) struct Flight {
+    pub worker: WorkerId,
+    /// `None` for an earlier leader's attempt whose operation this one has not reached yet.
+    pub job: Option<Job>,
+    /// What it counts against.
+    pub charged: Option<Needs>,
+    pub sent: bool,
+}
+
+/// How an attempt ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Answered,
+    NeverBegun,
+    Unknown(Cause),
+}
+
+impl Run {
+    pub fn can_start(&self, cx: &Context) -> bool {
+        cx.store_is_up && self.queue.first().is_some() && self.has_room() && self.spare_worker(cx).is_some()
+    }
+
+    /// Starts the best job that is not known to be blocked, or finds that it is.
+    pub fn start_first(&mut self, cx: &mut Context) {
+        let Some((job, spare)) = self.queue.first().zip(self.spare_worker(cx)) else { return };
+        if self.resume_inherited(job, cx) {
+            return self.queue.take_first();
+        }
+        match self.place(&job, spare, cx) {
+            Ok(worker) => {
+                self.queue.take_first();
+                self.start(job, worker, cx);
+            }
+            Err(gate) => self.queue.park_first(gate),
+        }
+    }
+
+    pub(super) fn start_functions(&mut self, cx: &mut Context) {
+        while let Some(&job) = self.functions.front()
+            && let Some(worker) =
+                self.partition.place_function(&job, Workers { fleet: &cx.fleet, pool: self.pool() })
+        {
+            self.functions.pop_front();
+            self.start(job, worker, cx);
+        }
+    }
+
+    pub fn journaled(&mut self, durable: Mark, cx: &mut Context) {
+        while let Some((_, attempt)) = self.unsent.pop_front_if(|(mark, _)| *mark <= durable) {
+            let Some(worker) = self.flights.get(&attempt).map(|flight| flight.worker) else { continue };
+            if !self.cancelled && cx.fleet.presence_in(self.pool(), worker) == Some(Presence::Present) {
+                self.send(attempt, cx);
+            } else {
+                cx.vacate(worker, attempt);
+                self.end(attempt, worker, Fate::NeverBegun, cx);
+            }
+        }
+    }
+
+    pub fn is_unsent(&self, attempt: Attempt) -> bool {
+        self.flights.get(&attempt).is_some_and(|flight| !flight.sent)
+    }
+
+    pub fn end(&mut self, attempt: Attempt, worker: WorkerId, fate: Fate, cx: &mut Context) {
+        if attempt.task.is_change() && matches!(fate, Fate::Answered | Fate::Unknown(Cause::Interrupted(_))) {
+            self.snapshots.keep(worker, attempt, cx);
+        }
+        let Some(flight) = self.flights.remove(&attempt) else {
+            if fate == Fate::Answered && self.given_up.remove(&attempt) {
+                self.journal(attempt, Entry::Completed, cx);
+                self.takeover.answered_late(attempt);
+            }
+            return;
+        };
+        self.discharge(&flight, cx);
+        let fate = if flight.sent { fate } else { Fate::NeverBegun };
+        let Some(mut job) = flight.job else { return self.end_inherited(attempt, fate, cx) };
+        job.interruptions += u8::from(matches!(fate, Fate::Unknown(Cause::Interrupted(_))));
+        match fate {
+            Fate::Answered => {
+                self.journal(attempt, Entry::Completed, cx);
+                self.deliver(attempt, cx);
+            }
+            Fate::Unknown(cause) if !job.repeatable || job.interruptions >= MOST_INTERRUPTIONS => {
+                self.give_up(attempt, cx);
+                self.abandon(job.task, cause, cx);
+            }
+            Fate::Unknown(_) | Fate::NeverBegun => {
+                self.journal(attempt, Entry::Withdrawn, cx);
+                self.enqueue(job, cx);
+            }
+        }
+    }
+
+    pub(super) fn give_up(&mut self, attempt: Attempt, cx: &mut Context) {
+        if attempt.task.is_change() {
+            self.journal(attempt, Entry::Lost, cx);
+            self.given_up.insert(attempt);
+            self.snapshots.touch(cx);
+        }
+    }
+
+    /// Only changes are journaled.
+    pub(super) fn journal(&mut self, attempt: Attempt, entry: Entry, cx: &mut Context) {
+        if attempt.task.is_change() {
+            self.last_mark.0 += 1;
+            cx.commands.push(Command::Journal { attempt, entry, mark: self.last_mark });
+        }
+    }
+
+    pub(super) fn charge(&mut self, needs: Needs, worker: WorkerId) {
+        self.throttles.started(needs.throttles);
+        self.partition.started(needs, worker);
+    }
+
+    pub(super) fn discharge(&mut self, flight: &Flight, cx: &Context) {
+        self.running -= u32::from(flight.charged.is_none_or(takes_slot));
+        let Some(needs) = flight.charged else { return };
+        if !flight.sent {
+            self.throttles.dispatched(needs.throttles, cx.now);
+        }
+        self.throttles.stopped(needs.throttles);
+        if let Some(gate) = self.partition.stopped(needs) {
+            self.queue.wake(gate);
+        }
+    }
+
+    fn spare_worker(&self, cx: &Context) -> Option<WorkerId> {
+        cx.fleet.pool(self.pool())?.free().next()
+    }
+
+    fn place(&mut self, job: &Job, spare: WorkerId, cx: &Context) -> Result<WorkerId, Gate> {
+        if job.task.is_change() && self.takeover.is_calling_roll() {
+            return Err(Gate::RollCall);
+        }
+        if let Some(gate) = self.throttles.closed(job.needs.throttles, cx.now) {
+            return Err(gate);
+        }
+        self.partition.place(job, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool }, spare)
+    }
+
+    fn start(&mut self, job: Job, worker: WorkerId, cx: &mut Context) {
+        let attempt = cx.new_attempt(self.id, job.task);
+        self.last_served = attempt.serial;
+        self.running += u32::from(takes_slot(job.needs));
+        cx.fleet.occupy(worker, attempt, takes_slot(job.needs));
+        self.charge(job.needs, worker);
+        self.flights
+            .insert(attempt, Flight { worker, job: Some(job), charged: Some(job.needs), sent: false });
+        if let Some((execution, id)) = self.execution.as_mut().zip(job.task.operation()) {
+            execution.begin(id, worker, cx.now);
+        }
+        if job.task.is_change() {
+            self.journal(attempt, Entry::Started(worker), cx);
+            self.unsent.push_back((self.last_mark, attempt));
+        } else {
+            self.send(attempt, cx);
+        }
+    }
+
+    fn send(&mut self, attempt: Attempt, cx: &mut Context) {
+        let Some(flight) = self.flights.get_mut(&attempt) else { return };
+        flight.sent = true;
+        self.throttles.dispatched(flight.charged.map_or(0, |needs| needs.throttles), cx.now);
+        cx.commands.push(Command::Dispatch { worker: flight.worker, attempt });
+    }
+}
+
+fn takes_slot(needs: Needs) -> bool {
+    needs.effect != Effect::Function
+}

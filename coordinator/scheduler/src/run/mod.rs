@@ -1,0 +1,294 @@
+//! One run: its calls and operations on their way from ready to ended.
+
+mod attempts;
+mod context;
+mod snapshots;
+mod takeover;
+mod throttles;
+mod waits;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nigari_graph::{Attempt, OpId, RunId, Task};
+
+pub(crate) use self::attempts::Fate;
+use self::attempts::Flight;
+pub(crate) use self::context::Context;
+use self::snapshots::Snapshots;
+use self::takeover::Takeover;
+use self::throttles::Throttles;
+use self::waits::Waits;
+use crate::execution::{Ending, Execution, Stage};
+use crate::partition::Partition;
+use crate::policy::Sharing;
+use crate::queue::{Gate, Job, Needs, Queue};
+use crate::workload::Rank;
+use crate::{Cause, Command, Demand, Effect, History, Map, Mark, Place, Policy, Route, Set, Step, Workload};
+
+/// How many operations may be evaluated ahead of the workers, beyond two for each slot.
+const EXTRA_AHEAD: u32 = 64;
+
+pub(crate) struct Run {
+    id: RunId,
+    policy: Arc<Policy>,
+    execution: Option<Execution>,
+    queue: Queue,
+    /// Calls that take no slot, and wait only while there is no worker.
+    functions: VecDeque<Job>,
+    throttles: Throttles,
+    partition: Partition,
+    flights: Map<Attempt, Flight>,
+    /// Changes that have a slot and wait for their `Started` entry to be durable, in the order of marks.
+    unsent: VecDeque<(Mark, Attempt)>,
+    /// Changes recorded as lost, whose results may still come.
+    given_up: Set<Attempt>,
+    takeover: Takeover,
+    snapshots: Snapshots,
+    waits: Waits,
+    /// How many of the flights take a slot.
+    running: u32,
+    /// The serial of its latest attempt.
+    last_served: u64,
+    last_mark: Mark,
+    calls_made: u64,
+    has_ephemerals: bool,
+    cancelled: bool,
+}
+
+impl Run {
+    pub fn open(id: RunId, policy: Arc<Policy>, history: History, cx: &mut Context) -> Self {
+        let mut run = Self {
+            id,
+            execution: None,
+            queue: Queue::default(),
+            functions: VecDeque::new(),
+            throttles: Throttles::new(policy.rules()),
+            policy,
+            partition: Partition::default(),
+            flights: Map::default(),
+            unsent: VecDeque::new(),
+            given_up: Set::default(),
+            takeover: Takeover::default(),
+            snapshots: Snapshots::default(),
+            waits: Waits::starting_at(cx.now),
+            running: 0,
+            last_served: 0,
+            last_mark: Mark::default(),
+            calls_made: 0,
+            has_ephemerals: false,
+            cancelled: false,
+        };
+        run.inherit(history, cx);
+        run
+    }
+
+    pub fn close(mut self, saved: bool, cx: &mut Context) {
+        // What was sent keeps its slot until the worker is done with it.
+        for (_, attempt) in self.unsent {
+            if let Some(flight) = self.flights.remove(&attempt) {
+                cx.vacate(flight.worker, attempt);
+            }
+        }
+        if saved {
+            self.snapshots.release_all(cx);
+        }
+    }
+
+    pub fn call(&mut self, call: u64, route: &Route, demand: Demand, cx: &mut Context) {
+        self.calls_made += 1;
+        let job = self.job(Task::Call(call), Rank::of_call(self.calls_made), route, demand);
+        self.enqueue(job, cx);
+    }
+
+    pub fn execute(&mut self, round: u16, workload: Workload, cx: &mut Context) {
+        self.partition.weigh(&workload);
+        self.execution = Some(Execution::new(round, workload, cx.now));
+        self.waits = Waits::starting_at(cx.now);
+        self.charge_inherited(cx);
+    }
+
+    pub fn stepped(&mut self, id: OpId, step: Step, cx: &mut Context) {
+        let Some(execution) = &mut self.execution else { return };
+        let stage = execution.stage(id);
+        if !matches!(stage, Some(Stage::Evaluating | Stage::Finishing)) {
+            return;
+        }
+        match step {
+            Step::Succeeded => {
+                if execution.operation(id).is_durable() {
+                    self.snapshots.touch(cx);
+                }
+                execution.end(id, Ending::Succeeded, cx.now);
+            }
+            Step::Failed => execution.end(id, Ending::Failed, cx.now),
+            Step::Call(demand) => {
+                if let Some(job) = self.operation_job(id, demand)
+                    && !self.resume_inherited(job, cx)
+                {
+                    self.enqueue(job, cx);
+                }
+            }
+        }
+    }
+
+    pub fn cancel(&mut self, cx: &mut Context) {
+        self.cancelled = true;
+        self.reconsider();
+        for job in self.queue.take_all() {
+            self.enqueue(job, cx);
+        }
+    }
+
+    pub fn saved(&mut self, cx: &mut Context) {
+        self.snapshots.saved(cx);
+    }
+
+    pub fn save_failed(&mut self, cx: &mut Context) {
+        self.snapshots.failed(cx);
+    }
+
+    /// The workers have changed, so whatever was blocked may no longer be.
+    pub fn reconsider(&mut self) {
+        self.queue.wake_all();
+        if let Some(execution) = &mut self.execution {
+            execution.stir();
+        }
+    }
+
+    /// Opens the gates that the event in hand, or the passing of time, has opened.
+    pub fn wake(&mut self, cx: &Context) {
+        for &worker in &cx.vacated {
+            self.queue.wake(Gate::Worker(worker));
+        }
+        self.throttles.wake(&mut self.queue, cx.now);
+        if self.takeover.end_roll_call_if_due(cx) {
+            self.queue.wake_all();
+        }
+    }
+
+    /// Does all that needs no slot.
+    pub fn advance(&mut self, cx: &mut Context) {
+        self.start_functions(cx);
+        let slots = cx.fleet.pool(self.pool()).map(|pool| pool.slots());
+        if self.cancelled && slots.is_none() {
+            for job in self.queue.take_all().chain(std::mem::take(&mut self.functions)) {
+                self.abandon(job.task, Cause::Cancelled, cx);
+            }
+        }
+        if let Some(execution) = &mut self.execution {
+            let capacity = slots.unwrap_or(0).min(self.policy.rules().parallelism.unwrap_or(u32::MAX));
+            let window = capacity.saturating_mul(2).saturating_add(EXTRA_AHEAD);
+            while let Some(operation) = execution.next_to_evaluate(window, self.cancelled, cx.now) {
+                cx.commands.push(Command::Evaluate { run: self.id, operation });
+            }
+        }
+        self.note_wait(cx);
+        self.snapshots.begin_if_due(self.id, cx);
+        self.conclude_if_ended(cx);
+    }
+
+    pub fn deadline(&self, cx: &Context) -> Option<Duration> {
+        let rate = self.throttles.deadline(&self.queue, cx.now);
+        [rate, self.snapshots.deadline(), self.takeover.deadline(cx)].into_iter().flatten().min()
+    }
+
+    pub fn queued(&self) -> usize {
+        self.queue.len() + self.functions.len()
+    }
+
+    /// The run with the lowest share has the best claim to a slot.
+    pub fn share(&self) -> (u32, u64) {
+        (self.running, self.last_served)
+    }
+
+    fn pool(&self) -> &str {
+        &self.policy.rules().pool
+    }
+
+    fn has_room(&self) -> bool {
+        self.policy.rules().parallelism.is_none_or(|most| self.running < most)
+    }
+
+    fn conclude_if_ended(&mut self, cx: &mut Context) {
+        let has_ended =
+            |execution: &mut Execution| matches!(execution.progress(), (ended, all) if ended == all);
+        if self.flights.is_empty()
+            && !self.takeover.is_calling_roll()
+            && let Some(execution) = self.execution.take_if(has_ended)
+        {
+            let mut summary = Box::new(execution.into_summary(cx.now));
+            (summary.cancelled, summary.limited_by) = (self.cancelled, self.limited_by(cx.now));
+            cx.commands.push(Command::Executed { run: self.id, summary });
+        }
+    }
+
+    fn job(&mut self, task: Task, rank: Rank, route: &Route, demand: Demand) -> Job {
+        let effect = demand.effect;
+        self.has_ephemerals |= demand.place == Place::Home;
+        let needs = Needs {
+            effect,
+            provider: route.provider.as_ref().map(|addr| self.partition.index_of(addr)),
+            throttles: if matches!(effect, Effect::Function | Effect::Plan) { 0 } else { route.throttles },
+            exclusive: effect == Effect::Apply && route.sharing == Sharing::OneProcess,
+            at_home: route.uses_files
+                || effect == Effect::Provision
+                || (demand.place != Place::Anywhere && self.has_ephemerals),
+        };
+        let repeatable = match effect {
+            Effect::Apply => route.sharing == Sharing::NoRemoteObjects,
+            effect => !effect.is_change(),
+        };
+        Job { task, rank, needs, repeatable, near: None, interruptions: 0 }
+    }
+
+    fn operation_job(&mut self, id: OpId, demand: Demand) -> Option<Job> {
+        let execution = self.execution.as_ref().filter(|execution| execution.stage(id).is_some())?;
+        let task = match demand.effect.is_change() {
+            true => Task::Change { round: execution.round, operation: id },
+            false => Task::Read(id),
+        };
+        let route = execution.workload.route(id).cloned().unwrap_or_else(|| self.policy.route(None, None));
+        let (rank, near) = (execution.workload.rank(id), execution.worker_near(id));
+        Some(Job { near, ..self.job(task, rank, &route, demand) })
+    }
+
+    fn enqueue(&mut self, job: Job, cx: &mut Context) {
+        if job.needs.effect == Effect::Function {
+            self.functions.push_back(job);
+        } else if self.cancelled && !self.closes_something(job.task) {
+            self.abandon(job.task, Cause::Cancelled, cx);
+        } else {
+            self.set_stage(job.task, Stage::Queued);
+            self.queue.push(job);
+        }
+    }
+
+    fn closes_something(&self, task: Task) -> bool {
+        let operation = self.execution.as_ref().zip(task.operation());
+        operation.is_some_and(|(execution, id)| execution.operation(id).runs_after_failure())
+    }
+
+    fn abandon(&mut self, task: Task, cause: Cause, cx: &mut Context) {
+        if let Some((execution, id)) = self.execution.as_mut().zip(task.operation()) {
+            execution.end(
+                id,
+                if cause == Cause::Cancelled { Ending::Skipped } else { Ending::Failed },
+                cx.now,
+            );
+        }
+        cx.commands.push(Command::Abandon { run: self.id, task, cause });
+    }
+
+    fn deliver(&mut self, attempt: Attempt, cx: &mut Context) {
+        self.set_stage(attempt.task, Stage::Finishing);
+        cx.commands.push(Command::Deliver { attempt });
+    }
+
+    fn set_stage(&mut self, task: Task, stage: Stage) {
+        if let Some((execution, id)) = self.execution.as_mut().zip(task.operation()) {
+            execution.set_stage(id, stage);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! When a run's state is written to its backend, and so when the workers may drop their results.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use nigari_graph::{Attempt, RunId, WorkerId};
+
+use super::Context;
+use crate::Command;
+
+type Kept = BTreeMap<WorkerId, Vec<Attempt>>;
+
+#[derive(Default)]
+pub(super) struct Snapshots {
+    /// Results that no snapshot has yet, not even the one being written.
+    unsaved: Kept,
+    /// Those of the snapshot being written.
+    saving: Option<Kept>,
+    due: Option<Duration>,
+}
+
+impl Snapshots {
+    /// The ledger has changed.
+    pub fn touch(&mut self, cx: &Context) {
+        self.due.get_or_insert(cx.now.saturating_add(cx.timing.snapshot_every));
+    }
+
+    pub fn keep(&mut self, worker: WorkerId, attempt: Attempt, cx: &Context) {
+        self.unsaved.entry(worker).or_default().push(attempt);
+        self.touch(cx);
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.due.filter(|_| self.saving.is_none())
+    }
+
+    pub fn begin_if_due(&mut self, run: RunId, cx: &mut Context) {
+        if cx.store_is_up && self.deadline().is_some_and(|due| due <= cx.now) {
+            self.due = None;
+            self.saving = Some(std::mem::take(&mut self.unsaved));
+            cx.commands.push(Command::Snapshot { run });
+        }
+    }
+
+    pub fn saved(&mut self, cx: &mut Context) {
+        release(self.saving.take().unwrap_or_default(), cx);
+        // However long a write takes, a whole pause follows it.
+        if self.due.take().is_some() {
+            self.touch(cx);
+        }
+    }
+
+    pub fn failed(&mut self, cx: &Context) {
+        for (worker, attempts) in self.saving.take().unwrap_or_default() {
+            self.unsaved.entry(worker).or_default().extend(attempts);
+        }
+        self.due = None;
+        self.touch(cx);
+    }
+
+    /// The run's last snapshot is written.
+    pub fn release_all(self, cx: &mut Context) {
+        release(self.saving.unwrap_or_default(), cx);
+        release(self.unsaved, cx);
+    }
+}
+
+fn release(kept: Kept, cx: &mut Context) {
+    cx.commands.extend(kept.into_iter().map(|(worker, attempts)| Command::Release { worker, attempts }));
+}
