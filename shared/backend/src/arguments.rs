@@ -1,0 +1,140 @@
+//! A backend's arguments: checked against its schema, then read with their fallbacks in the environment.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use nigari_value::{ArcStr, Type, Value, convert, did_you_mean};
+
+use crate::{BackendConfig, BackendKind, Error, Result};
+
+/// An object type from groups of names, separated by white space, that share a type.
+pub(crate) fn object_type(groups: &[(Type, &str)]) -> Type {
+    Type::object(
+        groups.iter().flat_map(|(ty, names)| names.split_whitespace().map(move |name| (name, ty.clone()))),
+    )
+}
+
+/// The arguments as an object of the kind's schema, with null for those that are not given.
+pub(crate) fn conform(kind: BackendKind, given: &BTreeMap<ArcStr, Value>) -> Result<Value> {
+    conform_value(&Value::object(given.clone()), &kind.schema(), "")
+        .map_err(|problem| Error::Config(format!("in the backend \"{kind}\", {problem}")))
+}
+
+fn conform_value(value: &Value, ty: &Type, name: &str) -> Result<Value, String> {
+    if !value.is_wholly_known() {
+        return Err("every argument must be known before planning".to_owned());
+    }
+    let (Some(object), Some(entries)) = (ty.as_object(), value.as_entries()) else {
+        return convert(&value.unmarked_deep(), ty).map_err(|error| format!("{name:?} is invalid: {error}"));
+    };
+    let qualified = |inner: &str| if name.is_empty() { inner.to_owned() } else { format!("{name}.{inner}") };
+    // Terraform records its own further arguments as nulls.
+    if let Some((unknown, _)) =
+        entries.iter().find(|(key, value)| object.get(key).is_none() && !value.is_null())
+    {
+        let hint = did_you_mean(unknown, object.iter().map(|(key, _)| key));
+        return Err(format!("there is no argument {:?}.{hint}", qualified(unknown)));
+    }
+    let attributes =
+        object.iter().map(|(key, ty)| match value.get_attr(key).filter(|given| !given.is_null()) {
+            Some(given) => Ok((key.clone(), conform_value(given, ty, &qualified(key))?)),
+            None => Ok((key.clone(), Value::null(ty.clone()))),
+        });
+    Ok(Value::object(attributes.collect::<Result<Vec<_>, String>>()?))
+}
+
+/// Typed access to conformed arguments. Names may be dotted, and an empty string counts as not given.
+pub(crate) struct Arguments<'a>(&'a BackendConfig);
+
+impl<'a> Arguments<'a> {
+    pub fn new(config: &'a BackendConfig) -> Self {
+        Self(config)
+    }
+
+    pub fn invalid(&self, problem: impl std::fmt::Display) -> Error {
+        Error::Config(format!("in the backend \"{}\", {problem}", self.0.kind))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a Value> {
+        name.split('.').try_fold(&self.0.arguments, Value::get_attr).filter(|value| !value.is_null())
+    }
+
+    /// A variable that was passed with the configuration.
+    pub fn passed_env(&self, variable: &str) -> Option<String> {
+        self.0.env.get(variable).filter(|text| !text.is_empty()).cloned()
+    }
+
+    /// The first of these variables that is set.
+    pub fn env(&self, variables: &[&str]) -> Option<String> {
+        let passed = variables.iter().find_map(|variable| self.passed_env(variable));
+        passed.or_else(|| {
+            variables.iter().filter_map(|name| std::env::var(name).ok()).find(|text| !text.is_empty())
+        })
+    }
+
+    pub fn text(&self, name: &str, variables: &[&str]) -> Option<String> {
+        let given = self.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
+        given.map(str::to_owned).or_else(|| self.env(variables))
+    }
+
+    pub fn required(&self, name: &str, variables: &[&str]) -> Result<String> {
+        self.text(name, variables).ok_or_else(|| {
+            let alternative =
+                variables.first().map(|variable| format!(" (or {variable})")).unwrap_or_default();
+            self.invalid(format!("the argument {name:?}{alternative} is required"))
+        })
+    }
+
+    pub fn flag(&self, name: &str, variables: &[&str]) -> Result<bool> {
+        if let Some(given) = self.get(name).and_then(Value::as_bool) {
+            return Ok(given);
+        }
+        match self.env(variables).map(|text| text.to_lowercase()).as_deref() {
+            None | Some("0" | "f" | "false") => Ok(false),
+            Some("1" | "t" | "true") => Ok(true),
+            Some(_) => Err(self.invalid(format!("{} must be true or false", variables.join(" or ")))),
+        }
+    }
+
+    pub fn count(&self, name: &str, variables: &[&str]) -> Result<Option<u32>> {
+        let text = self
+            .get(name)
+            .and_then(Value::as_number)
+            .map(ToString::to_string)
+            .or_else(|| self.env(variables));
+        text.map(|text| {
+            text.parse().map_err(|_| self.invalid(format!("{name:?} must be a whole number, 0 or more")))
+        })
+        .transpose()
+    }
+
+    pub fn texts(&self, name: &str) -> Vec<String> {
+        self.get(name)
+            .into_iter()
+            .flat_map(Value::values)
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn pairs(&self, name: &str) -> Vec<(String, String)> {
+        let entries = self.get(name).and_then(Value::as_entries).unwrap_or_default();
+        entries
+            .iter()
+            .filter_map(|(key, value)| Some((key.to_string(), value.as_str()?.to_owned())))
+            .collect()
+    }
+
+    /// A path that an argument names, with `~/` expanded.
+    pub fn path(&self, text: &str) -> PathBuf {
+        match (text.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.0.dir.join(text),
+        }
+    }
+
+    pub fn read_file(&self, text: &str) -> Result<String> {
+        std::fs::read_to_string(self.path(text))
+            .map_err(|error| self.invalid(format!("{text} cannot be read: {error}")))
+    }
+}

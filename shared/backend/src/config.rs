@@ -1,0 +1,200 @@
+//! Which backend holds a state: plain data that can travel to a coordinator and be opened there.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use nigari_state::State;
+use nigari_value::{ArcStr, Type, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::arguments::{self, Arguments};
+use crate::store::Backend;
+use crate::{Error, Result, StatePaths, StateStore, http, local, pg, s3};
+
+pub const DEFAULT_WORKSPACE: &str = "default";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BackendKind {
+    Local,
+    Http,
+    S3,
+    Pg,
+}
+
+impl BackendKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Http => "http",
+            Self::S3 => "s3",
+            Self::Pg => "pg",
+        }
+    }
+
+    /// The object type of all the arguments that OpenTofu's backend of this name has.
+    pub(crate) fn schema(self) -> Type {
+        match self {
+            Self::Local => local::schema(),
+            Self::Http => http::schema(),
+            Self::S3 => s3::schema(),
+            Self::Pg => pg::schema(),
+        }
+    }
+}
+
+impl FromStr for BackendKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        [Self::Local, Self::Http, Self::S3, Self::Pg].into_iter().find(|kind| kind.as_str() == name).ok_or_else(|| {
+            Error::Config(format!(
+                "nigari does not support the backend {name:?}; it supports \"local\", \"http\", \"s3\" and \"pg\""
+            ))
+        })
+    }
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A backend with its arguments. Both they and `env` may hold credentials, so `Debug` shows neither.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct BackendConfig {
+    pub kind: BackendKind,
+    /// An object of the kind's schema.
+    pub(crate) arguments: Value,
+    /// What relative paths start from.
+    pub dir: PathBuf,
+    /// Overrides from the command line, for `local` only.
+    pub paths: StatePaths,
+    /// Variables that take precedence over the process's environment.
+    pub env: BTreeMap<String, String>,
+}
+
+impl BackendConfig {
+    /// Checks the names and types of the arguments. Whether they are complete shows when the backend is used.
+    pub fn new(kind: BackendKind, arguments: &BTreeMap<ArcStr, Value>, dir: &Path) -> Result<Self> {
+        let arguments = arguments::conform(kind, arguments)?;
+        Ok(Self { kind, arguments, dir: dir.to_owned(), paths: StatePaths::default(), env: BTreeMap::new() })
+    }
+
+    /// The backend of a directory that has no `backend` block.
+    pub fn implied(dir: &Path) -> Result<Self> {
+        Self::new(BackendKind::Local, &BTreeMap::new(), dir)
+    }
+
+    /// Whether `name` is an argument that takes more than a string, a number or a bool.
+    pub fn takes_structure(kind: BackendKind, name: &str) -> bool {
+        kind.schema().attribute(name).is_some_and(|ty| !ty.is_primitive())
+    }
+
+    /// Whether both are the same backend with the same arguments.
+    pub fn same_arguments(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.arguments == other.arguments
+    }
+
+    /// Whether the backend can hold other workspaces than the default one.
+    pub fn has_workspaces(&self) -> bool {
+        self.kind != BackendKind::Http
+    }
+
+    /// The names of all workspaces: the default one, then the others in order.
+    pub fn workspaces(&self) -> Result<Vec<String>> {
+        let mut names = self.backend()?.workspaces()?;
+        names.retain(|name| name != DEFAULT_WORKSPACE);
+        names.sort();
+        names.insert(0, DEFAULT_WORKSPACE.to_owned());
+        Ok(names)
+    }
+
+    pub fn locate(&self, workspace: &str) -> StateLocation {
+        StateLocation { backend: self.clone(), workspace: workspace.to_owned() }
+    }
+
+    fn backend(&self) -> Result<Box<dyn Backend>> {
+        let arguments = Arguments::new(self);
+        Ok(match self.kind {
+            BackendKind::Local => Box::new(local::Local::new(self, &arguments)),
+            BackendKind::Http => Box::new(http::Http::new(&arguments)?),
+            BackendKind::S3 => Box::new(s3::S3::new(&arguments)?),
+            BackendKind::Pg => Box::new(pg::Pg::new(&arguments)?),
+        })
+    }
+}
+
+impl fmt::Debug for BackendConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BackendConfig").field("kind", &self.kind).finish_non_exhaustive()
+    }
+}
+
+/// One workspace of one backend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateLocation {
+    pub backend: BackendConfig,
+    pub workspace: String,
+}
+
+impl StateLocation {
+    /// Opens the store. Nothing is read, locked or created yet.
+    pub fn open(&self) -> Result<Box<dyn StateStore>> {
+        self.checked_backend()?.open(&self.workspace)
+    }
+
+    /// A name for this state that holds no credentials and does not depend on how the backend is reached.
+    pub fn key(&self) -> Result<String> {
+        Ok(self.checked_backend()?.key(&self.workspace))
+    }
+
+    /// Whether the state is a file, which only the machine that has it can open.
+    pub fn is_local(&self) -> bool {
+        self.backend.kind == BackendKind::Local
+    }
+
+    /// Workspace names become parts of paths and URLs.
+    pub fn check_workspace_name(name: &str) -> Result<()> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.~$&+=:@".contains(c);
+        if matches!(name, "" | "." | "..") || !name.chars().all(allowed) {
+            return Err(Error::Config(format!(
+                "{name:?} is not a valid workspace name: use letters, digits and any of -_.~$&+=:@"
+            )));
+        }
+        Ok(())
+    }
+
+    fn checked_backend(&self) -> Result<Box<dyn Backend>> {
+        Self::check_workspace_name(&self.workspace)?;
+        if self.workspace != DEFAULT_WORKSPACE && !self.backend.has_workspaces() {
+            return Err(Error::Config(format!(
+                "the backend \"{}\" has only the default workspace, and {:?} is selected",
+                self.backend.kind, self.workspace
+            )));
+        }
+        self.backend.backend()
+    }
+}
+
+/// Reads another configuration's state for `terraform_remote_state`, without locking it.
+///
+/// `config` is the data source's argument of that name. Relative paths start from `dir`.
+pub fn read_remote_state(
+    backend: &str,
+    config: &Value,
+    workspace: &str,
+    dir: &Path,
+    env: &BTreeMap<String, String>,
+) -> Result<Option<State>> {
+    let arguments = match config.as_entries() {
+        Some(entries) => entries.iter().cloned().collect(),
+        None if config.is_null() => BTreeMap::new(),
+        None => return Err(Error::Config("\"config\" must be an object".to_owned())),
+    };
+    let backend =
+        BackendConfig { env: env.clone(), ..BackendConfig::new(backend.parse()?, &arguments, dir)? };
+    backend.locate(workspace).open()?.read()
+}

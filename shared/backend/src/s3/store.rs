@@ -1,0 +1,204 @@
+//! One state in S3, with its locks and its digest.
+
+use std::time::Duration;
+
+use nigari_state::State;
+
+use super::S3;
+use super::bucket::{Condition, Object, Written};
+use crate::store::{Expected, admit, decode, encode, expect_holder};
+use crate::{Error, LockInfo, Result, StateStore};
+
+const INFO: &str = "Info";
+const DIGEST: &str = "Digest";
+
+pub(super) struct ObjectStore {
+    s3: S3,
+    key: String,
+    lock_key: String,
+    /// `bucket/key`, which is also the id of the lock's item.
+    path: String,
+    digest_id: String,
+    expected: Expected,
+    condition: Condition,
+    held: Option<Held>,
+}
+
+struct Held {
+    id: String,
+    /// An earlier process of the same run held it, and may have died between writing a state and its digest.
+    adopted: bool,
+}
+
+impl ObjectStore {
+    pub fn new(s3: S3, key: String) -> Self {
+        let path = format!("{}/{key}", s3.bucket.name);
+        Self {
+            s3,
+            lock_key: format!("{key}.tflock"),
+            key,
+            digest_id: format!("{path}-md5"),
+            path,
+            expected: Expected::default(),
+            condition: Condition::Always,
+            held: None,
+        }
+    }
+
+    fn place(&self) -> String {
+        format!("s3://{}", self.path)
+    }
+
+    /// Whether the table, if there is one, has no other digest for the state.
+    fn digest_agrees(&self, digest: &str) -> Result<bool> {
+        let S3 { aws, table: Some(table), .. } = &self.s3 else { return Ok(true) };
+        match table.get(aws, &self.digest_id, DIGEST)? {
+            Some(recorded) if !recorded.is_empty() && recorded != digest => match self.held {
+                Some(Held { adopted: true, .. }) => {
+                    table.put(aws, &self.digest_id, DIGEST, digest).map(|()| true)
+                }
+                _ => Ok(false),
+            },
+            _ => Ok(true),
+        }
+    }
+
+    fn put_state(&self, bytes: &[u8], condition: &Condition) -> Result<Option<String>> {
+        let S3 { aws, bucket, state_tags, .. } = &self.s3;
+        match bucket.put(aws, &self.key, bytes, state_tags, condition)? {
+            Written::Yes { etag } => Ok(etag),
+            // Not always a conflict: our own earlier write may have landed, or the server lacks conditions.
+            Written::No(_) => {
+                let stored = bucket.get(aws, &self.key)?.unwrap_or_default();
+                if !self.expected.allows(&Expected::digest(&stored.bytes)) {
+                    return Err(Error::Conflict(self.place()));
+                }
+                self.put_state(bytes, &Condition::Always)
+            }
+        }
+    }
+
+    /// Returns whether the lock was adopted, as does [`Self::lock_item`].
+    fn lock_file(&self, info: &LockInfo, json: &str) -> Result<bool> {
+        let S3 { aws, bucket, lock_tags, use_lockfile: true, .. } = &self.s3 else { return Ok(false) };
+        let mut raced = false;
+        loop {
+            let Written::No(refusal) =
+                bucket.put(aws, &self.lock_key, json.as_bytes(), lock_tags, &Condition::Absent)?
+            else {
+                return Ok(false);
+            };
+            match bucket.get(aws, &self.lock_key)? {
+                Some(lock) => return admit(LockInfo::from_json(&lock.bytes), info).map(|()| true),
+                None if raced => return Err(refusal),
+                None => raced = true,
+            }
+        }
+    }
+
+    fn lock_item(&self, info: &LockInfo, json: &str) -> Result<bool> {
+        let S3 { aws, table: Some(table), .. } = &self.s3 else { return Ok(false) };
+        if table.insert(aws, &self.path, INFO, json)? {
+            return Ok(false);
+        }
+        let holder = table.get(aws, &self.path, INFO)?.and_then(|json| LockInfo::from_json(json.as_bytes()));
+        admit(holder, info).map(|()| true)
+    }
+
+    /// Deletes the lock file and the lock item if they have this id. Returns a holder that was found, one with
+    /// this id by preference.
+    fn release(&self, id: &str) -> Result<Option<Box<LockInfo>>> {
+        let S3 { aws, bucket, table, use_lockfile, .. } = &self.s3;
+        let mut holders = Vec::new();
+        if *use_lockfile
+            && let Some(holder) =
+                bucket.get(aws, &self.lock_key)?.and_then(|lock| LockInfo::from_json(&lock.bytes))
+        {
+            if holder.id == id {
+                bucket.delete(aws, &self.lock_key)?;
+            }
+            holders.push(holder);
+        }
+        if let Some(table) = table
+            && let Some(json) = table.get(aws, &self.path, INFO)?
+            && let Some(holder) = LockInfo::from_json(json.as_bytes())
+        {
+            if holder.id == id {
+                table.delete(aws, &self.path, INFO, &json)?;
+            }
+            holders.push(holder);
+        }
+        Ok(holders.into_iter().max_by_key(|holder| holder.id == id))
+    }
+}
+
+impl StateStore for ObjectStore {
+    fn read(&mut self) -> Result<Option<State>> {
+        // A reader without the lock may come between another's write of the state and of its digest.
+        let mut pauses = [100, 400, 1500].into_iter().map(Duration::from_millis);
+        loop {
+            let object = self.s3.bucket.get(&self.s3.aws, &self.key)?;
+            let absent = object.is_none();
+            let Object { bytes, etag } = object.unwrap_or_default();
+            let digest = Expected::digest(&bytes);
+            if self.digest_agrees(&digest)? {
+                self.condition =
+                    if absent { Condition::Absent } else { etag.map_or(Condition::Always, Condition::Etag) };
+                self.expected.confirm(digest);
+                return decode(&bytes, self.place());
+            }
+            let Some(pause) = pauses.next() else {
+                let cause = format!(
+                    "it does not have the digest that DynamoDB records for it. If the object is the right one, \
+                     set Digest to {digest} in the item {:?}, or delete that item",
+                    self.digest_id
+                );
+                return Err(Error::failed(format!("read {}", self.place()), cause));
+            };
+            std::thread::sleep(pause);
+        }
+    }
+
+    fn write(&mut self, state: &State) -> Result<()> {
+        let bytes = encode(state)?;
+        let digest = Expected::digest(&bytes);
+        self.expected.attempt(&digest);
+        self.condition = self.put_state(&bytes, &self.condition)?.map_or(Condition::Always, Condition::Etag);
+        self.expected.confirm(digest.clone());
+        self.s3.table.iter().try_for_each(|table| table.put(&self.s3.aws, &self.digest_id, DIGEST, &digest))
+    }
+
+    fn delete(&mut self) -> Result<()> {
+        let S3 { aws, bucket, table, .. } = &self.s3;
+        bucket.delete(aws, &self.key)?;
+        if let Some(table) = table
+            && let Some(digest) = table.get(aws, &self.digest_id, DIGEST)?
+        {
+            table.delete(aws, &self.digest_id, DIGEST, &digest)?;
+        }
+        Ok(())
+    }
+
+    fn try_lock(&mut self, info: &LockInfo) -> Result<()> {
+        let json = info.to_json(&self.path)?;
+        let adopted_file = self.lock_file(info, &json)?;
+        let adopted_item = self.lock_item(info, &json).or_else(|error| {
+            if self.s3.use_lockfile && !adopted_file {
+                self.s3.bucket.delete(&self.s3.aws, &self.lock_key)?;
+            }
+            Err(error)
+        })?;
+        self.held = Some(Held { id: info.id.clone(), adopted: adopted_file || adopted_item });
+        Ok(())
+    }
+
+    fn unlock(&mut self) -> Result<()> {
+        self.held.iter().try_for_each(|held| self.release(&held.id).map(drop))?;
+        self.held = None;
+        Ok(())
+    }
+
+    fn force_unlock(&mut self, id: &str) -> Result<()> {
+        expect_holder(self.release(id)?, id)
+    }
+}
