@@ -1,0 +1,69 @@
+"""Fixtures for end-to-end tests. Whatever they start ends with the test."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.cluster import Cluster
+from harness.ledger import Ledger
+from harness.processes import Processes
+from harness.project import Project
+from harness.state_server import StateServer
+from harness.valkey import Valkey
+
+
+@pytest.fixture
+def processes(tmp_path: Path) -> Iterator[Processes]:
+    processes = Processes(tmp_path / "processes")
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def new_project(tmp_path: Path, processes: Processes) -> Callable[[str], Project]:
+    """Makes an empty working directory of this name."""
+    return lambda name: Project(tmp_path / name, processes)
+
+
+@pytest.fixture
+def project(new_project: Callable[[str], Project]) -> Project:
+    return new_project("project")
+
+
+@pytest.fixture
+def valkey(processes: Processes) -> Valkey:
+    return Valkey(processes)
+
+
+@pytest.fixture
+def start_cluster(processes: Processes, valkey: Valkey, project: Project) -> Callable[..., Cluster]:
+    """Starts a cluster with `Cluster`'s keyword arguments, and points `project` at it."""
+
+    def start(**options: Any) -> Cluster:
+        cluster = Cluster(processes, valkey.url, **options)
+        project.env |= cluster.client_env
+        return cluster
+
+    return start
+
+
+@pytest.fixture
+def cluster(start_cluster: Callable[..., Cluster]) -> Cluster:
+    """One coordinator and three workers."""
+    return start_cluster()
+
+
+@pytest.fixture
+def ledger(project: Project) -> Iterator[Ledger]:
+    """Its address is `project`'s variable `api`."""
+    with Ledger() as ledger:
+        project.env["TF_VAR_api"] = ledger.url
+        yield ledger
+
+
+@pytest.fixture
+def state_server() -> Iterator[StateServer]:
+    with StateServer() as server:
+        yield server

@@ -1,0 +1,84 @@
+"""An HTTP server on loopback, in a thread, that hands each request to one method."""
+
+import threading
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: str
+    headers: Message
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes = b""
+
+
+class LoopbackServer(ThreadingHTTPServer, ABC):
+    """Serves inside a `with` block."""
+
+    request_queue_size = 1024
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+    @abstractmethod
+    def answer(self, request: Request) -> Reply:
+        """Runs on the connection's own thread."""
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: LoopbackServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        # Tests kill clients in mid-request on purpose.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def _serve(self) -> None:
+        path, _, query = self.path.partition("?")
+        reply = self.server.answer(Request(self.command, path, query, self.headers, self._body()))
+        # Without a Date header, which a provider would copy into the state.
+        self.send_response_only(reply.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    def _body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self._exactly(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline() or self._exactly(1), 16):
+            chunks.append(self._exactly(size + 2)[:size])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _exactly(self, size: int) -> bytes:
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise ConnectionResetError("the request was cut short")
+        return data
+
+    do_GET = do_POST = do_PUT = do_DELETE = do_LOCK = do_UNLOCK = _serve
