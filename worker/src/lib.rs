@@ -1,1 +1,22 @@
-//! Runs operations against provider plugins.
+//! Executes the calls that a coordinator dispatches: provider plugins, the built-in provider and provisioners.
+//!
+//! A worker lives on the thread of one actix `System`: [`serve_local`] inside a command's own process, and
+//! [`serve_cluster`] as a process of its own.
+
+mod actor;
+mod builtin;
+mod change;
+mod cluster;
+mod eviction;
+mod lifecycle;
+mod local;
+mod output;
+mod plugin;
+mod provider;
+mod provision;
+mod run;
+mod site;
+mod workspace;
+
+pub use cluster::{ClusterOptions, WorkerError, serve_cluster};
+pub use local::{LocalOptions, serve_local};

@@ -1,0 +1,94 @@
+//! Provider binaries and bundles, fetched by checksum into a cache of bounded size.
+
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use foldhash::HashMap;
+use nigari_graph::RunId;
+use nigari_proto::cluster::{Coordinators, DialError, Digest};
+use tokio::sync::OnceCell;
+
+use crate::eviction;
+
+const ROOM: u64 = 4 << 30;
+/// Long enough for another coordinator to take over.
+const FETCH_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FetchError {
+    #[error("{0}")]
+    Dial(#[from] DialError),
+    #[error("the cache cannot be written: {0}")]
+    Io(#[from] io::Error),
+}
+
+pub(crate) struct Blobs {
+    coordinators: Coordinators,
+    /// A folder for each blob, so that a provider runs under its own name.
+    cache: PathBuf,
+    unpacked: PathBuf,
+    in_use: RefCell<HashMap<PathBuf, Weak<Blob>>>,
+}
+
+/// A file in the cache, which stays there while this is held.
+pub(crate) struct Blob {
+    pub digest: Digest,
+    pub path: PathBuf,
+    fetched: OnceCell<()>,
+}
+
+impl Blobs {
+    /// Clears away the bundles that an earlier process unpacked.
+    pub fn open(coordinators: Coordinators, data_dir: &Path) -> io::Result<Rc<Self>> {
+        let (cache, unpacked) = (data_dir.join("fetched"), data_dir.join("unpacked"));
+        if unpacked.exists() {
+            std::fs::remove_dir_all(&unpacked)?;
+        }
+        [&cache, &unpacked]
+            .iter()
+            .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+        Ok(Rc::new(Self { coordinators, cache, unpacked, in_use: RefCell::default() }))
+    }
+
+    /// Where to unpack a run's bundle. A run that is opened again does not meet the removal of its earlier copy.
+    pub fn fresh_folder(&self, run: RunId) -> PathBuf {
+        self.unpacked.join(format!("{run}-{:04x}", rand::random::<u16>()))
+    }
+
+    /// Many callers share one download.
+    pub async fn fetch(&self, digest: Digest, name: &OsStr) -> Result<Rc<Blob>, FetchError> {
+        let folder = self.cache.join(digest.to_string());
+        let held = self.in_use.borrow().get(&folder).and_then(Weak::upgrade);
+        let blob = held.unwrap_or_else(|| {
+            let blob = Rc::new(Blob { digest, path: folder.join(name), fetched: OnceCell::new() });
+            let mut in_use = self.in_use.borrow_mut();
+            in_use.retain(|_, blob| blob.strong_count() > 0);
+            in_use.insert(folder.clone(), Rc::downgrade(&blob));
+            blob
+        });
+        blob.fetched.get_or_try_init(|| self.ensure(&blob, &folder)).await?;
+        Ok(blob)
+    }
+
+    async fn ensure(&self, blob: &Blob, folder: &Path) -> Result<(), FetchError> {
+        if !blob.path.exists() {
+            eviction::make_room(&self.cache, ROOM, |entry| self.in_use.borrow().contains_key(entry))?;
+            std::fs::create_dir_all(folder)?;
+            let began = Instant::now();
+            while let Err(error) = self.coordinators.fetch(blob.digest, &blob.path).await {
+                if matches!(error, DialError::Refused(_)) || began.elapsed() > FETCH_PATIENCE {
+                    return Err(error.into());
+                }
+                tokio::time::sleep(super::REDIAL_PAUSE).await;
+            }
+        }
+        std::fs::set_permissions(&blob.path, Permissions::from_mode(0o700))?;
+        Ok(File::open(folder)?.set_modified(SystemTime::now())?)
+    }
+}

@@ -1,0 +1,174 @@
+//! What a worker must not forget: who it is, the highest fence, the changes that it accepted, and their results.
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+
+use nigari_graph::{Attempt, Fence, Outcome, Response, WorkerId};
+use nigari_proto::cluster::Completion;
+use nigari_value::Diagnostic;
+use redb::{Database, ReadableTable, TableDefinition};
+use tokio::sync::oneshot;
+
+const FORMAT: u64 = 1;
+const FACTS: TableDefinition<&str, u64> = TableDefinition::new("facts");
+/// From an attempt to its completion, which is empty while the attempt runs.
+const ATTEMPTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("attempts");
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OutboxError {
+    #[error("another worker is using it; give each worker its own -data-dir")]
+    InUse,
+    #[error(
+        "it has format {0}, and this nigari reads format {FORMAT}; drain it with the version that wrote it"
+    )]
+    Format(u64),
+    #[error("{0}")]
+    Storage(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+fn storage(error: impl std::error::Error + Send + Sync + 'static) -> OutboxError {
+    OutboxError::Storage(Arc::new(error))
+}
+
+/// What an earlier process on the same data directory left.
+pub(crate) struct Kept {
+    pub worker: WorkerId,
+    pub fence: Fence,
+    /// An attempt that was accepted and has no result is here as lost.
+    pub unreleased: Vec<Completion>,
+}
+
+enum Write {
+    Fence(Fence),
+    Accept(Attempt),
+    Finish(Box<Completion>),
+    Release(Vec<Attempt>),
+}
+
+type Written = Result<(), OutboxError>;
+
+/// Writes are made in order by one thread, which commits all that are waiting with one sync.
+#[derive(Clone)]
+pub(crate) struct Outbox(mpsc::Sender<(Write, oneshot::Sender<Written>)>);
+
+impl Outbox {
+    pub fn open(path: &Path) -> Result<(Self, Kept), OutboxError> {
+        let database = open_database(path)?;
+        let kept = load(&database)?;
+        let mut database = Some(database);
+        let (sender, writes) = mpsc::channel::<(Write, oneshot::Sender<Written>)>();
+        let path = path.to_owned();
+        std::thread::spawn(move || {
+            while let Ok(first) = writes.recv() {
+                let (batch, replies): (Vec<_>, Vec<_>) = [first].into_iter().chain(writes.try_iter()).unzip();
+                // After an I/O error, such as a full disk's, the database takes no write until it is reopened.
+                let opened = database.take().map_or_else(|| open_database(&path), Ok);
+                let result =
+                    opened.and_then(|opened| commit(&opened, batch).map(|()| database = Some(opened)));
+                replies.into_iter().for_each(|reply| drop(reply.send(result.clone())));
+            }
+        });
+        Ok((Self(sender), kept))
+    }
+
+    /// Queues the write at once; the future only waits for it to be durable.
+    fn write(&self, write: Write) -> impl Future<Output = Written> + use<> {
+        let (reply, written) = oneshot::channel();
+        self.0.send((write, reply)).ok();
+        async { written.await.map_err(storage)? }
+    }
+
+    pub fn raise_fence(&self, fence: Fence) -> impl Future<Output = Written> + use<> {
+        self.write(Write::Fence(fence))
+    }
+
+    pub async fn accept(&self, attempt: Attempt) -> Written {
+        self.write(Write::Accept(attempt)).await
+    }
+
+    pub async fn finish(&self, completion: &Completion) -> Written {
+        self.write(Write::Finish(Box::new(completion.clone()))).await
+    }
+
+    /// If this is lost, the results are only delivered and released once more.
+    pub fn release(&self, attempts: Vec<Attempt>) {
+        drop(self.write(Write::Release(attempts)));
+    }
+
+    /// Waits for every earlier write.
+    pub async fn flush(&self) -> Written {
+        self.write(Write::Release(Vec::new())).await
+    }
+}
+
+fn open_database(path: &Path) -> Result<Database, OutboxError> {
+    // Results hold sensitive values.
+    std::fs::File::options().create(true).append(true).mode(0o600).open(path).map_err(storage)?;
+    Database::builder().set_cache_size(8 << 20).create(path).map_err(|error| match error {
+        redb::DatabaseError::DatabaseAlreadyOpen => OutboxError::InUse,
+        other => storage(other),
+    })
+}
+
+fn load(database: &Database) -> Result<Kept, OutboxError> {
+    let transaction = database.begin_write().map_err(storage)?;
+    let mut facts = transaction.open_table(FACTS).map_err(storage)?;
+    let mut fact = |name, first: u64| {
+        let value = facts.get(name).map_err(storage)?.map_or(first, |stored| stored.value());
+        facts.insert(name, value).map(|_| value).map_err(storage)
+    };
+    let format = fact("format", FORMAT)?;
+    if format != FORMAT {
+        return Err(OutboxError::Format(format));
+    }
+    let (worker, fence) = (WorkerId(fact("worker", WorkerId::random().0)?), Fence(fact("fence", 0)?));
+    drop(facts);
+    let mut unreleased = Vec::new();
+    for entry in transaction.open_table(ATTEMPTS).map_err(storage)?.iter().map_err(storage)? {
+        let (attempt, completion) = entry.map_err(storage)?;
+        unreleased.push(match completion.value() {
+            [] => interrupted(rmp_serde::from_slice(attempt.value()).map_err(storage)?),
+            bytes => rmp_serde::from_slice(bytes).map_err(storage)?,
+        });
+    }
+    transaction.commit().map_err(storage)?;
+    Ok(Kept { worker, fence, unreleased })
+}
+
+fn interrupted(attempt: Attempt) -> Completion {
+    let error = Diagnostic::error(
+        "The worker was restarted",
+        "Its process ended during this operation, so the outcome is unknown.",
+    );
+    Completion {
+        attempt,
+        response: Response { outcome: Outcome::Lost, ..Response::failure(error) },
+        files: Vec::new(),
+    }
+}
+
+fn commit(database: &Database, batch: Vec<Write>) -> Written {
+    let key = |attempt: &Attempt| rmp_serde::to_vec(attempt).map_err(storage);
+    let transaction = database.begin_write().map_err(storage)?;
+    let mut attempts = transaction.open_table(ATTEMPTS).map_err(storage)?;
+    for write in batch {
+        match write {
+            Write::Fence(fence) => drop(
+                transaction.open_table(FACTS).map_err(storage)?.insert("fence", fence.0).map_err(storage)?,
+            ),
+            Write::Accept(attempt) => drop(attempts.insert(&key(&attempt)?[..], &[][..]).map_err(storage)?),
+            Write::Finish(completion) => {
+                let bytes = rmp_serde::to_vec(&completion).map_err(storage)?;
+                attempts.insert(&key(&completion.attempt)?[..], &bytes[..]).map_err(storage)?;
+            }
+            Write::Release(released) => {
+                for attempt in released {
+                    attempts.remove(&key(&attempt)?[..]).map_err(storage)?;
+                }
+            }
+        }
+    }
+    drop(attempts);
+    transaction.commit().map_err(storage)
+}

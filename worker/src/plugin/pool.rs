@@ -1,0 +1,193 @@
+//! All the plugin processes of a worker: who is using each, and when one is stopped.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
+
+use tokio::sync::Notify;
+
+use super::process::{PluginError, Process};
+use crate::site::Site;
+
+/// How many processes are kept when neither the worker nor the run sets a cap.
+const DEFAULT_CAP: u32 = 32;
+
+pub(crate) struct Pool {
+    cap: Option<u32>,
+    pub(super) schema_dir: Option<PathBuf>,
+    /// Those that have not been told to stop.
+    members: RefCell<Vec<Rc<Member>>>,
+    starting: Cell<usize>,
+    stopping: Cell<usize>,
+    /// Orders the members by their last use.
+    clock: Cell<u64>,
+    changed: Notify,
+}
+
+pub(super) struct Member {
+    pub process: Process,
+    /// The cap of the run that it serves.
+    cap: usize,
+    /// The number of leases for each [`Purpose`].
+    leases: [Cell<u32>; 3],
+    last_used: Cell<u64>,
+    retired: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Read,
+    Change,
+    /// Holds an ephemeral resource open.
+    Pin,
+}
+
+/// Keeps a process from being stopped.
+pub(super) struct Lease {
+    pool: Rc<Pool>,
+    member: Rc<Member>,
+    purpose: Purpose,
+}
+
+impl Member {
+    fn count(&self, purpose: Purpose) -> &Cell<u32> {
+        &self.leases[purpose as usize]
+    }
+
+    pub fn is_leased_for(&self, purpose: Purpose) -> bool {
+        self.count(purpose).get() > 0
+    }
+
+    fn is_idle(&self) -> bool {
+        self.leases.iter().all(|count| count.get() == 0)
+    }
+
+    /// The member, if it still takes calls.
+    pub fn usable(member: &Weak<Self>) -> Option<Rc<Self>> {
+        member.upgrade().filter(|member| !member.retired.get() && member.process.is_alive())
+    }
+}
+
+impl Pool {
+    pub fn new(cap: Option<u32>, schema_dir: Option<PathBuf>) -> Rc<Self> {
+        let (starting, stopping, clock) = Default::default();
+        Rc::new(Self {
+            cap,
+            schema_dir,
+            members: RefCell::default(),
+            starting,
+            stopping,
+            clock,
+            changed: Notify::new(),
+        })
+    }
+
+    /// Idle processes make room first. Busy ones never do, so the cap is soft and cannot deadlock.
+    pub(super) async fn start(
+        self: &Rc<Self>,
+        binary: &Path,
+        name: &str,
+        site: &Site,
+        run_cap: Option<u32>,
+    ) -> Result<Lease, PluginError> {
+        let cap = self.cap.into_iter().chain(run_cap).min().unwrap_or(DEFAULT_CAP) as usize;
+        self.starting.set(self.starting.get() + 1);
+        self.trim(cap);
+        self.until(|| self.stopping.get() == 0 || self.occupied() + self.stopping.get() <= cap).await;
+        let process = Process::start(binary, name, site).await;
+        self.starting.set(self.starting.get() - 1);
+        let (leases, last_used, retired) = Default::default();
+        let member = Rc::new(Member { process: process?, cap, leases, last_used, retired });
+        self.members.borrow_mut().push(member.clone());
+        Ok(self.lease(member, Purpose::Read))
+    }
+
+    pub(super) fn lease(self: &Rc<Self>, member: Rc<Member>, purpose: Purpose) -> Lease {
+        member.count(purpose).update(|count| count + 1);
+        Lease { pool: self.clone(), member, purpose }
+    }
+
+    /// The process gets no more calls, and stops after those that it has.
+    pub(super) fn retire(self: &Rc<Self>, member: &Rc<Member>) {
+        member.retired.set(true);
+        let mut members = self.members.borrow_mut();
+        let Some(position) = members.iter().position(|other| Rc::ptr_eq(other, member) && member.is_idle())
+        else {
+            return;
+        };
+        let (pool, member) = (self.clone(), members.swap_remove(position));
+        pool.stopping.update(|count| count + 1);
+        actix::spawn(async move {
+            member.process.stop().await;
+            pool.stopping.update(|count| count - 1);
+            pool.changed.notify_waiters();
+        });
+    }
+
+    /// Returns when every process has ended. A call that is still running is waited for.
+    pub async fn shut_down(self: &Rc<Self>) {
+        let members = self.members.borrow().clone();
+        members.iter().for_each(|member| self.retire(member));
+        self.until(|| self.members.borrow().is_empty() && self.stopping.get() == 0).await;
+    }
+
+    /// Looks again whenever a lease or a process ends.
+    pub(super) async fn until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            self.changed.notified().await;
+        }
+    }
+
+    fn occupied(&self) -> usize {
+        self.members.borrow().len() + self.starting.get()
+    }
+
+    fn trim(self: &Rc<Self>, cap: usize) {
+        while self.occupied() > cap {
+            let members = self.members.borrow();
+            let Some(oldest) = members
+                .iter()
+                .filter(|member| member.is_idle())
+                .min_by_key(|member| member.last_used.get())
+                .cloned()
+            else {
+                return;
+            };
+            drop(members);
+            self.retire(&oldest);
+        }
+    }
+}
+
+impl Lease {
+    pub fn member(&self) -> &Rc<Member> {
+        &self.member
+    }
+
+    pub fn again(&self, purpose: Purpose) -> Self {
+        self.pool.lease(self.member.clone(), purpose)
+    }
+}
+
+impl Deref for Lease {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.member.process
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Self { pool, member, purpose } = self;
+        member.count(*purpose).update(|count| count - 1);
+        pool.clock.update(|time| time + 1);
+        member.last_used.set(pool.clock.get());
+        if member.retired.get() || !member.process.is_alive() {
+            pool.retire(member);
+        }
+        pool.trim(member.cap);
+        pool.changed.notify_waiters();
+    }
+}

@@ -1,0 +1,126 @@
+//! What the lifecycle needs of a provider, be it a plugin or the built-in one.
+
+use std::sync::Arc;
+
+use nigari_graph::DeferralReason;
+use nigari_state::Object;
+use nigari_value::addr::{Mode, ProviderSource};
+use nigari_value::schema::ResourceSchema;
+use nigari_value::{Diagnostic, Diagnostics, Path, Value};
+
+/// Why a call ends early.
+pub(crate) enum Halt {
+    /// With the errors that are not in the subject's diagnostics yet.
+    Failed(Diagnostics),
+    /// The provider would not start or take its configuration.
+    Unusable(Diagnostics),
+    /// The provider was asked and gave no usable answer.
+    Lost(Diagnostics),
+    Deferred(DeferralReason),
+}
+
+impl Halt {
+    pub fn error(summary: &str, detail: impl Into<String>) -> Self {
+        Self::Failed(Diagnostic::error(summary, detail).into())
+    }
+}
+
+/// The resource type that a call is about, and what the provider has said of it so far.
+pub(crate) struct Subject<'a> {
+    pub mode: Mode,
+    pub kind: &'a str,
+    pub schema: Arc<ResourceSchema>,
+    pub meta: Option<&'a Value>,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+impl Subject<'_> {
+    pub fn null(&self) -> Value {
+        Value::null(self.schema.block.implied_type().clone())
+    }
+
+    /// Ends the call if an error has been reported.
+    pub fn proceed(&self) -> Result<(), Halt> {
+        if self.diagnostics.has_errors() { Err(Halt::Failed(Diagnostics::new())) } else { Ok(()) }
+    }
+}
+
+/// An object as a provider sees it: without marks, and with the provider's own data.
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub value: Value,
+    pub private: Vec<u8>,
+    pub identity: Option<Value>,
+}
+
+impl Remote {
+    pub fn plain(value: Value) -> Self {
+        Self { value, private: Vec::new(), identity: None }
+    }
+}
+
+/// How closely a provider keeps to its configuration and its plans.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Precision {
+    Exact,
+    /// The legacy SDK cannot, and says so.
+    Legacy,
+}
+
+pub(crate) struct PlanAnswer {
+    pub planned: Remote,
+    pub requires_replace: Vec<Path>,
+    pub precision: Precision,
+}
+
+pub(crate) struct ApplyAnswer {
+    pub applied: Remote,
+    pub precision: Precision,
+}
+
+/// All values are unmarked, and those returned conform to the subject's schema.
+pub(crate) trait Provider {
+    fn source(&self) -> &ProviderSource;
+
+    fn schema(&self, mode: Mode, kind: &str) -> Result<Option<Arc<ResourceSchema>>, Halt>;
+
+    async fn validate(&self, subject: &mut Subject<'_>, config: &Value) -> Result<(), Halt>;
+
+    async fn upgrade(&self, subject: &mut Subject<'_>, stored: &Object) -> Result<Value, Halt>;
+
+    /// A stored object's identity in the provider's current schema, if both have one.
+    async fn identity(&self, subject: &mut Subject<'_>, stored: &Object) -> Result<Option<Value>, Halt>;
+
+    /// Takes over an object that is stored under another resource type.
+    async fn convert(
+        &self,
+        subject: &mut Subject<'_>,
+        stored: &Object,
+        source: &ProviderSource,
+        kind: &str,
+    ) -> Result<Remote, Halt>;
+
+    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt>;
+
+    async fn read(&self, subject: &mut Subject<'_>, prior: &Remote) -> Result<Remote, Halt>;
+
+    /// A null `config` plans a delete.
+    async fn plan(
+        &self,
+        subject: &mut Subject<'_>,
+        prior: &Remote,
+        proposed: &Value,
+        config: &Value,
+    ) -> Result<PlanAnswer, Halt>;
+
+    /// The provider's errors do not end the call, because an object may come with them.
+    async fn apply(
+        &self,
+        subject: &mut Subject<'_>,
+        prior: &Value,
+        planned: &Remote,
+        config: &Value,
+    ) -> Result<ApplyAnswer, Halt>;
+
+    async fn read_data(&self, subject: &mut Subject<'_>, config: &Value) -> Result<Value, Halt>;
+}

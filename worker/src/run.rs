@@ -1,0 +1,181 @@
+//! What a worker holds for one run, and the execution of that run's calls.
+
+use std::cell::RefCell;
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures::FutureExt;
+use nigari_graph::{Call, Outcome, ProviderId, ProviderSetup, Response};
+use nigari_proto::cluster::{FileChange, RunContext};
+use nigari_value::{Diagnostic, Diagnostics};
+use tokio::sync::watch;
+
+use crate::cluster::Blobs;
+use crate::lifecycle::Report;
+use crate::plugin::{Instance, Pool, Providers};
+use crate::provider::Halt;
+use crate::workspace::Workspace;
+use crate::{builtin, provision};
+
+pub(crate) struct Run {
+    pub workspace: Workspace,
+    providers: Providers,
+    instances: RefCell<HashMap<ProviderId, Rc<Instance>>>,
+    interrupted: watch::Sender<bool>,
+    /// Each call and each closing of a provider holds a receiver.
+    activity: watch::Sender<()>,
+}
+
+impl Run {
+    pub fn new(context: &RunContext, pool: Rc<Pool>, blobs: Option<Rc<Blobs>>) -> Rc<Self> {
+        Rc::new(Self {
+            workspace: Workspace::new(context, blobs),
+            providers: Providers::new(pool, context.max_providers),
+            instances: RefCell::default(),
+            interrupted: watch::Sender::new(false),
+            activity: watch::Sender::new(()),
+        })
+    }
+
+    pub fn instance(&self, id: ProviderId) -> Option<Rc<Instance>> {
+        self.instances.borrow().get(&id).cloned()
+    }
+
+    /// A new leader repeats the setups, and what is running under an equal one goes on undisturbed.
+    pub fn set_up(self: &Rc<Self>, setup: Arc<ProviderSetup>) {
+        let same = |old: &ProviderSetup| {
+            (&old.addr, &old.plugin, &old.config, old.allow_deferral)
+                == (&setup.addr, &setup.plugin, &setup.config, setup.allow_deferral)
+        };
+        if !self.instance(setup.id).is_some_and(|old| same(&old.setup)) {
+            self.close_provider(setup.id);
+            self.instances.borrow_mut().insert(setup.id, Instance::new(setup));
+        }
+    }
+
+    pub fn close_provider(self: &Rc<Self>, id: ProviderId) {
+        let Some(instance) = self.instances.borrow_mut().remove(&id) else { return };
+        let (run, active) = (self.clone(), self.activity());
+        actix::spawn(async move {
+            run.providers.close(&instance).await;
+            drop(active);
+        });
+    }
+
+    pub fn close_phase(self: &Rc<Self>) {
+        let ids: Vec<_> = self.instances.borrow().keys().copied().collect();
+        ids.into_iter().for_each(|id| self.close_provider(id));
+    }
+
+    /// Waits for what is running, then gives up the run's processes and files.
+    pub async fn close(self: Rc<Self>) {
+        self.activity.closed().await;
+        self.close_phase();
+        self.activity.closed().await;
+        self.providers.close_all();
+        self.workspace.remove().await;
+    }
+
+    pub fn interrupt(&self) {
+        self.interrupted.send_replace(true);
+        self.providers.interrupt();
+    }
+
+    /// The run does not close while this is held.
+    pub fn activity(&self) -> watch::Receiver<()> {
+        self.activity.subscribe()
+    }
+
+    /// Executes a call, and gives its response with the files that it changed.
+    pub async fn execute(
+        &self,
+        instance: Option<&Instance>,
+        call: &Call,
+        print: impl Fn(String) + 'static,
+    ) -> (Response, Vec<FileChange>) {
+        let mut report = Report::default();
+        let result = guarded(call, self.perform(instance, call, print, &mut report)).await;
+        let mut response = report.conclude(result);
+        let uses_files =
+            instance.is_none_or(|instance| ProviderSetup::uses_files(&instance.setup.addr.config.source));
+        let may_write = matches!(
+            call,
+            Call::Apply(_) | Call::Provision(_) | Call::ReadData(_) | Call::OpenEphemeral { .. }
+        );
+        if !(uses_files && may_write) {
+            return (response, Vec::new());
+        }
+        let files = self.workspace.changes().await.unwrap_or_else(|error| {
+            response.diagnostics.push(error);
+            if response.succeeded() {
+                response.outcome = Outcome::Failed;
+            }
+            Vec::new()
+        });
+        (response, files)
+    }
+
+    async fn perform(
+        &self,
+        instance: Option<&Instance>,
+        call: &Call,
+        print: impl Fn(String) + 'static,
+        report: &mut Report,
+    ) -> Result<Outcome, Halt> {
+        if let Call::Provision(call) = call {
+            let site = self.workspace.site().await.map_err(|error| Halt::Failed(error.into()))?;
+            let mut flag = self.interrupted.subscribe();
+            let interrupted = async move { drop(flag.wait_for(|interrupted| *interrupted).await) };
+            return Box::pin(provision::provision(call, &site, print, interrupted, report)).await;
+        }
+        let instance = instance.ok_or_else(|| {
+            Halt::error("Unknown provider instance", "The coordinator has not introduced it.")
+        })?;
+        let Some(plugin) = &instance.setup.plugin else {
+            return builtin::perform(&instance.setup, call, report).await;
+        };
+        let unusable = |error: Diagnostic| Halt::Unusable(error.into());
+        let site = self.workspace.site().await.map_err(unusable)?;
+        let executable = self.workspace.executable(plugin).await.map_err(unusable)?;
+        if *self.interrupted.borrow() && call.changes_the_world() {
+            return Err(Halt::error("Interrupted", "The run was stopped before this change began."));
+        }
+        Box::pin(self.providers.perform(instance, plugin, &executable, &site, call, report)).await
+    }
+}
+
+/// The built-in provider never waits, so its calls need no task.
+pub(crate) fn answer_at_once(instance: &Instance, call: &Call) -> Option<Response> {
+    if instance.setup.plugin.is_some() || matches!(call, Call::Provision(_)) {
+        return None;
+    }
+    let mut report = Report::default();
+    let result = guarded(call, builtin::perform(&instance.setup, call, &mut report)).now_or_never()?;
+    Some(report.conclude(result))
+}
+
+/// Turns a panic into the end of this one call. A change may have been made by then.
+async fn guarded(call: &Call, work: impl Future<Output = Result<Outcome, Halt>>) -> Result<Outcome, Halt> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
+        let errors: Diagnostics = Diagnostic::error(
+            "Internal error",
+            "The worker panicked during this operation. This is a bug in nigari.",
+        )
+        .into();
+        Err(if call.changes_the_world() { Halt::Lost(errors) } else { Halt::Failed(errors) })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_fails_only_its_call() {
+        let call = Call::Function { name: "f".into(), arguments: Vec::new() };
+        let result = guarded(&call, async { panic!("planted") }).now_or_never().unwrap();
+        assert!(matches!(Report::default().conclude(result).outcome, Outcome::Failed));
+    }
+}
