@@ -5,7 +5,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use nigari_state::State;
 use nigari_value::{ArcStr, Type, Value};
 use serde::{Deserialize, Serialize};
 
@@ -156,6 +155,12 @@ impl StateLocation {
         self.backend.kind == BackendKind::Local
     }
 
+    /// The file that a local state is read from.
+    pub fn file(&self) -> Option<PathBuf> {
+        let local = || local::Local::new(&self.backend, &Arguments::new(&self.backend));
+        self.is_local().then(|| local().source(&self.workspace))
+    }
+
     /// Workspace names become parts of paths and URLs.
     pub fn check_workspace_name(name: &str) -> Result<()> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.~$&+=:@".contains(c);
@@ -179,16 +184,16 @@ impl StateLocation {
     }
 }
 
-/// Reads another configuration's state for `terraform_remote_state`, without locking it.
+/// The state of another configuration that a `terraform_remote_state` names.
 ///
 /// `config` is the data source's argument of that name. Relative paths start from `dir`.
-pub fn read_remote_state(
+pub fn locate_remote_state(
     backend: &str,
     config: &Value,
     workspace: &str,
     dir: &Path,
     env: &BTreeMap<String, String>,
-) -> Result<Option<State>> {
+) -> Result<StateLocation> {
     let arguments = match config.as_entries() {
         Some(entries) => entries.iter().cloned().collect(),
         None if config.is_null() => BTreeMap::new(),
@@ -196,5 +201,5 @@ pub fn read_remote_state(
     };
     let backend =
         BackendConfig { env: env.clone(), ..BackendConfig::new(backend.parse()?, &arguments, dir)? };
-    backend.locate(workspace).open()?.read()
+    Ok(backend.locate(workspace))
 }

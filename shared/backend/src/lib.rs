@@ -14,7 +14,7 @@ mod s3;
 mod store;
 mod transport;
 
-pub use config::{BackendConfig, BackendKind, DEFAULT_WORKSPACE, StateLocation, read_remote_state};
+pub use config::{BackendConfig, BackendKind, DEFAULT_WORKSPACE, StateLocation, locate_remote_state};
 pub use error::{Error, Result};
 pub use local::{Backup, StatePaths};
 pub use lock::LockInfo;

@@ -62,7 +62,7 @@ impl Local {
         }
     }
 
-    fn source(&self, workspace: &str) -> PathBuf {
+    pub fn source(&self, workspace: &str) -> PathBuf {
         match &self.overrides.state {
             Some(path) => self.dir.join(path),
             None if workspace == DEFAULT_WORKSPACE => self.default_file.clone(),
