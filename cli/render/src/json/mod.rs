@@ -1,0 +1,19 @@
+//! OpenTofu's JSON formats, which other programs read.
+
+mod checks;
+mod configuration;
+mod diagnostic;
+mod expression;
+mod plan;
+mod provider_keys;
+mod schemas;
+mod state;
+pub mod stream;
+mod value;
+
+pub use diagnostic::{DiagnosticJson, validation};
+pub use plan::plan;
+pub(crate) use plan::{is_listed, is_sensitive};
+pub use schemas::schemas;
+pub use state::{outputs, state};
+pub use value::Known;

@@ -1,0 +1,99 @@
+//! The `provider_config` table of a configuration, and the key under which a resource finds its entry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nigari_config::{Config, Constraints, LocalProvider, Module};
+use nigari_graph::Schemas;
+use nigari_value::addr::ProviderSource;
+use serde::Serialize;
+
+use super::expression::{self, BodyJson};
+
+#[derive(Serialize)]
+pub(super) struct ProviderJson {
+    name: String,
+    full_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alias: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version_constraint: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    module_address: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    expressions: BodyJson,
+}
+
+/// One entry for each provider configuration that a module does not get from its parent.
+pub(super) fn table(config: &Config, schemas: &Schemas) -> BTreeMap<String, ProviderJson> {
+    let mut table = BTreeMap::new();
+    for module in &config.modules {
+        let defaults =
+            module.provider_sources.keys().map(|name| LocalProvider { name: name.clone(), alias: None });
+        let has_only_aliases = |local: &LocalProvider| {
+            !module.required_providers.contains_key(&local.name)
+                && module.providers.keys().any(|block| block.name == local.name)
+                && module.resources.values().all(|resource| resource.provider_ref.local != *local)
+        };
+        let locals: BTreeSet<_> = defaults
+            .filter(|local| !has_only_aliases(local))
+            .chain(module.providers.keys().cloned())
+            .collect();
+        for local in locals.iter().filter(|local| passed_from(config, module, local).is_none()) {
+            let Some(source) = module.provider_sources.get(&local.name) else { continue };
+            let body = module.providers.get(local).zip(schemas.get(source));
+            let entry = ProviderJson {
+                name: local.name.to_string(),
+                full_name: source.to_string(),
+                alias: local.alias.as_ref().map(ToString::to_string),
+                version_constraint: constraints(module, source),
+                module_address: module.path.to_string(),
+                expressions: body
+                    .map(|(block, schema)| expression::body(&block.body, &schema.provider))
+                    .unwrap_or_default(),
+            };
+            table.insert(key(config, module, local), entry);
+        }
+    }
+    table
+}
+
+pub(super) fn key(config: &Config, module: &Module, local: &LocalProvider) -> String {
+    match passed_from(config, module, local) {
+        Some((parent, local)) => key(config, parent, local),
+        None if module.path.is_root() => local.to_string(),
+        None => format!("{}:{local}", module.path),
+    }
+}
+
+/// The parent and its name for a configuration that it passes down or lets the module inherit.
+fn passed_from<'a>(
+    config: &'a Config,
+    module: &Module,
+    local: &'a LocalProvider,
+) -> Option<(&'a Module, &'a LocalProvider)> {
+    let parent = &config[module.parent?];
+    if let Some(passed) =
+        config.call_of(module.id)?.providers.iter().find(|passed| passed.in_child.local == *local)
+    {
+        return Some((parent, &passed.in_parent.local));
+    }
+    let inherits = local.alias.is_none()
+        && !module.providers.contains_key(local)
+        && parent.provider_sources.get(&local.name) == module.provider_sources.get(&local.name);
+    inherits.then_some((parent, local))
+}
+
+fn constraints(module: &Module, source: &ProviderSource) -> Option<String> {
+    let required = module
+        .required_providers
+        .values()
+        .filter(|entry| entry.source == *source)
+        .map(|entry| &entry.version);
+    let in_blocks =
+        module.providers.values().filter(|block| block.addr.source == *source).map(|block| &block.version);
+    let all = required.chain(in_blocks).flatten().cloned().reduce(|mut all: Constraints, more| {
+        all.add(&more);
+        all
+    });
+    all.map(|all| all.to_string())
+}
