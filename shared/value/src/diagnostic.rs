@@ -166,12 +166,16 @@ impl std::error::Error for Diagnostics {}
 
 /// ` Did you mean "name"?` for the candidate nearest to a misspelt name, or nothing; to end a detail with.
 pub fn did_you_mean(given: &str, candidates: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    nearest_name(given, candidates).map(|name| format!(" Did you mean {name:?}?")).unwrap_or_default()
+}
+
+/// The candidate that a misspelt name most likely meant.
+pub fn nearest_name(given: &str, candidates: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
     candidates
         .into_iter()
         .filter(|candidate| candidate.as_ref().len().abs_diff(given.len()) < 3)
         .map(|candidate| (strsim::osa_distance(given, candidate.as_ref()), candidate.as_ref().to_owned()))
         .filter(|(distance, _)| (1..3).contains(distance))
         .min()
-        .map(|(_, name)| format!(" Did you mean {name:?}?"))
-        .unwrap_or_default()
+        .map(|(_, name)| name)
 }

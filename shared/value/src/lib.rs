@@ -20,7 +20,7 @@ mod value;
 
 pub use arcstr::ArcStr;
 pub use convert::{can_convert, convert};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, nearest_name};
 pub use marks::Marks;
 pub use number::{Notation, Number, NumberError};
 pub use path::{Path, PathError, PathStep};
