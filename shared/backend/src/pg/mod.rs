@@ -4,6 +4,7 @@ mod connection;
 mod tls;
 
 use std::error::Error as _;
+use std::time::Duration;
 
 use nigari_state::State;
 use nigari_value::Type;
@@ -16,6 +17,8 @@ use crate::{DEFAULT_WORKSPACE, Error, LockInfo, Result, StateStore};
 
 /// An advisory lock carries no data, so its holder's session is named with this and the lock's id.
 const SESSION_PREFIX: &str = "nigari ";
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) fn schema() -> Type {
     object_type(&[
@@ -140,8 +143,13 @@ impl Pg {
             &[&format!("{SESSION_PREFIX}{id}")],
         )?;
         // Whoever holds the creation lock may have inserted this row since, so it is needed in either case.
-        if !try_key(client, self.creation_key)? {
-            return Ok(false);
+        // Others take it for an instant while they lock other workspaces, which is no reason to give up.
+        let mut attempts = 1..5;
+        while !try_key(client, self.creation_key)? {
+            if attempts.next().is_none() {
+                return Ok(false);
+            }
+            std::thread::sleep(POLL_INTERVAL);
         }
         let Some(row) = self.row_id(client)? else { return Ok(true) };
         let taken = try_key(client, row)?;
@@ -179,7 +187,7 @@ fn end_session(client: &mut Client, pid: i32) -> Result<()> {
         if client.query("SELECT 1 FROM pg_locks WHERE pid = $1 LIMIT 1", &[&pid])?.is_empty() {
             return Ok(());
         }
-        std::thread::sleep(std::time::Duration::from_millis(50));
+        std::thread::sleep(POLL_INTERVAL);
     }
     Err(Error::failed("unlock the state", format!("the database session {pid} does not end")))
 }

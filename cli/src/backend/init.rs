@@ -1,0 +1,158 @@
+//! The backend's part of `init`: completes the `backend` block, moves states if it has changed, and records it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use clap::ArgAction;
+use nigari_backend::{BackendConfig, BackendKind, BackendRecord};
+use nigari_config::{BackendArguments, RootModule, read_text};
+use nigari_lang::{evaluate_constant, parse_expression, parse_file};
+use nigari_value::{ArcStr, Diagnostics, Sources, Value};
+
+use super::migrate::{Consent, Migration};
+use super::{CHANGE_ADVICE, configure, implied, recorded, workspace, workspace_override};
+use crate::context::Context;
+use crate::error::{Error, OrFail, Result};
+use crate::flags::{InputArgs, LockArgs};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Backend")]
+pub struct InitArgs {
+    /// Set up the backend
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    backend: bool,
+    /// More arguments for the backend block: a file of them, or one as NAME=VALUE
+    #[arg(long, value_name = "FILE|NAME=VALUE")]
+    backend_config: Vec<String>,
+    /// Use the backend as it is now configured, and copy no state
+    #[arg(long, conflicts_with_all = ["migrate_state", "force_copy"])]
+    reconfigure: bool,
+    /// Copy the states to the backend as it is now configured
+    #[arg(long)]
+    migrate_state: bool,
+    /// As -migrate-state, without asking
+    #[arg(long)]
+    force_copy: bool,
+}
+
+impl InitArgs {
+    pub fn is_enabled(&self) -> bool {
+        self.backend
+    }
+}
+
+pub fn init(
+    context: &Context,
+    root: &RootModule,
+    args: &InitArgs,
+    input: InputArgs,
+    lock: LockArgs,
+) -> Result {
+    if !args.backend {
+        return Ok(());
+    }
+    let old = if args.reconfigure { None } else { recorded(context)? };
+    let new = match root.backend_arguments()? {
+        Some(block) => Some(wanted(context, block, &args.backend_config, old.as_ref())?),
+        None if args.backend_config.is_empty() => None,
+        None => {
+            context
+                .ui
+                .warn("-backend-config has no effect", "The configuration has no backend block to complete.");
+            None
+        }
+    };
+    let backend_of = |record: &Option<BackendRecord>| match record {
+        Some(record) => Ok(record.config.clone()),
+        None => implied(context),
+    };
+    let (from, to) = (backend_of(&old)?, backend_of(&new)?);
+    let changed = old.is_some() != new.is_some() || !from.same_arguments(&to);
+    if changed && old.is_some() && !args.migrate_state && !args.force_copy {
+        return Err(Error::new("The backend has changed", CHANGE_ADVICE));
+    }
+    if new.is_some() {
+        probe(&to).or_fail(format_args!("Cannot use the backend \"{}\"", to.kind))?;
+    }
+    if changed {
+        let consent = match (args.force_copy, input.enabled()) {
+            (true, _) => Consent::Given,
+            (false, true) => Consent::Ask,
+            (false, false) => Consent::Unavailable,
+        };
+        Migration { context, from: &from, to: &to, consent, lock, retire_source: old.is_none() }.run()?;
+    }
+
+    const SUMMARY: &str = "Cannot record the backend";
+    let Some(record) = new else { return BackendRecord::remove(&context.data_dir).or_fail(SUMMARY) };
+    record.save(&context.data_dir).or_fail(SUMMARY)?;
+    context.ui.line(format_args!("Using the backend \"{}\".", to.kind));
+    if changed { check_selection(context, &to) } else { Ok(()) }
+}
+
+/// The record for `block`. Without new overrides, an unchanged block keeps the earlier ones.
+fn wanted(
+    context: &Context,
+    mut block: BackendArguments,
+    overrides: &[String],
+    old: Option<&BackendRecord>,
+) -> Result<BackendRecord> {
+    let bare = configure(context, &block)?;
+    if let Some(old) = old.filter(|old| overrides.is_empty() && old.is_for(&bare)) {
+        return Ok(BackendRecord::new(&bare, old.config.clone()));
+    }
+    for text in overrides.iter().filter(|text| !text.is_empty()) {
+        block.arguments.extend(match text.split_once('=') {
+            Some((name, value)) => [(name.trim().into(), flag_value(bare.kind, name.trim(), value)?)].into(),
+            None => file_values(context, text)?,
+        });
+    }
+    let config =
+        BackendConfig::new(bare.kind, &block.arguments, &context.dir).or_fail("Invalid -backend-config")?;
+    Ok(BackendRecord::new(&bare, config))
+}
+
+fn flag_value(kind: BackendKind, name: &str, text: &str) -> Result<Value> {
+    if !BackendConfig::takes_structure(kind, name) {
+        return Ok(Value::string(text));
+    }
+    Ok(evaluate_constant(&parse_expression(&format!("-backend-config={name}").into(), text)?)?)
+}
+
+fn file_values(context: &Context, name: &str) -> Result<BTreeMap<ArcStr, Value>> {
+    let text = read_text(Path::new(name), name)?;
+    let name = ArcStr::from(name);
+    let mut sources = Sources::default();
+    sources.insert(name.clone(), text.clone());
+    context.ui.add_sources(&sources);
+    let mut diagnostics = Diagnostics::new();
+    let attributes = parse_file(&name, &text)?.attributes(&mut diagnostics);
+    context.ui.check(&diagnostics)?;
+    attributes
+        .into_iter()
+        .map(|attribute| Ok((attribute.name, evaluate_constant(&attribute.expr)?)))
+        .collect()
+}
+
+/// Fails now, rather than in the first plan, if arguments are missing or the backend cannot be reached.
+fn probe(backend: &BackendConfig) -> nigari_backend::Result<()> {
+    if backend.has_workspaces() {
+        backend.workspaces().map(drop)
+    } else {
+        backend.locate(nigari_backend::DEFAULT_WORKSPACE).open()?.read().map(drop)
+    }
+}
+
+/// A selection left over from another backend would plan against an empty state.
+fn check_selection(context: &Context, backend: &BackendConfig) -> Result {
+    let selected = workspace(context)?;
+    if workspace_override().is_some()
+        || backend.workspaces().or_fail("Cannot list the workspaces")?.contains(&selected)
+    {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!("The selected workspace \"{selected}\" is not in this backend"),
+        "Choose one with \"nigari workspace select\", or create it with \"nigari workspace new\". Then run init again.",
+    ))
+}

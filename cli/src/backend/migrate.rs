@@ -1,0 +1,96 @@
+//! Copies states from one backend to another, with both locked.
+
+use nigari_backend::{BackendConfig, DEFAULT_WORKSPACE, StateLocation};
+use nigari_state::State;
+
+use super::{select, workspace};
+use crate::context::Context;
+use crate::engine::{hold_state, read_state};
+use crate::error::{Error, OrFail, Result};
+use crate::flags::LockArgs;
+
+const OPERATION: &str = "migration";
+const FAILED: &str = "Cannot copy the state";
+
+/// Whether a state may be copied.
+#[derive(Clone, Copy)]
+pub(super) enum Consent {
+    Given,
+    Ask,
+    Unavailable,
+}
+
+pub(super) struct Migration<'a> {
+    pub context: &'a Context,
+    pub from: &'a BackendConfig,
+    pub to: &'a BackendConfig,
+    pub consent: Consent,
+    pub lock: LockArgs,
+    /// Renames the files of a directory that had no backend block, or each later init would offer them again.
+    pub retire_source: bool,
+}
+
+impl Migration<'_> {
+    pub fn run(&self) -> Result {
+        let names = self.from.workspaces().or_fail("Cannot list the workspaces of the old backend")?;
+        if self.to.has_workspaces() {
+            return names
+                .iter()
+                .try_for_each(|name| self.copy(&self.from.locate(name), &self.to.locate(name)));
+        }
+        let selected = workspace(self.context)?;
+        if names.len() > 1 {
+            let detail = format!(
+                "The backend \"{}\" has no workspaces. The others stay where they are.",
+                self.to.kind
+            );
+            self.context.ui.warn(format!("Only the workspace \"{selected}\" is copied"), detail);
+        }
+        self.copy(&self.from.locate(&selected), &self.to.locate(DEFAULT_WORKSPACE))?;
+        if selected == DEFAULT_WORKSPACE { Ok(()) } else { select(self.context, DEFAULT_WORKSPACE) }
+    }
+
+    fn copy(&self, from: &StateLocation, to: &StateLocation) -> Result {
+        let (from_name, to_name) = (from.key().or_fail(FAILED)?, to.key().or_fail(FAILED)?);
+        if from_name == to_name || read_state(self.context, from)?.is_empty() {
+            return Ok(());
+        }
+        let source = hold_state(self.context, from, self.lock, OPERATION)?;
+        let mut target = hold_state(self.context, to, self.lock, OPERATION)?;
+        let is_there =
+            source.state.lineage == target.state.lineage && source.state.same_content(&target.state);
+        if !is_there {
+            if !self.approved(&from_name, &to_name, &target.state)? {
+                self.context.ui.line(format_args!("{from_name} was not copied."));
+                return target.release().and(source.release());
+            }
+            target.store.write(&source.state).or_fail(FAILED)?;
+            self.context.ui.line(format_args!("Copied {from_name} to {to_name}."));
+        }
+        if let Some(file) = from.file().filter(|_| self.retire_source) {
+            std::fs::rename(&file, file.with_added_extension("backup"))
+                .or_fail("Cannot rename the old state file")?;
+        }
+        target.release().and(source.release())
+    }
+
+    fn approved(&self, from: &str, to: &str, existing: &State) -> Result<bool> {
+        let effect = match existing.instances().count() {
+            _ if existing.is_empty() => "The destination is empty.".to_owned(),
+            count => format!(
+                "That overwrites a state with {count} resource instance(s), at serial {}.",
+                existing.serial
+            ),
+        };
+        match self.consent {
+            Consent::Given => Ok(true),
+            Consent::Ask => self.context.ui.confirm(&format!("Copy {from} to {to}?"), &effect),
+            Consent::Unavailable => Err(Error::new(
+                "Copying the state needs approval",
+                format!(
+                    "{from} would be copied to {to}. {effect} Input is disabled; add -force-copy to approve."
+                ),
+            )),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Finds the state of the working directory: its backend, as `init` recorded it, and its workspace.
+
+mod init;
+mod migrate;
+mod selection;
+
+use std::path::PathBuf;
+
+use nigari_backend::{BackendConfig, BackendKind, BackendRecord, Backup, StateLocation, StatePaths};
+use nigari_config::{BackendArguments, RootModule};
+use nigari_value::Diagnostic;
+
+pub use self::init::{InitArgs, init};
+pub use self::selection::{select, workspace, workspace_override};
+use crate::configuration::Directory;
+use crate::context::Context;
+use crate::error::{Error, OrFail, Result};
+use crate::flags::VarArgs;
+
+/// The flags that name other files than the local backend's own.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Local state")]
+pub struct StateArgs {
+    /// Read the state from this file, and write it there too
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Write the state to this file
+    #[arg(long, value_name = "FILE")]
+    state_out: Option<PathBuf>,
+    /// Copy the old state to this file first; "-" for no copy
+    #[arg(long, value_name = "FILE")]
+    backup: Option<PathBuf>,
+}
+
+impl StateArgs {
+    /// For a command whose only such flag is `-state`.
+    pub fn reading(state: Option<PathBuf>) -> Self {
+        Self { state, ..Self::default() }
+    }
+
+    fn paths(&self) -> StatePaths {
+        let backup = match &self.backup {
+            None => Backup::Beside,
+            Some(path) if path.as_os_str() == "-" => Backup::None,
+            Some(path) => Backup::At(path.clone()),
+        };
+        StatePaths { state: self.state.clone(), state_out: self.state_out.clone(), backup }
+    }
+}
+
+/// The state of the selected workspace.
+pub fn locate(context: &Context, root: &RootModule, args: &StateArgs) -> Result<StateLocation> {
+    let backend = with_paths(current(context, root)?, args.paths())?;
+    Ok(backend.locate(&workspace(context)?))
+}
+
+/// [`locate`], for a command that needs nothing else of the configuration.
+pub fn load_and_locate(context: &Context, variables: &VarArgs, args: &StateArgs) -> Result<StateLocation> {
+    Directory::open(context, variables)?.locate(context, args)
+}
+
+/// The state as `init` left it, for a saved plan, which must not depend on the directory's configuration.
+pub fn initialised(context: &Context, args: &StateArgs) -> Result<StateLocation> {
+    let backend = recorded(context)?.map_or_else(|| implied(context), |record| Ok(record.config))?;
+    Ok(with_paths(backend, args.paths())?.locate(&workspace(context)?))
+}
+
+/// A state file by its path, whatever the directory's backend is.
+pub fn locate_file(context: &Context, path: PathBuf) -> Result<StateLocation> {
+    let backend = with_paths(implied(context)?, StatePaths { state: Some(path), ..StatePaths::default() })?;
+    Ok(backend.locate(nigari_backend::DEFAULT_WORKSPACE))
+}
+
+pub fn with_paths(mut backend: BackendConfig, paths: StatePaths) -> Result<BackendConfig> {
+    if backend.kind != BackendKind::Local && paths != StatePaths::default() {
+        let detail = format!(
+            "-state, -state-out and -backup name local files, and this directory's backend is \"{}\".",
+            backend.kind
+        );
+        return Err(Error::new("These flags need the local backend", detail));
+    }
+    backend.paths = paths;
+    Ok(backend)
+}
+
+/// The directory's backend. It is an error if the `backend` block is not what `init` last saw.
+pub fn current(context: &Context, root: &RootModule) -> Result<BackendConfig> {
+    let block = root.backend_arguments()?.map(|block| configure(context, &block)).transpose()?;
+    let reason = match (block, recorded(context)?) {
+        (None, None) => return implied(context),
+        (Some(block), Some(record)) if record.is_for(&block) => return Ok(record.config),
+        (Some(block), None) => {
+            format!("The backend \"{}\" has not been set up here. Run \"nigari init\".", block.kind)
+        }
+        (_, Some(_)) => format!("The backend block has changed since the last init. {CHANGE_ADVICE}"),
+    };
+    Err(Error::new("Backend initialization required", reason))
+}
+
+const CHANGE_ADVICE: &str = "Run \"nigari init -migrate-state\" to copy the state to the new place, \
+                             or \"nigari init -reconfigure\" to use what is there.";
+
+fn configure(context: &Context, block: &BackendArguments) -> Result<BackendConfig> {
+    let config = block.kind.parse().and_then(|kind| BackendConfig::new(kind, &block.arguments, &context.dir));
+    config.map_err(|error| Diagnostic::error("Invalid backend", error.to_string()).at(&block.span).into())
+}
+
+fn implied(context: &Context) -> Result<BackendConfig> {
+    BackendConfig::implied(&context.dir).or_fail("Invalid backend")
+}
+
+fn recorded(context: &Context) -> Result<Option<BackendRecord>> {
+    BackendRecord::load(&context.data_dir, &context.dir)
+        .or_fail("Cannot use the backend that this directory was initialized with")
+}

@@ -1,0 +1,120 @@
+//! `nigari state`: looks into the state, and edits it without touching the objects.
+
+mod list;
+mod mv;
+mod pull;
+mod push;
+mod replace_provider;
+mod rm;
+
+use std::path::PathBuf;
+
+use nigari_backend::{Backup, StateLocation, StatePaths};
+use nigari_state::State;
+use nigari_value::addr::{InstanceAddr, Target};
+
+pub use self::push::read_file;
+use crate::backend::{self, StateArgs};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::flags::{LockArgs, VarArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the resource instances
+    #[command(alias = "ls")]
+    List(list::Args),
+    /// Give objects another address
+    #[command(alias = "move")]
+    Mv(mv::Args),
+    /// Print the state file
+    Pull(pull::Args),
+    /// Replace the state with a file
+    Push(push::Args),
+    /// Hand resources over to another provider
+    ReplaceProvider(replace_provider::Args),
+    /// Forget objects without destroying them
+    #[command(alias = "remove")]
+    Rm(rm::Args),
+    /// Show one resource instance
+    Show(super::show::InstanceArgs),
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    match args.command {
+        Command::List(args) => list::run(args, context),
+        Command::Mv(args) => mv::run(args, context),
+        Command::Pull(args) => pull::run(args, context),
+        Command::Push(args) => push::run(args, context),
+        Command::ReplaceProvider(args) => replace_provider::run(args, context),
+        Command::Rm(args) => rm::run(args, context),
+        Command::Show(args) => super::show::instance(args, context),
+    }
+}
+
+/// The flags of the subcommands that edit.
+#[derive(clap::Args)]
+struct EditArgs {
+    /// Edit this file instead of the backend's state
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Copy a local state to this file first [default: beside it, with the time in its name]
+    #[arg(long, value_name = "FILE")]
+    backup: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockArgs,
+    #[command(flatten)]
+    variables: VarArgs,
+}
+
+impl EditArgs {
+    fn locate(&self, context: &Context) -> Result<StateLocation> {
+        let location = match &self.state {
+            Some(path) => backend::locate_file(context, path.clone())?,
+            None => backend::load_and_locate(context, &self.variables, &StateArgs::default())?,
+        };
+        with_backup(location, self.backup.clone())
+    }
+}
+
+/// An edit by hand always leaves a copy of a local state.
+fn with_backup(location: StateLocation, path: Option<PathBuf>) -> Result<StateLocation> {
+    let backup = match path.filter(|path| path.as_os_str() != "-") {
+        Some(path) => Backup::At(path),
+        None if location.is_local() => Backup::Timestamped,
+        None => return Ok(location),
+    };
+    let paths = StatePaths { backup, ..location.backend.paths.clone() };
+    Ok(StateLocation { backend: backend::with_paths(location.backend, paths)?, ..location })
+}
+
+fn require_stored(state: &State) -> Result {
+    if state.lineage.is_empty() && state.is_empty() {
+        return Err(Error::new("There is no state", "Nothing has been applied in this workspace yet."));
+    }
+    Ok(())
+}
+
+/// The instances that `target` selects, in order.
+fn select(state: &State, target: &Target) -> Vec<InstanceAddr> {
+    match target {
+        Target::Instance(addr) => state.instance(addr).map(|_| addr.clone()).into_iter().collect(),
+        Target::Resource(addr) => state.instances_of(addr).map(|(addr, _)| addr).collect(),
+        Target::Module(_) => {
+            state.instances().map(|(addr, _)| addr).filter(|addr| target.contains(addr)).collect()
+        }
+    }
+}
+
+fn not_found(address: impl std::fmt::Display) -> Error {
+    Error::new(
+        "No such object in the state",
+        format!("Nothing matches {address}. See \"nigari state list\"."),
+    )
+}
