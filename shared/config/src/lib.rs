@@ -1,1 +1,39 @@
-//! Modules, their blocks, variables and references.
+//! Loads a configuration: finds its modules, checks their blocks, and decides which provider
+//! configuration serves each. It also reads the root module's variable values and parses references.
+
+mod constraints;
+mod declarations;
+mod decode;
+mod early;
+mod files;
+mod inputs;
+mod load;
+mod manifest;
+mod model;
+mod module_source;
+mod overrides;
+mod passing;
+mod reference;
+mod registry;
+mod report;
+mod root;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod variable;
+
+pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_version};
+pub use files::{has_configuration, read_text};
+pub use inputs::{Inputs, VariableFlag};
+pub use load::{LoadOptions, Unset};
+pub use manifest::{InstalledModule, Locator, Manifest, ModuleRequest};
+pub use model::*;
+pub use module_source::{InvalidSource, ModuleSource, RegistryPackage, RemoteSource, clean_path};
+pub use reference::{Reference, Subject};
+pub use registry::Registry;
+pub use report::Loaded;
+pub use root::{BackendArguments, RootModule};
+pub use snapshot::Snapshot;
+
+/// The OpenTofu release whose language this is, and which `required_version` is checked against.
+pub const LANGUAGE_VERSION: semver::Version = semver::Version::new(1, 11, 5);

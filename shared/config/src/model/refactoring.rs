@@ -1,0 +1,59 @@
+//! `moved`, `import` and `removed` blocks. Their addresses are relative to the module that holds them.
+
+use arcstr::ArcStr;
+use nigari_lang::Expr;
+use nigari_value::Span;
+use nigari_value::addr::{self, InstanceKey};
+
+use super::{ProviderBinding, ProviderRef, Provisioner};
+
+/// A module call or resource, or an instance of one, as a `moved` or `removed` block writes it.
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    /// Call names with their keys; a key that is not written is [`InstanceKey::None`].
+    pub module: Vec<(ArcStr, InstanceKey)>,
+    /// `None` when the endpoint is the last call in `module`.
+    pub resource: Option<(addr::Resource, InstanceKey)>,
+    pub span: Span,
+}
+
+/// Both endpoints are modules, or both are resources.
+#[derive(Debug, Clone)]
+pub struct Moved {
+    pub from: Endpoint,
+    pub to: Endpoint,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub struct Removed {
+    /// It has no instance keys.
+    pub from: Endpoint,
+    /// `lifecycle { destroy = true }`; otherwise the objects are only forgotten.
+    pub destroy: bool,
+    /// All run at destroy time.
+    pub provisioners: Vec<Provisioner>,
+    pub span: Span,
+}
+
+/// Only the root module may have these.
+#[derive(Clone)]
+pub struct Import {
+    pub to: ImportTarget,
+    pub id: Expr,
+    pub for_each: Option<Expr>,
+    /// The `provider` argument, when it is written.
+    pub provider_ref: Option<ProviderRef>,
+    /// That of the target's block where there is one.
+    pub provider: ProviderBinding,
+    pub span: Span,
+}
+
+/// A resource instance whose keys are expressions.
+#[derive(Clone)]
+pub struct ImportTarget {
+    pub module: Vec<(ArcStr, Option<Expr>)>,
+    pub resource: addr::Resource,
+    pub key: Option<Expr>,
+    pub span: Span,
+}

@@ -1,0 +1,90 @@
+//! The root module alone, as far as it takes to find the state and to ask for variables.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use arcstr::ArcStr;
+use nigari_value::addr::ModulePath;
+use nigari_value::{Diagnostic, Diagnostics, Span, Value};
+
+use crate::declarations::Declarations;
+use crate::decode::{named, settings};
+use crate::early::{Early, Surroundings};
+use crate::report::Report;
+use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files};
+
+/// It loads without installed modules and without values for variables.
+pub struct RootModule {
+    /// Only its variables, locals and backend are filled in.
+    pub module: Module,
+    dir: PathBuf,
+    options: LoadOptions,
+}
+
+/// The evaluated `backend` block.
+#[derive(Clone)]
+pub struct BackendArguments {
+    pub kind: ArcStr,
+    /// Known and unmarked.
+    pub arguments: BTreeMap<ArcStr, Value>,
+    pub span: Span,
+}
+
+impl RootModule {
+    /// A `cloud` or `encryption` block is an error.
+    pub fn load(dir: &Path, options: &LoadOptions) -> Loaded<Self> {
+        let mut report = Report { sources: options.inputs.sources.clone(), ..Report::default() };
+        let files = report.ok(files::read_module(dir, "."));
+        let declared = files.and_then(|files| Declarations::gather(&files, &mut report));
+        let root = declared.map(|declared| {
+            let mut module = Module::empty(ModuleId::ROOT, ModulePath::root(), None, ".".into());
+            if settings::check_version(&declared, &mut report) {
+                named::add_variables_and_locals(&mut module, &declared, &mut report);
+                module.backend = settings::backend(&declared, &mut report);
+            }
+            Self {
+                module,
+                dir: dir.to_owned(),
+                options: LoadOptions { unset: Unset::Error, ..options.clone() },
+            }
+        });
+        // Loading the whole configuration gives the same warnings, and once is enough.
+        report.diagnostics.retain(Diagnostic::is_error);
+        report.finish(root)
+    }
+
+    /// `None` if there is no `backend` block.
+    pub fn backend_arguments(&self) -> Result<Option<BackendArguments>, Diagnostics> {
+        let Some(backend) = &self.module.backend else { return Ok(None) };
+        let surroundings = Surroundings::new(&self.options, Some(&self.dir));
+        let early = Early {
+            surroundings: &surroundings,
+            key: "",
+            dir: ".",
+            variables: &self.module.variables,
+            locals: &self.module.locals,
+            caller: None,
+            values: RefCell::default(),
+        };
+        let mut diagnostics = Diagnostics::new();
+        let mut arguments = BTreeMap::new();
+        for attribute in backend.body.attributes(&mut diagnostics) {
+            let Some(value) = diagnostics.take(early.evaluate(&attribute.expr)) else { continue };
+            if !value.deep_marks().is_empty() {
+                let detail = format!(
+                    "{} is sensitive or ephemeral, but backend settings are stored in the data directory and in \
+                     saved plans. Give the backend its secrets through environment variables.",
+                    attribute.name
+                );
+                diagnostics
+                    .push(Diagnostic::error("Secret in a backend block", detail).at(&attribute.expr.span));
+            }
+            arguments.insert(attribute.name, value);
+        }
+        if diagnostics.has_errors() {
+            return Err(diagnostics);
+        }
+        Ok(Some(BackendArguments { kind: backend.kind.clone(), arguments, span: backend.span.clone() }))
+    }
+}
