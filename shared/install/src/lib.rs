@@ -1,1 +1,32 @@
-//! What `init` installs: providers, modules and the lock file.
+//! What `init` installs: providers, modules and the lock file, laid out as OpenTofu lays them out, so
+//! that the tools can take turns in one directory. Other commands find the installed providers here.
+
+mod archive;
+mod checksum;
+mod cli_config;
+mod error;
+mod http;
+mod lock_file;
+mod loose_hcl;
+mod module;
+mod parallel;
+mod progress;
+mod provider;
+mod services;
+mod staging;
+mod workdir;
+
+pub use cli_config::CliConfig;
+pub use module::ModuleInstaller;
+pub use progress::{Meter, Progress};
+pub use provider::{LockMode, ProviderInstaller};
+pub use services::Services;
+pub use workdir::Workdir;
+
+/// Whether what is already selected or installed is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Selection {
+    Keep,
+    /// Take the newest versions that the constraints allow.
+    Upgrade,
+}

@@ -1,0 +1,97 @@
+//! `init`: sets up the backend, and installs modules and providers.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use clap::{ArgAction, ValueEnum};
+use nigari_config::{Config, Registry, has_configuration};
+use nigari_install::{CliConfig, LockMode, ModuleInstaller, ProviderInstaller, Selection, Services};
+use nigari_value::addr::ProviderSource;
+
+use crate::backend::{self, InitArgs, StateArgs};
+use crate::configuration::{Directory, workdir};
+use crate::context::Context;
+use crate::downloads::Downloads;
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::flags::{InputArgs, LockArgs, VarArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Take the newest providers and modules that the constraints allow
+    #[arg(long)]
+    upgrade: bool,
+    /// Install modules
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    get: bool,
+    /// Check providers against the lock file, but never change it
+    #[arg(long, value_name = "MODE")]
+    lockfile: Option<LockFileMode>,
+    /// Take providers from this mirror folder only; repeatable
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: VarArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    lock: LockArgs,
+    #[command(flatten)]
+    backend: InitArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LockFileMode {
+    Readonly,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let lock_mode = args.lockfile.map_or(LockMode::Update, |LockFileMode::Readonly| LockMode::ReadOnly);
+    if args.upgrade && lock_mode == LockMode::ReadOnly {
+        let detail = "-upgrade changes the lock file, which -lockfile=readonly forbids.";
+        return Err(Error::new("Conflicting flags", detail));
+    }
+    let selection = if args.upgrade { Selection::Upgrade } else { Selection::Keep };
+    let mut settings = CliConfig::load(&context.original_dir)?;
+    if !args.plugin_dir.is_empty() {
+        settings.restrict_to(args.plugin_dir.iter().map(|dir| context.dir.join(dir)));
+    }
+    let mut directory = Directory::open(context, &args.variables)?;
+    backend::init(context, &directory.root, &args.backend, args.input, args.lock)?;
+    let in_state =
+        if args.backend.is_enabled() { providers_in_state(context, &directory)? } else { BTreeSet::new() };
+
+    let workdir = workdir(context);
+    let registry = workdir.locked_registry().or_else(|| Registry::of(&in_state)).unwrap_or_default();
+    directory.options.registry = registry;
+    let downloads = Downloads::new(&context.ui);
+    let services = Services::new(&settings, &downloads);
+    let config = context.ui.loaded(match args.get {
+        true => ModuleInstaller::new(&workdir, &services, selection).install(&directory.options),
+        false => Config::load(&context.dir, &context.data_dir, &directory.options),
+    })?;
+
+    let mut needed = config.providers();
+    for source in &in_state {
+        needed.entry(config.adopt(source)).or_default();
+    }
+    let start = &context.original_dir;
+    let installer =
+        ProviderInstaller { workdir: &workdir, services: &services, start, registry, selection, lock_mode };
+    context.ui.check(&installer.install(needed))?;
+
+    let palette = context.ui.palette();
+    let next = match (has_configuration(&context.dir), context.in_automation()) {
+        (false, _) => " This directory has no .tf or .tofu files yet.",
+        (true, false) => " Run \"nigari plan\" to see what would change.",
+        (true, true) => "",
+    };
+    context.ui.line(format_args!("{}Initialized.{}{next}", palette.green, palette.reset));
+    Ok(())
+}
+
+/// They are needed to destroy objects that the configuration no longer has.
+pub fn providers_in_state(context: &Context, directory: &Directory) -> Result<BTreeSet<ProviderSource>> {
+    let state = engine::read_state(context, &directory.locate(context, &StateArgs::default())?)?;
+    Ok(state.resources().map(|(_, resource)| resource.provider.source.clone()).collect())
+}

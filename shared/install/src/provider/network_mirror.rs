@@ -1,0 +1,70 @@
+//! The provider network mirror protocol.
+
+use std::collections::BTreeMap;
+
+use nigari_config::parse_version;
+use nigari_value::addr::ProviderSource;
+use semver::Version;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use url::{Position, Url};
+
+use super::Supplier;
+use super::package::{Location, Package};
+use crate::Services;
+use crate::error::Result;
+use crate::http::{Document, shown};
+use crate::services::Endpoint;
+use crate::workdir::platform_name;
+
+pub(super) struct NetworkMirror<'a> {
+    services: &'a Services<'a>,
+    endpoint: Endpoint,
+}
+
+#[derive(Deserialize)]
+struct Index {
+    versions: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Release {
+    archives: BTreeMap<String, Archive>,
+}
+
+#[derive(Deserialize)]
+struct Archive {
+    url: String,
+    hashes: Option<Vec<String>>,
+}
+
+impl<'a> NetworkMirror<'a> {
+    pub fn new(services: &'a Services<'a>, url: &Url) -> Result<Self> {
+        let token = services.token(&url[Position::BeforeHost..Position::AfterPort])?;
+        Ok(Self { services, endpoint: Endpoint { base: url.clone(), token } })
+    }
+
+    fn find(&self, source: &ProviderSource, file: &str) -> Result<Option<Document>> {
+        self.services.find(&self.endpoint, &[&source.host, &source.namespace, &source.name, file])
+    }
+}
+
+impl Supplier for NetworkMirror<'_> {
+    fn versions(&self, source: &ProviderSource) -> Result<Vec<Version>> {
+        let Some(document) = self.find(source, "index.json")? else { return Ok(Vec::new()) };
+        Ok(document.json::<Index>()?.versions.keys().filter_map(|version| parse_version(version)).collect())
+    }
+
+    fn package(&self, source: &ProviderSource, version: &Version) -> Result<Option<Package>> {
+        let Some(document) = self.find(source, &format!("{version}.json"))? else { return Ok(None) };
+        let Some(archive) = document.json::<Release>()?.archives.remove(&platform_name()) else {
+            return Ok(None);
+        };
+        Ok(Some(Package {
+            location: Location::Url(document.link(&archive.url)?),
+            expected: archive.hashes.unwrap_or_default(),
+            vouched: Vec::new(),
+            assurance: format!("from {}", shown(&self.endpoint.base)),
+        }))
+    }
+}
