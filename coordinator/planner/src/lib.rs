@@ -1,4 +1,40 @@
-//! Evaluates modules, decides changes and builds the execution graph.
+//! Evaluates modules, decides changes and builds the execution graph; then evaluates each operation of an apply.
+//!
+//! Everything here is synchronous, and reaches providers only through [`Workers`].
 
-pub mod moved;
-pub mod removed;
+mod advice;
+mod apply;
+mod checks;
+mod console;
+mod declared;
+mod errors;
+mod eval;
+mod host;
+mod import;
+mod moved;
+mod ordering;
+mod outline;
+mod outputs;
+mod planning;
+mod program;
+mod providers;
+mod provisioners;
+mod relevance;
+mod remote_state;
+mod removed;
+mod sources;
+mod targeting;
+mod validate;
+mod walk;
+
+pub use apply::{Applier, Step};
+pub use console::Console;
+pub use eval::Impure;
+pub use host::{Host, Inputs, RemoteStates, Ticket, Workers};
+pub use import::import;
+pub use planning::plan;
+pub use providers::{SchemaScope, schemas};
+pub use validate::validate;
+
+/// The stack that the planner's thread needs: twice what the most deeply nested expression takes.
+pub const STACK_SIZE: usize = 64 << 20;

@@ -1,1 +1,23 @@
-//! Plans, operations and their results, and the execution graph.
+//! Plans, the execution graph, and the calls that pass between a coordinator and its workers.
+
+mod call;
+mod change;
+mod graph;
+mod ids;
+mod operation;
+mod plan;
+mod provider;
+mod response;
+pub mod saved;
+
+pub use call::{
+    ApplyCall, Call, Desired, FinalPlanCall, Goal, IgnoreChanges, PlanCall, Prior, ProvisionCall, ReadCall,
+    Record, Request, TypeSelection, Write,
+};
+pub use change::{Action, Change, DeferralReason, Deferred, OutputChange, Reason};
+pub use graph::{Cycle, Graph, GraphBuilder};
+pub use ids::{Attempt, Fence, RunId, Task, WorkerId};
+pub use operation::{ChangeId, EphemeralId, Half, OpId, Operation};
+pub use plan::{Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas};
+pub use provider::{Plugin, ProviderId, ProviderSetup};
+pub use response::{Found, Outcome, Planned, Proposal, Refreshed, Response};

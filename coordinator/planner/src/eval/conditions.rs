@@ -1,0 +1,133 @@
+//! Evaluates preconditions, postconditions, validations and assertions, and records their results.
+
+use nigari_config::{Check, Condition, Output, Variable};
+use nigari_state::CheckStatus;
+use nigari_value::addr::InstanceAddr;
+use nigari_value::{Diagnostic, Severity, Span, Type, Value, convert};
+
+use super::{Each, Evaluator, Frame, Phase, Place};
+use crate::checks::{Round, Verdict};
+use crate::errors::{Attempt, Failed};
+use crate::outline::NodeId;
+
+/// How the failure of a kind of rule is reported.
+struct Failure<'s> {
+    severity: Severity,
+    summary: &'static str,
+    /// Where to point, if not at the condition.
+    span: Option<&'s Span>,
+}
+
+impl Evaluator<'_> {
+    /// The preconditions or the postconditions of a resource instance. `addr` is absent when validating.
+    pub fn check_instance(
+        &self,
+        place: &Place,
+        node: NodeId,
+        addr: Option<&InstanceAddr>,
+        round: Round,
+    ) -> Attempt<()> {
+        let block = self.outline()[node].block().ok_or(Failed)?;
+        let (rules, summary) = match round {
+            Round::First => (&block.config.preconditions, "Precondition failed"),
+            Round::Second => (&block.config.postconditions, "Postcondition failed"),
+        };
+        let failure = Failure { severity: self.settings.conditions, summary, span: None };
+        self.check(place, rules, &failure, (node, round), || {
+            addr.map(ToString::to_string).unwrap_or_default()
+        })
+    }
+
+    pub(super) fn check_output(&self, place: &Place, node: NodeId, output: &Output) -> Attempt<()> {
+        let failure =
+            Failure { severity: self.settings.conditions, summary: "Output precondition failed", span: None };
+        self.check(place, &output.preconditions, &failure, (node, Round::First), || {
+            self.object_name(place.frame, node)
+        })
+    }
+
+    pub(super) fn validate_variable(&self, frame: &Frame, node: NodeId, variable: &Variable) -> Attempt<()> {
+        let argument =
+            self.program.config.call_of(frame.module).and_then(|call| call.arguments.get(&variable.name));
+        let span = Some(argument.map_or(&variable.span, |argument| &argument.expr.span));
+        let failure = Failure { severity: Severity::Error, summary: "Invalid value for variable", span };
+        let place = Place::new(self, frame, Each::None);
+        self.check(&place, &variable.validations, &failure, (node, Round::First), || {
+            self.object_name(frame, node)
+        })
+    }
+
+    /// The assertions of a `check` block, unless its data source could not be read.
+    pub fn assert(&self, frame: &Frame, node: NodeId, check: &Check) -> Attempt<()> {
+        let name = self.object_name(frame, node);
+        if self.checks.borrow().has_failed(node, &name) {
+            return Ok(());
+        }
+        let failure = Failure { severity: Severity::Warning, summary: "Check failed", span: None };
+        self.check(
+            &Place::new(self, frame, Each::None),
+            &check.asserts,
+            &failure,
+            (node, Round::Second),
+            || name,
+        )
+    }
+
+    pub fn object_name(&self, frame: &Frame, node: NodeId) -> String {
+        frame.qualify(self.outline()[node].kind.name())
+    }
+
+    fn check(
+        &self,
+        place: &Place,
+        rules: &[Condition],
+        failure: &Failure,
+        (node, round): (NodeId, Round),
+        object: impl FnOnce() -> String,
+    ) -> Attempt<()> {
+        if rules.is_empty() {
+            return Ok(());
+        }
+        let verdicts = rules
+            .iter()
+            .map(|rule| self.judge(place, rule, failure).unwrap_or(Verdict::new(CheckStatus::Error)));
+        let verdict = verdicts.fold(Verdict::new(CheckStatus::Pass), Verdict::and);
+        let stops = verdict.status == CheckStatus::Error
+            || (verdict.status == CheckStatus::Fail && failure.severity == Severity::Error);
+        self.checks.borrow_mut().record(node, object(), round, verdict);
+        if stops { Err(Failed) } else { Ok(()) }
+    }
+
+    fn judge(&self, place: &Place, rule: &Condition, failure: &Failure) -> Attempt<Verdict> {
+        let holds = self.typed(place, &rule.condition, Type::Bool, "Invalid condition")?;
+        let message = self.typed(place, &rule.error_message, Type::String, "Invalid error message")?;
+        match holds.as_bool() {
+            Some(true) => return Ok(Verdict::new(CheckStatus::Pass)),
+            Some(false) if self.settings.phase != Phase::Validate => {}
+            _ => return Ok(Verdict::new(CheckStatus::Unknown)),
+        }
+        let shown = message.as_str().filter(|_| message.marks().is_empty()).map(str::trim);
+        let detail = shown.unwrap_or(match message.is_known() {
+            true => "Its error message is withheld, because it is made from a sensitive or ephemeral value.",
+            false => "Its error message is made from a value that is not known yet.",
+        });
+        self.report(
+            Diagnostic::new(failure.severity, failure.summary, detail)
+                .at(failure.span.unwrap_or(&rule.condition.span)),
+        );
+        Ok(Verdict {
+            status: CheckStatus::Fail,
+            messages: shown.filter(|text| !text.is_empty()).map(str::to_owned).into_iter().collect(),
+        })
+    }
+
+    /// A value of this type that is not null.
+    pub fn typed(&self, place: &Place, expr: &nigari_lang::Expr, ty: Type, summary: &str) -> Attempt<Value> {
+        let detail = match convert(&place.evaluate(expr)?, &ty) {
+            Ok(value) if !value.is_null() => return Ok(value),
+            Ok(_) => format!("It must be a {ty}, and not null."),
+            Err(error) => format!("It must be a {ty}: {error}."),
+        };
+        Err(self.fail(Diagnostic::error(summary, detail).at(&expr.span)))
+    }
+}

@@ -1,0 +1,210 @@
+//! Builds the execution graph of a plan: a chain of operations for each change, ordered by what the
+//! configuration reads and by what the state says about deletes.
+
+mod deletes;
+mod references;
+
+use foldhash::HashMap;
+use nigari_graph::{
+    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan, PlanMode,
+    ProviderId,
+};
+use nigari_value::Diagnostic;
+use nigari_value::addr::{InstanceAddr, InstanceKey};
+
+use self::deletes::{Deletes, Part};
+use self::references::References;
+use crate::eval::{Evaluator, FrameId};
+use crate::outline::NodeId;
+use crate::provisioners;
+
+/// Operations that run one after another.
+#[derive(Clone, Copy)]
+struct Chain {
+    first: OpId,
+    last: OpId,
+}
+
+/// A declared instance.
+type Site = (FrameId, NodeId, InstanceKey);
+
+struct Builder<'e, 'a> {
+    eval: &'e Evaluator<'a>,
+    plan: &'e Plan,
+    graph: GraphBuilder,
+    /// The chains that give instances their values.
+    producers: Vec<(Site, Chain)>,
+    /// The opening and the closing of each provider instance in use.
+    providers: HashMap<ProviderId, Chain>,
+    /// The last operations of each block, for the ephemeral resources that it may read.
+    ends: HashMap<NodeId, Vec<OpId>>,
+    /// The instances of each ephemeral block, by their closing.
+    closings: HashMap<NodeId, Vec<OpId>>,
+}
+
+pub(crate) fn build(eval: &Evaluator, plan: &Plan) -> Result<Graph, Diagnostic> {
+    let (graph, producers, providers, ends, closings) = Default::default();
+    let mut builder = Builder { eval, plan, graph, producers, providers, ends, closings };
+    let mut deletes = Deletes::default();
+    (0..)
+        .map(ChangeId)
+        .zip(&plan.changes)
+        .for_each(|(id, change)| builder.add_change(id, change, &mut deletes));
+    builder.add_ephemerals();
+    builder.close_ephemerals();
+
+    let Builder { mut graph, producers, providers, .. } = builder;
+    let mut references = References::new(eval, plan.options.dependencies, &mut graph, &producers);
+    producers.iter().for_each(|(site, chain)| references.order_instance(site, chain.first));
+    for (id, addr) in (0..).map(ProviderId).zip(&plan.providers) {
+        if let (Some(chain), Some(node)) = (providers.get(&id), eval.outline().provider(&addr.config)) {
+            references.order_provider(node, chain.first);
+        }
+    }
+    deletes.order(&mut graph);
+    graph.finish().map_err(|Cycle(operations)| {
+        let steps: Vec<_> = operations
+            .into_iter()
+            .filter(|step| !step.only_orders())
+            .map(|step| plan.describe(step))
+            .collect();
+        let detail = format!(
+            "Each of these has to come before the next, and the last before the first:\n  {}",
+            steps.join("\n  ")
+        );
+        Diagnostic::error("Cycle in the order of changes", detail)
+    })
+}
+
+impl<'e> Builder<'e, '_> {
+    fn site(&self, addr: &InstanceAddr) -> Option<Site> {
+        self.eval.site(addr).map(|(frame, node)| (frame.id, node, addr.key.clone()))
+    }
+
+    fn chain(&mut self, first: Operation, rest: impl IntoIterator<Item = Operation>) -> Chain {
+        let first = self.graph.add(first);
+        let last = rest.into_iter().fold(first, |previous, operation| {
+            let next = self.graph.add(operation);
+            self.graph.order(previous, next);
+            next
+        });
+        Chain { first, last }
+    }
+
+    /// Runs a chain while its provider is open.
+    fn serve(&mut self, provider: ProviderId, chain: Chain) {
+        let open = match self.providers.get(&provider) {
+            Some(&open) => open,
+            None => self.chain(Operation::OpenProvider(provider), [Operation::CloseProvider(provider)]),
+        };
+        self.providers.insert(provider, open);
+        self.graph.order(open.first, chain.first);
+        self.graph.order(chain.last, open.last);
+    }
+
+    fn note_end(&mut self, addr: &InstanceAddr, chain: Chain) {
+        if !self.plan.ephemerals.is_empty()
+            && let Some(node) = self.eval.outline().block_of(&addr.config())
+        {
+            self.ends.entry(node).or_default().push(chain.last);
+        }
+    }
+
+    fn add_change(&mut self, id: ChangeId, change: &'e Change, deletes: &mut Deletes<'e>) {
+        let (outline, plan) = (self.eval.outline(), self.plan);
+        let site = self.site(&change.addr);
+        let block = site.as_ref().and_then(|(_, node, _)| outline[*node].block());
+        let provisions = |half| {
+            let count = provisioners::of_change(outline, &plan.prior_state, change, half).len();
+            (0..count as u32).map(move |index| Operation::Provision(id, half, index))
+        };
+        let conditions =
+            block.filter(|block| !block.config.postconditions.is_empty()).map(|_| Operation::Conditions(id));
+        let put = match change.action {
+            Action::Delete => None,
+            Action::Forget => return drop(self.graph.add(Operation::Forget(id))),
+            Action::NoOp if block.is_some_and(|block| block.has_conditions()) => {
+                Some(self.chain(Operation::Conditions(id), []))
+            }
+            // A check's data source is read when all else is done.
+            Action::Read if block.is_some_and(|block| block.config.check.is_some()) => return,
+            Action::NoOp => return,
+            Action::Read => Some(self.chain(Operation::ReadData(id), conditions)),
+            Action::Create | Action::Update | Action::DeleteThenCreate | Action::CreateThenDelete => {
+                let writes = [Operation::FinalPlan(id), Operation::Apply(id, Half::Put)];
+                Some(self.chain(
+                    Operation::Desired(id),
+                    writes.into_iter().chain(provisions(Half::Put)).chain(conditions),
+                ))
+            }
+        };
+        let mut removal = change
+            .action
+            .deletes()
+            .then(|| provisions(Half::Delete).chain([Operation::Apply(id, Half::Delete)]));
+        let delete = removal.as_mut().and_then(|steps| Some(self.chain(steps.next()?, steps)));
+        self.producers.extend(site.zip(put));
+        if change.action == Action::NoOp {
+            return;
+        }
+
+        let stored = plan.prior_state.object(&change.addr, change.deposed.as_ref());
+        let dependencies =
+            stored.map(|object| &object.dependencies).or(block.map(|block| &block.dependencies));
+        let deletes_last = match change.action {
+            Action::Delete => {
+                change.deposed.is_some() || stored.is_some_and(|object| object.create_before_destroy)
+            }
+            action => action == Action::CreateThenDelete,
+        };
+        let delete_part = if deletes_last { Part::LateDelete } else { Part::EarlyDelete };
+        for (part, chain) in [(Part::Put, put), (delete_part, delete)] {
+            if let (Some(chain), Some(provider)) = (chain, plan.provider(change.provider)) {
+                self.serve(change.provider, chain);
+                self.note_end(&change.addr, chain);
+                deletes.add(
+                    change,
+                    &provider.config,
+                    dependencies.map(|all| &all[..]).unwrap_or_default(),
+                    part,
+                    chain,
+                );
+            }
+        }
+    }
+
+    /// A destroy opens only those that a provider's configuration reads.
+    fn add_ephemerals(&mut self) {
+        let (outline, plan) = (self.eval.outline(), self.plan);
+        let mut needed = vec![plan.options.mode == PlanMode::Normal; outline.len()];
+        let providers = self.providers.keys().filter_map(|&id| outline.provider(&plan.provider(id)?.config));
+        providers.for_each(|node| needed[node.index()] = true);
+        outline.spread_to_dependencies(&mut needed);
+        for (id, ephemeral) in (0..).map(EphemeralId).zip(&plan.ephemerals) {
+            let Some(site) = self.site(&ephemeral.addr).filter(|(_, node, _)| needed[node.index()]) else {
+                continue;
+            };
+            let life = self.chain(Operation::OpenEphemeral(id), [Operation::CloseEphemeral(id)]);
+            self.serve(ephemeral.provider, life);
+            self.note_end(&ephemeral.addr, life);
+            self.closings.entry(site.1).or_default().push(life.last);
+            self.producers.push((site, Chain { first: life.first, last: life.first }));
+        }
+    }
+
+    /// An ephemeral resource stays open until every block and provider that can see it has ended.
+    fn close_ephemerals(&mut self) {
+        let outline = self.eval.outline();
+        for (&id, open) in &self.providers {
+            let node = self.plan.provider(id).and_then(|addr| outline.provider(&addr.config));
+            node.into_iter().for_each(|node| self.ends.entry(node).or_default().push(open.last));
+        }
+        for node in outline.ids() {
+            let Some(closings) = self.closings.get(&node) else { continue };
+            let barrier = self.graph.add(Operation::Barrier);
+            closings.iter().for_each(|&closing| self.graph.order(barrier, closing));
+            let readers = self.ends.iter().filter(|(reader, _)| outline[**reader].ancestors.contains(&node));
+            readers.flat_map(|(_, ends)| ends).for_each(|&end| self.graph.order(end, barrier));
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Resolves the references in a block's expressions to nodes. They are checked here, once, so that neither
+//! `try` nor a branch that is not taken can hide a misspelt name.
+
+use nigari_config::{Condition, LocalProvider, Module, Reference, Repetition, Subject};
+use nigari_lang::{Body, Expr, FunctionUse, StepKind, Traversal};
+use nigari_value::addr::{self, Mode};
+use nigari_value::schema::Block as Schema;
+use nigari_value::{Diagnostic, Diagnostics, Value, did_you_mean};
+
+use super::{Key, Kind, NodeId, Outline, Read};
+
+/// Collects the reads of expressions that are written in one module.
+pub(crate) struct Reader<'o, 'a> {
+    outline: &'o Outline<'a>,
+    module: &'a Module,
+    /// The check block that the expressions stand in, which alone may read its data source.
+    check: Option<&'a str>,
+    pub reads: Vec<Read>,
+    pub found: Diagnostics,
+}
+
+impl<'o, 'a> Reader<'o, 'a> {
+    pub fn new(outline: &'o Outline<'a>, module: &'a Module, check: Option<&'a str>) -> Self {
+        Self { outline, module, check, reads: Vec::new(), found: Diagnostics::new() }
+    }
+
+    pub fn expr(&mut self, expr: &Expr) {
+        self.references(nigari_lang::references(expr));
+        self.functions(nigari_lang::functions(expr));
+    }
+
+    pub fn body(&mut self, body: &Body, schema: &Schema) {
+        self.references(nigari_lang::body_references(body, schema));
+        self.functions(nigari_lang::body_functions(body));
+    }
+
+    pub fn conditions(&mut self, conditions: &[Condition]) {
+        for rule in conditions {
+            self.expr(&rule.condition);
+            self.expr(&rule.error_message);
+        }
+    }
+
+    pub fn depends_on(&mut self, entries: &[nigari_config::DependsOn]) {
+        for entry in entries {
+            let Some(traversal) =
+                self.found.take(entry.expr.unquoted().as_ref().unwrap_or(&entry.expr).as_traversal())
+            else {
+                continue;
+            };
+            self.references(vec![nigari_lang::Reference { traversal, bound_keys: Vec::new() }]);
+        }
+    }
+
+    /// Reads a `count`, `for_each` or `enabled`. Returns the resource `a` if it is `for_each = a`.
+    pub fn repetition(&mut self, repetition: &Repetition) -> Option<NodeId> {
+        let expr = repetition.expr()?;
+        self.expr(expr);
+        let (Repetition::ForEach(_), nigari_lang::ExprKind::Variable(traversal)) = (repetition, expr.kind())
+        else {
+            return None;
+        };
+        let Ok(Reference { subject: Subject::Resource(addr), steps }) = Reference::parse(traversal) else {
+            return None;
+        };
+        let node = self.outline.resource(self.module.id, &addr).filter(|_| steps == traversal.steps.len())?;
+        matches!(self.outline[node].repetition(), Repetition::ForEach(_)).then_some(())?;
+        self.reads.last_mut()?.key = Key::Own;
+        Some(node)
+    }
+
+    pub fn trigger(&mut self, trigger: &nigari_config::ReplaceTrigger) {
+        let node = self.declared_resource(&trigger.resource).map_err(|error| error.at(&trigger.span));
+        let Some(node) = self.found.take(node) else { return };
+        let key = match trigger.steps.first() {
+            Some(nigari_config::AddressStep::Index(key)) if uses_own_instance(key) => {
+                Key::Computed(key.clone())
+            }
+            _ => Key::All,
+        };
+        self.reads.push(Read { node, key, traversal: None });
+    }
+
+    /// A provider's function runs in that provider's configuration, if the module has one.
+    fn functions(&mut self, uses: Vec<FunctionUse>) {
+        let providers = uses.iter().filter_map(|each| provider_function(&each.name));
+        let configs = providers.filter_map(|(local, _)| self.module.bindings.get(&local));
+        let written = configs.filter(|binding| self.outline.config.provider_block(&binding.config).is_some());
+        self.reads
+            .extend(written.filter_map(|binding| self.outline.provider(&binding.config)).map(Read::whole));
+    }
+
+    fn references(&mut self, references: Vec<nigari_lang::Reference>) {
+        for reference in references {
+            let read = self.resolve(&reference).map_err(|error| error.or_at(&reference.traversal.span));
+            self.reads.extend(self.found.take(read).flatten());
+        }
+    }
+
+    fn resolve(&mut self, reference: &nigari_lang::Reference) -> Result<Option<Read>, Diagnostic> {
+        let (outline, module, traversal) = (self.outline, self.module, &reference.traversal);
+        let Reference { subject, steps } = Reference::parse(traversal)?;
+        let node = match &subject {
+            Subject::Variable(name) => outline
+                .variable(module.id, name)
+                .ok_or_else(|| self.undeclared("input variable", name, module.variables.keys()))?,
+            Subject::Local(name) => outline
+                .local(module.id, name)
+                .ok_or_else(|| self.undeclared("local value", name, module.locals.keys()))?,
+            Subject::Resource(addr) => {
+                let node = self.declared_resource(addr)?;
+                self.check_attributes(node, traversal, steps)?;
+                node
+            }
+            Subject::Call(name) => {
+                let call = outline.call(module.id, name);
+                self.part_of_call(
+                    call.ok_or_else(|| self.undeclared("module", name, module.calls.keys()))?,
+                    traversal,
+                )
+            }
+            _ => return Ok(None),
+        };
+        let key = traversal.steps.get(steps).and_then(|step| step.key());
+        let narrows = outline[node].is_keyed() && !reference.key_is_bound(steps);
+        let key =
+            key.filter(|key| narrows && uses_own_instance(key)).cloned().map_or(Key::All, Key::Computed);
+        Ok(Some(Read { node, key, traversal: Some(traversal.clone()) }))
+    }
+
+    fn undeclared(&self, what: &str, name: &str, known: impl Iterator<Item = impl AsRef<str>>) -> Diagnostic {
+        let path = &self.module.path;
+        let place = if path.is_root() { "The root module".to_owned() } else { path.to_string() };
+        let detail = format!("{place} declares no {what} \"{name}\".{}", did_you_mean(name, known));
+        Diagnostic::error(format!("Reference to undeclared {what}"), detail)
+    }
+
+    fn declared_resource(&self, addr: &addr::Resource) -> Result<NodeId, Diagnostic> {
+        let Some(node) = self.outline.resource(self.module.id, addr) else {
+            let what = if addr.mode == Mode::Data { "data source" } else { "resource" };
+            return Err(self.undeclared(
+                what,
+                &addr.to_string(),
+                self.module.resources.keys().map(ToString::to_string),
+            ));
+        };
+        match self.outline[node].block().and_then(|block| block.config.check.as_deref()) {
+            Some(check) if self.check != Some(check) => Err(Diagnostic::error(
+                "Reference to a check's own data source",
+                format!("{addr} belongs to the check \"{check}\", and cannot be read outside it."),
+            )),
+            _ => Ok(node),
+        }
+    }
+
+    /// Follows the literal steps of a reference through the resource's schema.
+    fn check_attributes(&self, node: NodeId, traversal: &Traversal, skip: usize) -> Result<(), Diagnostic> {
+        let Some(block) = self.outline[node].block() else { return Ok(()) };
+        let (addr, keyed) = (&block.addr.resource, self.outline[node].is_keyed());
+        let mut steps = traversal.steps.iter().skip(skip).peekable();
+        match steps.peek() {
+            Some(step) if keyed && step.name().is_some() => {
+                let argument = if matches!(block.config.repetition, Repetition::Count(_)) {
+                    "count"
+                } else {
+                    "for_each"
+                };
+                let detail = format!(
+                    "{addr} has \"{argument}\", so name one of its instances first, as in {addr}[KEY]."
+                );
+                return Err(Diagnostic::error("Missing instance key", detail));
+            }
+            Some(step) if step.literal_key().is_some() => {
+                if !keyed {
+                    let detail =
+                        format!("{addr} has neither \"count\" nor \"for_each\", so it takes no key.");
+                    return Err(Diagnostic::error("Unexpected instance key", detail));
+                }
+                steps.next();
+            }
+            _ => {}
+        }
+        let mut value = Value::unknown(block.schema.block.implied_type().clone());
+        for step in steps {
+            let next = match (&step.kind, step.literal_key()) {
+                (StepKind::Attribute(name), _) => nigari_lang::get_attribute(&value, name),
+                (_, Some(key)) => nigari_lang::index(&value, key),
+                _ => break,
+            };
+            value = next.map_err(|error| error.at(&step.span))?;
+        }
+        Ok(())
+    }
+
+    /// One output where the reference spells it out, which lets two modules read each other; else the whole.
+    fn part_of_call(&mut self, call: NodeId, traversal: &Traversal) -> NodeId {
+        let mut steps = traversal.steps.iter().skip(1);
+        let has_key =
+            !self.outline[call].is_keyed() || steps.next().is_some_and(|step| step.literal_key().is_some());
+        let name = steps.next().and_then(|step| step.name()).filter(|_| has_key);
+        let output = name.and_then(|name| self.outline.output(self.outline[call].callee()?.module, name));
+        if let Some(Kind::Output(output)) = output.map(|node| &self.outline[node].kind)
+            && let Some(advice) = &output.deprecated
+        {
+            let detail = format!("The output \"{}\" is deprecated: {advice}", output.name);
+            self.found.push(Diagnostic::warning("Deprecated output", detail).at(&traversal.span));
+        }
+        output.unwrap_or(call.completion())
+    }
+}
+
+fn uses_own_instance(key: &Expr) -> bool {
+    nigari_lang::references(key)
+        .iter()
+        .any(|reference| matches!(&*reference.traversal.root, "each" | "count"))
+}
+
+/// Splits `provider::NAME::FUNCTION` and `provider::NAME::ALIAS::FUNCTION`.
+pub(crate) fn provider_function(name: &str) -> Option<(LocalProvider, &str)> {
+    let (provider, function) = name.strip_prefix("provider::")?.rsplit_once("::")?;
+    let local = match provider.split_once("::") {
+        Some((name, alias)) => LocalProvider { name: name.into(), alias: Some(alias.into()) },
+        None => LocalProvider { name: provider.into(), alias: None },
+    };
+    Some((local, function))
+}

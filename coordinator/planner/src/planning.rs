@@ -1,0 +1,140 @@
+//! Makes a plan: moves, validation, the walk, and then the execution graph.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nigari_graph::{Change, Graph, Origin, Plan, PlanMode, PlanOptions};
+use nigari_state::State;
+use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
+
+use crate::errors::distinct;
+use crate::eval::{Evaluator, Phase, Settings};
+use crate::outline::NodeId;
+use crate::outputs::Standing;
+use crate::program::Program;
+use crate::targeting::Selection;
+use crate::validate::validate_program;
+use crate::walk::{Brief, Findings, walk};
+use crate::{Host, Inputs, advice, moved, ordering, outputs, providers, relevance, removed};
+
+/// Plans from the stored `state`. After an error there is no plan, or one that is marked as errored. The caller
+/// completes the plan's origin.
+pub fn plan(inputs: &Inputs, state: State, options: PlanOptions, host: &Host) -> (Option<Plan>, Diagnostics) {
+    let mut found = Diagnostics::new();
+    let plan = make(inputs, state, options, host, &mut found);
+    (plan, distinct(found))
+}
+
+fn make(
+    inputs: &Inputs,
+    mut stored: State,
+    options: PlanOptions,
+    host: &Host,
+    found: &mut Diagnostics,
+) -> Option<Plan> {
+    found.take(check_options(&options))?;
+    providers::adopt(&inputs.config, &mut stored);
+    let (moves, diagnostics) = moved::apply(&inputs.config, &mut stored);
+    found.extend(diagnostics);
+    found.extend(removed::validate(&inputs.config));
+    let program = Program::load(inputs, &stored, host, found)?;
+    found.extend(validate_program(program.clone()));
+    let selection = Selection::new(&program.outline, &options, &stored);
+    found.take(selection.check_moves(&moves));
+    if found.has_errors() {
+        return None;
+    }
+
+    let timestamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let settings = Settings {
+        timestamp: Some(timestamp.clone()),
+        conditions: if options.mode == PlanMode::Normal { Severity::Error } else { Severity::Warning },
+        allow_deferral: options.allow_deferral,
+        ..Settings::new(Phase::Plan, inputs.variables.clone())
+    };
+    let eval = Evaluator::new(program.clone(), settings);
+    let brief =
+        Brief { options: &options, selection: &selection, stored: &stored, moves: &moves, import: None };
+    let Findings { mut prior, changes, mut drift, mut deferred, mut ephemerals, progress } =
+        walk(&eval, brief);
+    found.extend(eval.take_diagnostics());
+    if !found.has_errors() {
+        found.extend(moved::validate(&inputs.config, &eval));
+    }
+
+    let standing = |node: NodeId| match &progress[node.index()] {
+        progress if !progress.finished => Standing::LeftOut,
+        progress if progress.postponed => Standing::Deferred,
+        _ => Standing::Evaluated,
+    };
+    let outputs = outputs::plan(&eval, options.mode, selection.is_limited(), standing, &mut prior);
+    let by_address =
+        |one: &Change, other: &Change| (&one.addr, one.deposed).cmp(&(&other.addr, other.deposed));
+    let mut changes: Vec<_> = changes.into_iter().map(Arc::new).collect();
+    changes.sort_by(|one, other| by_address(one, other));
+    drift.sort_by(by_address);
+    deferred.sort_by(|one, other| one.address.cmp(&other.address));
+    ephemerals.sort_by(|one, other| one.addr.cmp(&other.addr));
+    let (variables, ephemeral_variables) = root_variables(inputs);
+    let outline = eval.outline();
+    let mut plan = Plan {
+        origin: Origin { workspace: inputs.workspace.clone(), ..Origin::default() },
+        timestamp,
+        config: inputs.snapshot.clone(),
+        variables,
+        ephemeral_variables,
+        plugins: inputs.plugins.clone(),
+        schemas: program.schemas.clone(),
+        prior_state: prior,
+        providers: program.providers.instances.clone(),
+        modules: eval.module_instances(),
+        ephemerals,
+        relevant_attributes: relevance::attributes(&eval, &changes, &outputs),
+        changes,
+        drift,
+        deferred,
+        postponed: outline
+            .ids()
+            .filter(|id| progress[id.index()].postponed)
+            .map(|id| outline.name(id))
+            .collect(),
+        outputs,
+        checks: eval.checks.borrow().results(outline),
+        graph: Graph::default(),
+        errored: false,
+        options: options.clone(),
+    };
+    if !found.has_errors() {
+        plan.graph = found.take(ordering::build(&eval, &plan)).unwrap_or_default();
+    }
+    found.extend(advice::warnings(&plan));
+    plan.errored = found.has_errors();
+    Some(plan)
+}
+
+fn check_options(options: &PlanOptions) -> Result<(), Diagnostic> {
+    let detail = if !options.targets.is_empty() && !options.excludes.is_empty() {
+        "Use -target or -exclude, not both."
+    } else if options.mode != PlanMode::Normal && !options.replace.is_empty() {
+        "-replace cannot be combined with -destroy or -refresh-only."
+    } else if options.mode == PlanMode::RefreshOnly && options.skip_refresh {
+        "-refresh-only with -refresh=false would do nothing."
+    } else {
+        return Ok(());
+    };
+    Err(Diagnostic::error("Conflicting options", detail))
+}
+
+/// The values that a plan may store, and the names of the ephemeral ones that were given.
+fn root_variables(inputs: &Inputs) -> (BTreeMap<String, Value>, Vec<String>) {
+    let (mut stored, mut ephemeral) = (BTreeMap::new(), Vec::new());
+    for (name, variable) in &inputs.config.root().variables {
+        let given = inputs.variables.get(name.as_str());
+        if !variable.ephemeral {
+            stored.extend(given.or(variable.default.as_ref()).map(|value| (name.to_string(), value.clone())));
+        } else if given.is_some() && given != variable.default.as_ref() {
+            ephemeral.push(name.to_string());
+        }
+    }
+    (stored, ephemeral)
+}

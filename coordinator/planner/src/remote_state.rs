@@ -1,0 +1,44 @@
+//! Reads `terraform_remote_state`. It needs a backend rather than a provider, so no worker is asked.
+
+use std::sync::Arc;
+
+use nigari_graph::{Found, Outcome, Response};
+use nigari_state::Object;
+use nigari_value::{Diagnostic, Path, Value};
+
+use crate::RemoteStates;
+use crate::outline::Block;
+
+/// The answer to reading this data source, or `None` if it is of any other type.
+pub(crate) fn read(block: &Block, config: &Value, states: &dyn RemoteStates) -> Option<Response> {
+    let is_remote_state = block.config.provider.config.source.is_builtin()
+        && block.addr.resource.kind == "terraform_remote_state";
+    is_remote_state.then(|| match found(block, config, states) {
+        Ok(found) => Response::new(Outcome::Read(found)),
+        Err(error) => Response::failure(error),
+    })
+}
+
+fn found(block: &Block, config: &Value, states: &dyn RemoteStates) -> Result<Found, Diagnostic> {
+    let error = |argument: &'static str, detail: String| {
+        Diagnostic::error("Cannot read the remote state", detail).with_path(Path::attr(argument))
+    };
+    let argument = |name| config.get_attr(name).map_or(Value::NULL, Value::unmarked_deep);
+    let (backend, workspace, defaults) = (argument("backend"), argument("workspace"), argument("defaults"));
+    let backend =
+        backend.as_str().ok_or_else(|| error("backend", "\"backend\" must name a backend.".to_owned()))?;
+    if !defaults.is_null() && !defaults.ty().is_mapping() {
+        return Err(error("defaults", "\"defaults\" must be an object or a map.".to_owned()));
+    }
+    let workspace = workspace.as_str().unwrap_or("default");
+    let state =
+        states.read(backend, &argument("config"), workspace).map_err(|cause| error("config", cause))?;
+    let state = state.ok_or_else(|| {
+        error("workspace", format!("That backend has no state for the workspace \"{workspace}\"."))
+    })?;
+    let stored = state.outputs.iter().map(|(name, output)| (name.into(), output.value.clone()));
+    let outputs = defaults.as_entries().unwrap_or_default().iter().cloned().chain(stored);
+    let value = config.with_attr("outputs", Value::object(outputs));
+    let object = Object::encode(&value, &block.schema).map_err(|cause| error("config", cause.to_string()))?;
+    Ok(Found { object: Arc::new(object), value })
+}

@@ -1,0 +1,95 @@
+//! Data sources and ephemeral resources: the parts of reading them that planning and applying share.
+
+use nigari_graph::{Call, Found, Outcome, ProviderId, ReadCall, Response};
+use nigari_state::{CheckStatus, Edit};
+use nigari_value::addr::{InstanceAddr, Mode};
+use nigari_value::schema::{Block as Schema, Nesting};
+use nigari_value::{Diagnostic, Severity, Value};
+
+use crate::checks::{Round, Verdict};
+use crate::errors::{Attempt, Failed};
+use crate::eval::{Evaluator, Frame, Phase};
+use crate::outline::NodeId;
+use crate::remote_state;
+
+pub(crate) enum Reading {
+    Call(Call),
+    Answered(Response),
+}
+
+impl Evaluator<'_> {
+    pub fn reading(
+        &self,
+        node: NodeId,
+        addr: &InstanceAddr,
+        provider: ProviderId,
+        config: Value,
+    ) -> Attempt<Reading> {
+        let (block, addr) = (self.outline()[node].block().ok_or(Failed)?, addr.clone());
+        if addr.resource.mode == Mode::Ephemeral {
+            return Ok(Reading::Call(Call::OpenEphemeral { addr, config }));
+        }
+        let record = self.settings.phase == Phase::Apply;
+        let Some(mut response) = remote_state::read(block, &config, self.program.host.remote_states) else {
+            let call = ReadCall { addr, config, provider_meta: self.provider_meta(node)?, record };
+            return Ok(Reading::Call(Call::ReadData(Box::new(call))));
+        };
+        if let (Outcome::Read(found), true) = (&response.outcome, record) {
+            response.edits.push(self.store(addr, provider, found)?);
+        }
+        Ok(Reading::Answered(response))
+    }
+
+    pub fn store(&self, addr: InstanceAddr, provider: ProviderId, found: &Found) -> Attempt<Edit> {
+        let provider = self.program.providers.instances.get(provider.index()).ok_or(Failed)?.clone();
+        Ok(Edit::Put { addr, deposed: None, provider, object: found.object.clone(), depose: None })
+    }
+
+    /// If the data source belongs to a `check` block, records how reading it went there, and turns its errors
+    /// into warnings: a check never stops a run. Returns whether it does belong to one.
+    pub fn excuse_for_check(&self, frame: &Frame, node: NodeId, response: &mut Response) -> bool {
+        let name = self.outline()[node].block().and_then(|block| block.config.check.as_ref());
+        let Some(check) = name.and_then(|name| self.outline().check(frame.module, name)) else {
+            return false;
+        };
+        let messages: Vec<_> = response
+            .diagnostics
+            .errors()
+            .map(|error| format!("{}: {}", error.summary, error.detail))
+            .collect();
+        let status = if response.succeeded() { CheckStatus::Pass } else { CheckStatus::Fail };
+        self.checks.borrow_mut().record(
+            check,
+            self.object_name(frame, check),
+            Round::First,
+            Verdict { status, messages },
+        );
+        response
+            .diagnostics
+            .iter_mut()
+            .for_each(|diagnostic: &mut Diagnostic| diagnostic.severity = Severity::Warning);
+        true
+    }
+}
+
+/// What is known of an object that has not been read: its arguments, with all that the provider computes unknown.
+pub(crate) fn unknown_result(schema: &Schema, config: &Value) -> Value {
+    if config.is_null() || config.is_unknown() {
+        return Value::unknown(schema.implied_type().clone()).with_marks(config.marks());
+    }
+    config.map_children(|step, value| {
+        let name = step.name().map_or("", |name| name.as_str());
+        match (schema.attributes.get(name), schema.nested(name)) {
+            (Some(attribute), _) if attribute.computed && value.is_null() => {
+                Value::unknown(attribute.ty.clone()).with_marks(value.marks())
+            }
+            _ if value.is_null() || value.is_unknown() => value.clone(),
+            (_, Some((Nesting::Single | Nesting::Group, inner))) => unknown_result(inner, value),
+            (_, Some((Nesting::List | Nesting::Map, inner))) => {
+                value.map_children(|_, element| unknown_result(inner, element))
+            }
+            // A set's elements are their own identity, so nothing in them is expected to change.
+            _ => value.clone(),
+        }
+    })
+}

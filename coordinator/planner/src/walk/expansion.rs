@@ -1,0 +1,169 @@
+//! Visits one node in every instance of its module, and turns a resource block into a task for each object.
+
+use std::rc::Rc;
+
+use nigari_config::Repetition;
+use nigari_graph::{DeferralReason, PlanMode, Reason};
+use nigari_state::{Edit, ResourceState};
+use nigari_value::addr::{AbsResource, ConfigResource, InstanceKey, Mode};
+
+use super::{Role, Task, Walk};
+use crate::checks::has_rules;
+use crate::errors::Attempt;
+use crate::eval::{Frame, Instance, unknown_keys};
+use crate::outline::{Block, Kind, NodeId};
+
+/// Does all of the work even after a failure, so that one plan reports every instance's error.
+fn all<T>(items: impl IntoIterator<Item = T>, work: impl FnMut(T) -> Attempt<()>) -> Attempt<()> {
+    items.into_iter().map(work).fold(Ok(()), Result::and)
+}
+
+impl<'e, 'a> Walk<'e, 'a> {
+    pub(super) fn visit(&mut self, node: NodeId) -> Attempt<()> {
+        let (eval, outline) = (self.eval, self.eval.outline());
+        let frames = eval.frames_of(outline[node].module);
+        let destroying = self.brief.options.mode == PlanMode::Destroy;
+        if has_rules(&outline[node]) {
+            let objects = frames
+                .iter()
+                .filter(|_| outline[node].block().is_none())
+                .map(|frame| eval.object_name(frame, node));
+            eval.checks.borrow_mut().expect(node, objects);
+        }
+        match &outline[node].kind {
+            Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
+                all(frames, |frame| eval.named(&frame, node).map(drop))
+            }
+            Kind::Check(check) if !destroying => all(frames, |frame| eval.assert(&frame, node, check)),
+            Kind::Call(_) => all(frames, |frame| {
+                self.keys(&frame, node)?
+                    .into_iter()
+                    .flatten()
+                    .for_each(|key| eval.add_child(&frame, node, key));
+                Ok(())
+            }),
+            Kind::Resource(block) => self.visit_block(node, block, frames),
+            Kind::Leftover(addr) => {
+                self.visit_stored(node, addr, |_| None);
+                Ok(())
+            }
+            Kind::Check(_) | Kind::Complete(_) | Kind::Provider(..) => Ok(()),
+        }
+    }
+
+    /// `None` if they are unknown and the plan can do without them.
+    fn keys(&mut self, frame: &Frame, node: NodeId) -> Attempt<Option<Vec<InstanceKey>>> {
+        let keys = self.eval.expand(frame, node)?;
+        if keys.is_none() {
+            frame.slot(node).members.borrow_mut().unknown = true;
+            let address = self.eval.object_name(frame, node);
+            if self.brief.options.mode == PlanMode::Destroy || self.brief.import.is_some() {
+                return Ok(None);
+            }
+            if !self.brief.options.allow_deferral {
+                return Err(self.eval.fail(unknown_keys(self.eval.outline()[node].repetition(), &address)));
+            }
+            self.defer(node, format!("{address}[*]"), DeferralReason::InstanceCountUnknown, None);
+        }
+        Ok(keys)
+    }
+
+    fn visit_block(&mut self, node: NodeId, block: &'e Block<'a>, frames: Vec<Rc<Frame>>) -> Attempt<()> {
+        let mut imports = self.resolve_imports(node)?;
+        let blockers = self.blockers(node);
+        let mut declared = foldhash::HashMap::default();
+        all(frames, |frame| {
+            let resource = AbsResource { module: frame.addr.clone(), resource: block.addr.resource.clone() };
+            let imported =
+                self.brief.import.map(|(addr, _)| addr).filter(|addr| addr.abs_resource() == resource);
+            let keys = self.keys(&frame, node)?.or_else(|| imported.map(|addr| vec![addr.key.clone()]));
+            let waits = self.has_to_wait(node, &frame, &blockers);
+            for key in keys.iter().flatten() {
+                let addr = resource.instance(key.clone());
+                let import = imports.take(&addr);
+                if addr.resource.mode == Mode::Ephemeral || self.brief.selection.has_instance(&addr) {
+                    if block.has_conditions() {
+                        self.eval.checks.borrow_mut().expect(node, [addr.to_string()].into_iter());
+                    }
+                    self.enqueue(Task {
+                        node,
+                        addr,
+                        role: Role::Declared { frame: frame.clone(), import, waits },
+                    });
+                } else if let Some(object) = self.brief.stored.object(&addr, None) {
+                    frame.set(node, addr.key, Instance::Stored(object.clone()));
+                }
+            }
+            declared.insert(resource.module, keys);
+            Ok(())
+        })?;
+        self.visit_stored(node, &block.addr, |resource| declared.get(&resource.module).map(Option::as_deref));
+        let progress = self.progress(node);
+        if progress.defers || progress.postponed { Ok(()) } else { self.eval.accept(imports.all_taken()) }
+    }
+
+    /// Finds the objects that are deposed or no longer declared. `declared` gives a resource's keys: `None` if
+    /// its block or module instance is gone, and `Some(None)` if they are unknown.
+    fn visit_stored<'k>(
+        &mut self,
+        node: NodeId,
+        block: &ConfigResource,
+        declared: impl Fn(&AbsResource) -> Option<Option<&'k [InstanceKey]>>,
+    ) {
+        let destroying = self.brief.options.mode == PlanMode::Destroy;
+        for (resource, stored) in self.brief.stored.resources_of(block) {
+            match declared(resource) {
+                Some(None) if !destroying => {}
+                // Its module instance may be among those that are not known yet.
+                None if self.progress(node).postponed => {}
+                keys => self.visit_resource(node, resource, stored, keys.map(Option::unwrap_or_default)),
+            }
+        }
+    }
+
+    fn visit_resource(
+        &mut self,
+        node: NodeId,
+        resource: &AbsResource,
+        stored: &ResourceState,
+        keys: Option<&[InstanceKey]>,
+    ) {
+        for (key, instance) in &stored.instances {
+            let is_declared = keys.is_some_and(|keys| keys.binary_search(key).is_ok());
+            if is_declared && instance.deposed.is_empty() {
+                continue;
+            }
+            let addr = resource.instance(key.clone());
+            if !self.brief.selection.has_instance(&addr) || self.brief.import.is_some() {
+                continue;
+            }
+            if addr.resource.mode != Mode::Managed {
+                self.findings.prior.apply(&Edit::Forget { addr });
+                continue;
+            }
+            for (deposed, _) in instance.objects().filter(|(deposed, _)| deposed.is_some() || !is_declared) {
+                let explains = deposed.is_none() && self.brief.options.mode == PlanMode::Normal;
+                let reason = explains.then(|| match self.eval.outline()[node].block() {
+                    None if self.brief.moves.previous(&addr).is_some() => Reason::DeleteBecauseNoMoveTarget,
+                    None => Reason::DeleteBecauseNoResourceConfig,
+                    Some(_) if keys.is_none() => Reason::DeleteBecauseNoModule,
+                    Some(block) => why_undeclared(&block.config.repetition, key),
+                });
+                self.enqueue(Task {
+                    node,
+                    addr: addr.clone(),
+                    role: Role::Surplus { deposed: deposed.copied(), reason },
+                });
+            }
+        }
+    }
+}
+
+fn why_undeclared(repetition: &Repetition, key: &InstanceKey) -> Reason {
+    match (repetition, key) {
+        (Repetition::Enabled(_), InstanceKey::None) => Reason::DeleteBecauseEnabledFalse,
+        (Repetition::Count(_), InstanceKey::Int(_)) => Reason::DeleteBecauseCountIndex,
+        (Repetition::ForEach(_), InstanceKey::Str(_)) => Reason::DeleteBecauseEachKey,
+        _ => Reason::DeleteBecauseWrongRepetition,
+    }
+}

@@ -1,0 +1,101 @@
+//! Works out which instances `import` blocks name, and by which ids.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use nigari_config::Import;
+use nigari_graph::PlanMode;
+use nigari_lang::Expr;
+use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
+use nigari_value::{Diagnostic, Diagnostics, Span, Type};
+
+use super::Walk;
+use crate::errors::Attempt;
+use crate::eval::{Each, Place, entries_of};
+use crate::outline::{NodeId, Outline};
+
+/// The import blocks of each resource block.
+pub(super) type Index<'a> = HashMap<NodeId, Vec<&'a Import>>;
+
+pub(super) fn index<'a>(outline: &Outline<'a>) -> Index<'a> {
+    let mut index = Index::default();
+    for import in &outline.config.root().imports {
+        if let Ok(node) = outline.import_target(import) {
+            index.entry(node).or_default().push(import);
+        }
+    }
+    index
+}
+
+/// The ids for one block's instances, each with the place that asks for it.
+#[derive(Default)]
+pub(super) struct Imports(BTreeMap<InstanceAddr, (String, Option<Span>)>);
+
+impl Imports {
+    pub fn take(&mut self, addr: &InstanceAddr) -> Option<String> {
+        self.0.remove(addr).map(|(id, _)| id)
+    }
+
+    pub fn all_taken(self) -> Result<(), Diagnostics> {
+        let undeclared = |(addr, (_, span)): (InstanceAddr, (String, Option<Span>))| {
+            let detail = format!("The configuration has no instance {addr} to import into.");
+            Diagnostic { span, ..Diagnostic::error("Import target is not declared", detail) }
+        };
+        if self.0.is_empty() { Ok(()) } else { Err(self.0.into_iter().map(undeclared).collect()) }
+    }
+}
+
+impl Walk<'_, '_> {
+    pub(super) fn resolve_imports(&mut self, node: NodeId) -> Attempt<Imports> {
+        let (eval, root, mut imports) = (self.eval, self.eval.root(), Imports::default());
+        if let Some((addr, id)) =
+            self.brief.import.filter(|(addr, _)| eval.outline().block_of(&addr.config()) == Some(node))
+        {
+            imports.0.insert(addr.clone(), (id.to_owned(), None));
+        }
+        if self.brief.options.mode != PlanMode::Normal || self.progress(node).postponed {
+            return Ok(imports);
+        }
+        for import in self.imports.get(&node).into_iter().flatten() {
+            for each in repetitions(&Place::new(eval, &root, Each::None), import)? {
+                let place = Place::new(eval, &root, each);
+                let addr = target(&place, import)?;
+                let id = eval.typed(&place, &import.id, Type::String, "Invalid import id")?;
+                let Some(id) = id.as_str().filter(|text| id.marks().is_empty() && !text.is_empty()) else {
+                    let detail = "The id of an import must be known while planning, not be empty, and be neither sensitive nor ephemeral.";
+                    return Err(eval.fail(Diagnostic::error("Invalid import id", detail).at(&import.id.span)));
+                };
+                if imports.0.insert(addr.clone(), (id.to_owned(), Some(import.to.span.clone()))).is_some() {
+                    let detail = format!("{addr} is the target of more than one import.");
+                    return Err(eval.fail(Diagnostic::error("Duplicate import", detail).at(&import.span)));
+                }
+            }
+        }
+        Ok(imports)
+    }
+}
+
+fn repetitions(place: &Place, import: &Import) -> Attempt<Vec<Each>> {
+    let Some(expr) = &import.for_each else { return Ok(vec![Each::None]) };
+    let entries = entries_of(&place.evaluate(expr)?, true)
+        .and_then(|entries| {
+            entries.ok_or_else(|| "The keys of an import must be known while planning.".to_owned())
+        })
+        .map_err(|detail| place.eval.fail(Diagnostic::error("Invalid for_each", detail).at(&expr.span)))?;
+    Ok(entries.into_iter().map(|(key, value)| Each::Entry(key, value)).collect())
+}
+
+fn target(place: &Place, import: &Import) -> Attempt<InstanceAddr> {
+    let key = |expr: &Option<Expr>| {
+        let Some(expr) = expr else { return Ok(InstanceKey::None) };
+        let value = place.evaluate(expr)?;
+        InstanceKey::from_value(&value).filter(|_| value.marks().is_empty()).ok_or_else(|| {
+            let detail = "A key in the target of an import must be a known string or number, and neither sensitive nor ephemeral.";
+            place.eval.fail(Diagnostic::error("Invalid import target", detail).at(&expr.span))
+        })
+    };
+    let descend =
+        |module: ModuleInstance, (name, expr): &(arcstr::ArcStr, _)| Ok(module.child(name, key(expr)?));
+    let module = import.to.module.iter().try_fold(ModuleInstance::root(), descend)?;
+    Ok(InstanceAddr { module, resource: import.to.resource.clone(), key: key(&import.to.key)? })
+}

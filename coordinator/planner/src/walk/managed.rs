@@ -1,0 +1,320 @@
+//! Plans a managed object: what to ask its provider, and which change the answer means.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nigari_graph::{
+    Action, Call, Change, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal, Reason,
+    Refreshed, Response,
+};
+use nigari_state::{Edit, Object, Status};
+use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, InstanceKey};
+use nigari_value::{Diagnostic, Value};
+
+use super::{Role, Sent, Task, Walk};
+use crate::checks::Round;
+use crate::errors::{Attempt, Failed, unexpected_answer};
+use crate::eval::{Each, Frame, Instance, Place};
+use crate::outline::{Block, NodeId};
+use crate::removed;
+use crate::sources::unknown_result;
+
+impl<'e, 'a> Walk<'e, 'a> {
+    pub(super) fn place<'f>(&self, task: &Task, frame: &'f Frame) -> Place<'f, 'a>
+    where
+        'e: 'f,
+    {
+        Place::new(self.eval, frame, Each::Instance(task.node, task.addr.key.clone()))
+    }
+
+    pub(super) fn start_managed(&mut self, task: Task) -> Attempt<()> {
+        let (eval, mode) = (self.eval, self.brief.options.mode);
+        let (block, stored) = (eval.outline()[task.node].block(), self.brief.stored.instance(&task.addr));
+        let (mut config, mut forced) = (Value::NULL, None);
+        let (provider, prior, goal) = match &task.role {
+            Role::Declared { frame, import, .. } => {
+                let (block, place) = (block.ok_or(Failed)?, self.place(&task, frame));
+                let prior = match import {
+                    Some(id) if stored.is_none() => Prior::Import { id: id.clone() },
+                    _ => self.prior(&task.addr, None),
+                };
+                if mode != PlanMode::Destroy && self.brief.import.is_none() {
+                    eval.check_instance(&place, task.node, Some(&task.addr), Round::First)?;
+                }
+                let goal = match mode {
+                    PlanMode::Normal => {
+                        forced = self.forced(&place, block, &task)?;
+                        let desired = eval.desired(&place, block)?;
+                        config = desired.config.clone();
+                        Goal::Configure { desired, force_replace: forced.is_some() }
+                    }
+                    _ if matches!(prior, Prior::Absent) => return self.absent(&task, frame, block),
+                    PlanMode::Destroy => Goal::Delete,
+                    PlanMode::RefreshOnly => Goal::Keep,
+                };
+                (eval.provider_for(&place, &block.config.provider)?, prior, goal)
+            }
+            Role::Surplus { deposed, .. } => {
+                // It is deleted through the provider that its block names now, by the key that made it.
+                let mut provider = stored.ok_or(Failed)?.provider.clone();
+                if let Some(binding) = block.map(|block| &block.config.provider) {
+                    provider = binding.config.instance(if binding.key.is_some() {
+                        provider.key
+                    } else {
+                        InstanceKey::None
+                    });
+                }
+                let goal = if mode == PlanMode::RefreshOnly || self.is_forgotten(&task) {
+                    Goal::Keep
+                } else {
+                    Goal::Delete
+                };
+                (eval.provider_id(&provider)?, self.prior(&task.addr, deposed.as_ref()), goal)
+            }
+        };
+        let (refresh, provider_meta) = (!self.brief.options.skip_refresh, eval.provider_meta(task.node)?);
+        let call = PlanCall { addr: task.addr.clone(), prior, refresh, goal, provider_meta };
+        self.send(Sent { task, provider, config, forced }, Call::Plan(Box::new(call)))
+    }
+
+    fn prior(&self, addr: &InstanceAddr, deposed: Option<&DeposedKey>) -> Prior {
+        let Some((instance, object)) = self
+            .brief
+            .stored
+            .instance(addr)
+            .and_then(|instance| Some((instance, instance.object(deposed)?.clone())))
+        else {
+            return Prior::Absent;
+        };
+        match self.brief.moves.previous(addr).filter(|previous| previous.resource.kind != addr.resource.kind)
+        {
+            Some(previous) => Prior::Moved {
+                object,
+                provider: instance.provider.config.source.clone(),
+                kind: previous.resource.kind.to_string(),
+            },
+            None => Prior::Stored(object),
+        }
+    }
+
+    fn forced(&self, place: &Place, block: &Block, task: &Task) -> Attempt<Option<Reason>> {
+        if !self.findings.progress[task.node.index()].postponed {
+            for trigger in &block.config.lifecycle.replace_triggered_by {
+                if self.triggers.fires(place, trigger)? {
+                    return Ok(Some(Reason::ReplaceByTriggers));
+                }
+            }
+        }
+        Ok(self.brief.options.replace.contains(&task.addr).then_some(Reason::ReplaceByRequest))
+    }
+
+    /// An instance without an object, in a plan that creates none.
+    fn absent(&mut self, task: &Task, frame: &Frame, block: &Block) -> Attempt<()> {
+        if self.brief.options.mode == PlanMode::RefreshOnly && self.brief.import.is_none() {
+            return self.eval.check_instance(
+                &self.place(task, frame).with_self(block.unknown()),
+                task.node,
+                Some(&task.addr),
+                Round::Second,
+            );
+        }
+        frame.set(task.node, task.addr.key.clone(), Instance::Value(block.unknown()));
+        self.progress(task.node).pending.insert(frame.addr.clone());
+        Ok(())
+    }
+
+    fn is_forgotten(&self, task: &Task) -> bool {
+        let statement = || removed::statement_for(self.eval.program.config, &task.addr);
+        self.brief.options.mode == PlanMode::Normal
+            && statement().is_some_and(|statement| !statement.block.destroy)
+    }
+
+    pub(super) fn finish_managed(&mut self, sent: Sent, response: Response) -> Attempt<()> {
+        let (eval, node) = (self.eval, sent.task.node);
+        let block = eval.outline()[node].block();
+        let Planned { prior, refreshed, proposal } =
+            match eval.receive(response, Some(sent.provider), block.map(Block::source))? {
+                Outcome::Planned(planned) => *planned,
+                Outcome::Deferred(reason) => {
+                    self.defer(node, sent.task.addr.to_string(), reason, None);
+                    return block.map_or(Ok(()), |block| {
+                        self.publish(&sent.task, block, unknown_result(&block.schema.block, &sent.config))
+                    });
+                }
+                _ => return Err(eval.fail(unexpected_answer())),
+            };
+        let current = match refreshed {
+            Refreshed::Same => prior.clone(),
+            Refreshed::Changed(found) => Some(found),
+            Refreshed::Gone => None,
+        };
+        let is_import = prior.is_some() && self.brief.stored.instance(&sent.task.addr).is_none();
+        let is_unchanged = proposal.as_ref().is_some_and(|proposal| proposal.action == Action::NoOp);
+        if let Some(prior) = prior.filter(|_| !is_import) {
+            self.note_drift(&sent, prior.value, current.as_ref());
+        }
+        self.record(&sent, current.as_ref(), is_unchanged);
+
+        let change = self.change(&sent, proposal, current.as_ref(), is_import);
+        let value = match &change {
+            Some(change) if self.brief.options.mode == PlanMode::Normal => Some(change.after.clone()),
+            _ => current.map(|found| found.value),
+        };
+        if let Some(change) = change {
+            let protected =
+                block.filter(|block| block.config.lifecycle.prevent_destroy && change.deposed.is_none());
+            let refusal =
+                protected.filter(|_| change.action.deletes()).map(|block| prevented(block, &change.addr));
+            self.triggers.note(node, &change);
+            self.propose(node, change);
+            refusal.map_or(Ok(()), |refusal| Err(eval.fail(refusal)))?;
+        }
+        match (block, &sent.task.role, value) {
+            (Some(block), Role::Declared { .. }, Some(value)) => self.publish(&sent.task, block, value),
+            (Some(block), Role::Declared { frame, .. }, None) => self.absent(&sent.task, frame, block),
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets expressions read a declared instance, and checks its postconditions.
+    pub(super) fn publish(&self, task: &Task, block: &Block, value: Value) -> Attempt<()> {
+        let Role::Declared { frame, .. } = &task.role else { return Ok(()) };
+        let value = block.as_read(value);
+        frame.set(task.node, task.addr.key.clone(), Instance::Value(value.clone()));
+        if self.brief.options.mode == PlanMode::Destroy || self.brief.import.is_some() {
+            return Ok(());
+        }
+        self.eval.check_instance(
+            &self.place(task, frame).with_self(value),
+            task.node,
+            Some(&task.addr),
+            Round::Second,
+        )
+    }
+
+    /// A destroy that refreshes starts from what it found, so it shows neither drift nor moves.
+    fn shows_history(&self) -> bool {
+        self.brief.options.mode != PlanMode::Destroy || self.brief.options.skip_refresh
+    }
+
+    fn note_drift(&mut self, sent: &Sent, before: Value, current: Option<&Found>) {
+        let previous = self.brief.moves.previous(&sent.task.addr);
+        let (action, after) = match current {
+            None => (Action::Delete, Value::null(before.ty().clone())),
+            Some(found) if found.value != before => (Action::Update, found.value.clone()),
+            Some(_) if previous.is_some() => (Action::NoOp, before.clone()),
+            Some(_) => return,
+        };
+        let drift = Change { previous_addr: previous.cloned(), ..sent.change(action, before, after) };
+        let keeps_type = previous.is_none_or(|previous| previous.resource.kind == drift.addr.resource.kind);
+        if self.shows_history() && keeps_type && drift.deposed.is_none() {
+            self.findings.drift.push(drift);
+        }
+    }
+
+    /// Writes what the provider found into the prior state.
+    fn record(&mut self, sent: &Sent, current: Option<&Found>, is_unchanged: bool) {
+        let (task, addr) = (&sent.task, sent.task.addr.clone());
+        let deposed = task.deposed();
+        let Some(mut object) = current.map(|found| found.object.clone()) else {
+            if self.brief.stored.object(&addr, deposed.as_ref()).is_some() {
+                self.findings.prior.apply(&Edit::Remove { addr, deposed });
+            }
+            return;
+        };
+        if let (Some(block), Role::Declared { .. }) = (self.eval.outline()[task.node].block(), &task.role) {
+            let create_before_destroy = self.creates_first[task.node.index()];
+            let dependencies = match is_unchanged {
+                true => block.dependencies.clone(),
+                false if self.brief.options.skip_refresh => object.dependencies.clone(),
+                false => self.merged_dependencies(task.node, block, &object.dependencies),
+            };
+            if dependencies != object.dependencies || create_before_destroy != object.create_before_destroy {
+                object = Arc::new(Object { dependencies, create_before_destroy, ..Object::clone(&object) });
+            }
+        }
+        let Some(provider) = self.eval.program.providers.instances.get(sent.provider.index()) else { return };
+        let stored = self.brief.stored.instance(&addr).filter(|instance| instance.provider == *provider);
+        if stored.and_then(|instance| instance.object(deposed.as_ref())) != Some(&object) {
+            self.findings.prior.apply(&Edit::Put {
+                addr,
+                deposed,
+                provider: provider.clone(),
+                object,
+                depose: None,
+            });
+        }
+    }
+
+    /// Until it is updated, an object may still rely on what it used to depend on. A destroy updates nothing,
+    /// so there a dependency that the configuration has turned round gives way.
+    fn merged_dependencies(
+        &self,
+        node: NodeId,
+        block: &Block,
+        stored: &Arc<[ConfigResource]>,
+    ) -> Arc<[ConfigResource]> {
+        if *stored == block.dependencies {
+            return block.dependencies.clone();
+        }
+        let outline = self.eval.outline();
+        let is_turned = |addr: &ConfigResource| {
+            outline.block_of(addr).is_some_and(|other| outline[other].ancestors.contains(&node))
+        };
+        let kept =
+            stored.iter().filter(|addr| self.brief.options.mode != PlanMode::Destroy || !is_turned(addr));
+        let mut all: Vec<_> =
+            kept.chain(block.dependencies.iter()).collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        all.sort_by_cached_key(ToString::to_string);
+        all.into()
+    }
+
+    fn change(
+        &self,
+        sent: &Sent,
+        proposal: Option<Proposal>,
+        current: Option<&Found>,
+        is_import: bool,
+    ) -> Option<Change> {
+        let task = &sent.task;
+        let mut change = match (proposal, current) {
+            (Some(Proposal { action, before, after, replace_paths, private, settled, .. }), _) => {
+                Change { replace_paths, private, settled, ..sent.change(action, before, after) }
+            }
+            (None, Some(found)) if matches!(task.role, Role::Surplus { .. }) && self.is_forgotten(task) => {
+                sent.change(Action::Forget, found.value.clone(), Value::null(found.value.ty().clone()))
+            }
+            (None, _) => return None,
+        };
+        change.previous_addr =
+            self.brief.moves.previous(&task.addr).filter(|_| self.shows_history()).cloned();
+        change.reason = match &task.role {
+            Role::Surplus { reason, .. } => *reason,
+            Role::Declared { import, .. } => {
+                change.importing = import.clone().filter(|_| is_import);
+                match sent.forced {
+                    Some(Reason::ReplaceByTriggers) => sent.forced,
+                    _ if !change.action.is_replace() => None,
+                    _ if current.is_some_and(|found| found.object.status == Status::Tainted) => {
+                        Some(Reason::ReplaceBecauseTainted)
+                    }
+                    forced => forced.or(Some(Reason::ReplaceBecauseCannotUpdate)),
+                }
+            }
+        };
+        if change.action.is_replace() && self.creates_first[task.node.index()] {
+            let is_free = |key: &DeposedKey| self.brief.stored.object(&task.addr, Some(key)).is_none();
+            change.action = Action::CreateThenDelete;
+            change.depose_as = std::iter::repeat_with(DeposedKey::random).find(is_free);
+        }
+        Some(change)
+    }
+}
+
+fn prevented(block: &Block, addr: &InstanceAddr) -> Diagnostic {
+    let detail = format!(
+        "The plan would destroy {addr}, and its block sets prevent_destroy. Undo what causes that, leave it out with \
+         -exclude, or take prevent_destroy off."
+    );
+    Diagnostic::error("Object must not be destroyed", detail).at(&block.config.span)
+}

@@ -1,0 +1,301 @@
+//! The planning walk: visits each node of the outline once all that it waits for is planned, and keeps a
+//! window of provider calls in flight.
+
+mod expansion;
+mod imports;
+mod managed;
+mod pending;
+mod reading;
+mod triggers;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use nigari_graph::{
+    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, PlanOptions, ProviderId, Reason,
+    Request, Response,
+};
+use nigari_state::State;
+use nigari_value::Value;
+use nigari_value::addr::{DeposedKey, InstanceAddr, Mode, ModuleInstance};
+
+use crate::Ticket;
+use crate::errors::{Attempt, cancelled};
+use crate::eval::{Evaluator, Frame};
+use crate::moved::Moves;
+use crate::outline::{Kind, NodeId};
+use crate::targeting::Selection;
+
+/// Enough calls to keep every slot of a large cluster busy, and few enough to bound memory.
+const WINDOW: usize = 4096;
+
+/// What a walk has decided.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// The stored state with what was upgraded, refreshed, imported and read.
+    pub prior: State,
+    pub changes: Vec<Change>,
+    pub drift: Vec<Change>,
+    pub deferred: Vec<Deferred>,
+    pub ephemerals: Vec<EphemeralInstance>,
+    /// By node.
+    pub progress: Vec<Progress>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    /// How many of the nodes that it waits for are not finished.
+    waiting: usize,
+    /// How many of its own tasks are not finished, or for a provider how many of its users.
+    open: usize,
+    failed: bool,
+    pub finished: bool,
+    /// It waits for something that is deferred, so all its instances are.
+    pub postponed: bool,
+    /// Some or all of its instances are deferred.
+    defers: bool,
+    /// The module instances in which it has something to do while applying.
+    pending: HashSet<ModuleInstance>,
+}
+
+/// The planning of one object.
+struct Task {
+    node: NodeId,
+    addr: InstanceAddr,
+    role: Role,
+}
+
+enum Role {
+    /// An instance that the configuration declares.
+    Declared {
+        frame: Rc<Frame>,
+        import: Option<String>,
+        /// A data source or an ephemeral resource that has to wait for changes to what it depends on.
+        waits: bool,
+    },
+    /// An object that only the state has.
+    Surplus { deposed: Option<DeposedKey>, reason: Option<Reason> },
+}
+
+/// A task, and what its answer will be judged with.
+struct Sent {
+    task: Task,
+    provider: ProviderId,
+    config: Value,
+    forced: Option<Reason>,
+}
+
+/// What a walk works from.
+pub(crate) struct Brief<'e> {
+    pub options: &'e PlanOptions,
+    pub selection: &'e Selection<'e>,
+    /// With the moves made.
+    pub stored: &'e State,
+    pub moves: &'e Moves,
+    /// The instance and the id of the `import` command.
+    pub import: Option<(&'e InstanceAddr, &'e str)>,
+}
+
+struct Walk<'e, 'a> {
+    eval: &'e Evaluator<'a>,
+    brief: Brief<'e>,
+    findings: Findings,
+    dependents: Vec<Vec<NodeId>>,
+    /// By node: whether it or a dependent asks for `create_before_destroy`.
+    creates_first: Vec<bool>,
+    imports: imports::Index<'a>,
+    triggers: triggers::Sources,
+    ready: Vec<NodeId>,
+    queue: VecDeque<Task>,
+    sent: HashMap<Ticket, Sent>,
+    tickets: u64,
+    opened: Vec<Request>,
+}
+
+/// Diagnostics go to the evaluator. A node that failed holds back those that wait for it, and no others.
+pub(crate) fn walk<'e>(eval: &'e Evaluator, brief: Brief<'e>) -> Findings {
+    let outline = eval.outline();
+    let selected = |node: &NodeId| brief.selection.has_node(*node);
+    let mut dependents = outline.dependents();
+    dependents.iter_mut().for_each(|all| all.retain(selected));
+    let mut creates_first = outline.marked(|id| {
+        selected(&id) && outline[id].block().is_some_and(|block| block.creates_before_destroy())
+    });
+    outline.spread_to_dependencies(&mut creates_first);
+    let progress = outline
+        .ids()
+        .map(|id| Progress { waiting: outline[id].waits.len(), ..Progress::default() })
+        .collect();
+    let mut walk = Walk {
+        eval,
+        findings: Findings { prior: brief.stored.clone(), progress, ..Findings::default() },
+        dependents,
+        creates_first,
+        imports: imports::index(outline),
+        triggers: triggers::Sources::new(outline),
+        ready: outline
+            .order
+            .iter()
+            .rev()
+            .copied()
+            .filter(|id| selected(id) && outline[*id].waits.is_empty())
+            .collect(),
+        queue: VecDeque::new(),
+        sent: HashMap::default(),
+        tickets: 0,
+        opened: Vec::new(),
+        brief,
+    };
+    if walk.run().is_none() {
+        eval.report(cancelled());
+    }
+    walk.findings
+}
+
+impl Walk<'_, '_> {
+    /// `None` if the run was cancelled.
+    fn run(&mut self) -> Option<()> {
+        let host = self.eval.program.host;
+        loop {
+            if let Some(node) = self.ready.pop() {
+                self.progress(node).open += 1;
+                let result = self.visit(node);
+                self.end_task(node, result);
+            } else if let Some(task) = (self.sent.len() < WINDOW).then(|| self.queue.pop_front()).flatten() {
+                let (node, addr) = (task.node, task.addr.clone());
+                let result = self.eval.about(&addr, || self.start(task));
+                self.end_task(node, result);
+            } else if !self.sent.is_empty() {
+                let (ticket, response) = host.workers.receive()?;
+                let Some(sent) = self.sent.remove(&ticket) else { continue };
+                let (node, addr) = (sent.task.node, sent.task.addr.clone());
+                let result = self.eval.about(&addr, || self.finish(sent, response));
+                self.end_task(node, result);
+            } else {
+                let closed = host.call_all(std::mem::take(&mut self.opened))?;
+                closed.into_iter().for_each(|response| self.eval.report(response.diagnostics));
+                return Some(());
+            }
+        }
+    }
+
+    fn progress(&mut self, node: NodeId) -> &mut Progress {
+        &mut self.findings.progress[node.index()]
+    }
+
+    fn enqueue(&mut self, task: Task) {
+        self.progress(task.node).open += 1;
+        self.queue.push_back(task);
+    }
+
+    fn send(&mut self, sent: Sent, call: Call) -> Attempt<()> {
+        let request = Request { provider: Some(self.eval.setup(sent.provider)?), call };
+        self.tickets += 1;
+        self.progress(sent.task.node).open += 1;
+        self.sent.insert(Ticket(self.tickets), sent);
+        self.eval.program.host.workers.send(Ticket(self.tickets), request);
+        Ok(())
+    }
+
+    fn start(&mut self, task: Task) -> Attempt<()> {
+        match task.addr.resource.mode {
+            Mode::Managed => self.start_managed(task),
+            Mode::Data | Mode::Ephemeral => self.start_reading(task),
+        }
+    }
+
+    fn finish(&mut self, sent: Sent, response: Response) -> Attempt<()> {
+        match sent.task.addr.resource.mode {
+            Mode::Managed => self.finish_managed(sent, response),
+            Mode::Data | Mode::Ephemeral => self.finish_reading(sent, response),
+        }
+    }
+
+    fn end_task(&mut self, node: NodeId, result: Attempt<()>) {
+        let progress = self.progress(node);
+        progress.failed |= result.is_err();
+        progress.open -= 1;
+        if progress.open > 0 || progress.failed {
+            return;
+        }
+        progress.finished = true;
+        let defers = progress.defers || progress.postponed;
+        let dependents = std::mem::take(&mut self.dependents[node.index()]);
+        if let Kind::Provider(..) = self.eval.outline()[node].kind {
+            self.progress(node).open = dependents.len();
+        }
+        for next in dependents {
+            let progress = self.progress(next);
+            progress.postponed |= defers;
+            progress.waiting -= 1;
+            if progress.waiting == 0 {
+                self.ready.push(next);
+            }
+        }
+        self.release_providers(node);
+    }
+
+    /// Stops a provider after its last user. An ephemeral resource uses it until the walk ends.
+    fn release_providers(&mut self, user: NodeId) {
+        let (outline, program) = (self.eval.outline(), &self.eval.program);
+        if outline[user].resource().is_some_and(|block| block.resource.mode == Mode::Ephemeral) {
+            return;
+        }
+        for &first in &outline[user].waits {
+            if let Kind::Provider(addr, _) = &outline[first].kind {
+                self.progress(first).open -= 1;
+                if self.progress(first).open == 0 {
+                    program.providers.instances_of(addr).for_each(|id| program.host.workers.close(id));
+                }
+            }
+        }
+    }
+
+    /// A change for this round, or for a later one if its block waits for something deferred.
+    fn propose(&mut self, node: NodeId, change: Change) {
+        if change.action != Action::NoOp {
+            self.progress(node).pending.insert(change.addr.module.clone());
+        }
+        if !self.progress(node).postponed {
+            self.findings.changes.push(change);
+        } else if change.action != Action::NoOp || change.importing.is_some() {
+            self.defer(node, change.addr.to_string(), DeferralReason::DeferredPrerequisite, Some(change));
+        }
+    }
+
+    fn defer(&mut self, node: NodeId, address: String, reason: DeferralReason, change: Option<Change>) {
+        self.progress(node).defers = true;
+        self.findings.deferred.push(Deferred { address, reason, change });
+    }
+}
+
+impl Task {
+    fn deposed(&self) -> Option<DeposedKey> {
+        match self.role {
+            Role::Surplus { deposed, .. } => deposed,
+            Role::Declared { .. } => None,
+        }
+    }
+}
+
+impl Sent {
+    /// A change to this object with nothing optional set.
+    fn change(&self, action: Action, before: Value, after: Value) -> Change {
+        Change {
+            addr: self.task.addr.clone(),
+            previous_addr: None,
+            deposed: self.task.deposed(),
+            provider: self.provider,
+            action,
+            reason: None,
+            before,
+            after,
+            replace_paths: Vec::new(),
+            private: Vec::new(),
+            settled: false,
+            importing: None,
+            depose_as: None,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Plans a data source or an ephemeral resource: reads it now if it can, and else leaves it to the apply.
+
+use nigari_graph::{Action, Call, Change, EphemeralInstance, Outcome, PlanMode, Reason, Request, Response};
+use nigari_state::Edit;
+use nigari_value::Value;
+use nigari_value::addr::Mode;
+
+use super::{Role, Sent, Task, Walk};
+use crate::checks::Round;
+use crate::errors::{Attempt, Failed, unexpected_answer};
+use crate::eval::Instance;
+use crate::outline::Block;
+use crate::sources::{Reading, unknown_result};
+
+impl Walk<'_, '_> {
+    pub(super) fn start_reading(&mut self, task: Task) -> Attempt<()> {
+        let (eval, options) = (self.eval, self.brief.options);
+        let (Some(block), Role::Declared { frame, waits, .. }) =
+            (eval.outline()[task.node].block(), &task.role)
+        else {
+            return Err(Failed);
+        };
+        let (frame, is_ephemeral) = (frame.clone(), task.addr.resource.mode == Mode::Ephemeral);
+        let postponed = self.progress(task.node).postponed;
+        let mut waits = *waits || postponed;
+        let place = self.place(&task, &frame);
+        if options.mode == PlanMode::Destroy {
+            // With nothing to refresh, a destroy goes by what the state has.
+            let reads =
+                !options.skip_refresh && !self.brief.stored.is_empty() && block.config.check.is_none();
+            waits |= !reads && !is_ephemeral;
+        } else {
+            eval.check_instance(&place, task.node, Some(&task.addr), Round::First)?;
+        }
+        let (config, provider) =
+            (eval.arguments(&place, block)?, eval.provider_for(&place, &block.config.provider)?);
+        if is_ephemeral && !postponed {
+            self.progress(task.node).pending.insert(frame.addr.clone());
+            self.findings.ephemerals.push(EphemeralInstance { addr: task.addr.clone(), provider });
+        }
+        let sent = Sent { task, provider, config: config.clone(), forced: None };
+        if waits || !config.is_wholly_known() {
+            let reason = if config.is_wholly_known() {
+                Reason::ReadBecauseDependencyPending
+            } else {
+                Reason::ReadBecauseConfigUnknown
+            };
+            return self.read_later(&sent, block, reason);
+        }
+        match eval.reading(sent.task.node, &sent.task.addr, provider, config)? {
+            Reading::Call(call) => self.send(sent, call),
+            Reading::Answered(response) => self.finish_reading(sent, response),
+        }
+    }
+
+    fn read_later(&mut self, sent: &Sent, block: &Block, reason: Reason) -> Attempt<()> {
+        let (task, mode) = (&sent.task, self.brief.options.mode);
+        let value = unknown_result(&block.schema.block, &sent.config);
+        if task.addr.resource.mode == Mode::Data {
+            if let (PlanMode::Destroy, Some(object), Role::Declared { frame, .. }) =
+                (mode, self.brief.stored.object(&task.addr, None), &task.role)
+            {
+                frame.set(task.node, task.addr.key.clone(), Instance::Stored(object.clone()));
+                return Ok(());
+            }
+            self.findings.prior.apply(&Edit::Remove { addr: task.addr.clone(), deposed: None });
+            self.propose_read(sent, block, value.clone(), reason);
+        }
+        self.publish(task, block, value)
+    }
+
+    fn propose_read(&mut self, sent: &Sent, block: &Block, after: Value, reason: Reason) {
+        if self.brief.options.mode == PlanMode::Normal {
+            let before = Value::null(block.schema.block.implied_type().clone());
+            self.propose(
+                sent.task.node,
+                Change { reason: Some(reason), ..sent.change(Action::Read, before, after) },
+            );
+        }
+    }
+
+    pub(super) fn finish_reading(&mut self, sent: Sent, mut response: Response) -> Attempt<()> {
+        let (eval, task) = (self.eval, &sent.task);
+        let (Some(block), Role::Declared { frame, .. }) = (eval.outline()[task.node].block(), &task.role)
+        else {
+            return Err(Failed);
+        };
+        let in_check = eval.excuse_for_check(frame, task.node, &mut response);
+        let value = match eval.receive(response, Some(sent.provider), Some(block.source())) {
+            Ok(Outcome::Read(found)) => {
+                self.findings.prior.apply(&eval.store(task.addr.clone(), sent.provider, &found)?);
+                found.value
+            }
+            Ok(Outcome::Value(value)) => {
+                let call = Call::CloseEphemeral { addr: task.addr.clone() };
+                self.opened.push(Request { provider: Some(eval.setup(sent.provider)?), call });
+                value.mark_sensitive(&sent.config.sensitive_paths())
+            }
+            Ok(Outcome::Deferred(reason)) => {
+                self.findings.ephemerals.retain(|ephemeral| ephemeral.addr != task.addr);
+                self.defer(task.node, task.addr.to_string(), reason, None);
+                return self.publish(task, block, unknown_result(&block.schema.block, &sent.config));
+            }
+            Ok(_) => return Err(eval.fail(unexpected_answer())),
+            Err(_) if in_check => return self.read_later(&sent, block, Reason::ReadBecauseCheckNested),
+            Err(failed) => return Err(failed),
+        };
+        if in_check {
+            self.propose_read(&sent, block, value.clone(), Reason::ReadBecauseCheckNested);
+        }
+        self.publish(task, block, value)
+    }
+}

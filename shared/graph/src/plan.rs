@@ -1,0 +1,166 @@
+//! A plan: all that is needed to show it and to apply it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nigari_config::Snapshot;
+use nigari_state::{CheckResult, State};
+use nigari_value::addr::{InstanceAddr, ModuleInstance, ProviderInstanceAddr, ProviderSource, Target};
+use nigari_value::schema::ProviderSchema;
+use nigari_value::{Path, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Change, ChangeId, Deferred, Graph, Half, Operation, OutputChange, Plugin, ProviderId};
+
+/// The schemas in use: only the types that the configuration or the state has.
+pub type Schemas = BTreeMap<ProviderSource, Arc<ProviderSchema>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PlanMode {
+    #[default]
+    Normal,
+    Destroy,
+    RefreshOnly,
+}
+
+/// What a reference with a key from the instance's own `each` or `count` waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dependencies {
+    /// The one instance that it names.
+    #[default]
+    Instance,
+    /// The whole block, as in OpenTofu.
+    Block,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PlanOptions {
+    pub mode: PlanMode,
+    pub skip_refresh: bool,
+    pub targets: Vec<Target>,
+    pub excludes: Vec<Target>,
+    pub replace: Vec<InstanceAddr>,
+    pub dependencies: Dependencies,
+    pub allow_deferral: bool,
+}
+
+/// Where a plan was made, and so where it may be applied.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    pub workspace: String,
+    /// The backend's configuration as JSON.
+    pub backend: String,
+    pub pool: Option<String>,
+    /// Of the stored state that the plan builds on; `None` if there was none. Any other makes it stale.
+    pub lineage: Option<String>,
+    pub serial: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EphemeralInstance {
+    pub addr: InstanceAddr,
+    pub provider: ProviderId,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub origin: Origin,
+    pub options: PlanOptions,
+    /// What `plantimestamp()` returns, in RFC 3339.
+    pub timestamp: String,
+    pub config: Arc<Snapshot>,
+    /// The root variables as they were given, or their defaults, without the ephemeral ones.
+    pub variables: BTreeMap<String, Value>,
+    /// The ephemeral variables that were set, and have to be set again to apply.
+    pub ephemeral_variables: Vec<String>,
+    pub plugins: Vec<Arc<Plugin>>,
+    pub schemas: Schemas,
+    /// The stored state once moved, upgraded, refreshed and imported into. An apply starts from it.
+    pub prior_state: State,
+    /// Indexed by [`ProviderId`].
+    pub providers: Vec<ProviderInstanceAddr>,
+    /// The module instances that the configuration declares, parents first.
+    pub modules: Vec<ModuleInstance>,
+    pub ephemerals: Vec<EphemeralInstance>,
+    /// Sorted by address, with a `NoOp` for each managed object that stays as it is.
+    pub changes: Vec<Arc<Change>>,
+    /// What refreshing found, as `Update` and `Delete`, and `NoOp` for an object that only moved.
+    pub drift: Vec<Change>,
+    pub deferred: Vec<Deferred>,
+    /// The blocks and named values that wait for something deferred, which an apply does not evaluate.
+    pub postponed: Vec<String>,
+    pub outputs: Vec<OutputChange>,
+    /// The attributes that the changes read, by which drift is judged worth showing.
+    pub relevant_attributes: Vec<(InstanceAddr, Path)>,
+    pub checks: Vec<CheckResult>,
+    pub graph: Graph,
+    /// Planning failed: this is the part that was done, to be shown and never applied.
+    pub errored: bool,
+}
+
+impl Plan {
+    pub fn change(&self, id: ChangeId) -> Option<&Arc<Change>> {
+        self.changes.get(id.index())
+    }
+
+    pub fn provider(&self, id: ProviderId) -> Option<&ProviderInstanceAddr> {
+        self.providers.get(id.index())
+    }
+
+    /// Whether applying it would change, move or import an object, or change an output.
+    pub fn has_changes(&self) -> bool {
+        let acts = |change: &Arc<Change>| {
+            change.action != Action::NoOp || change.previous_addr.is_some() || change.importing.is_some()
+        };
+        self.changes.iter().any(acts)
+            || self.outputs.iter().any(|output| output.action != Action::NoOp)
+            || (self.options.mode == PlanMode::RefreshOnly && !self.drift.is_empty())
+    }
+
+    /// The resource instance that an operation is about.
+    pub fn address_of(&self, operation: Operation) -> Option<&InstanceAddr> {
+        match operation {
+            Operation::OpenEphemeral(id) | Operation::CloseEphemeral(id) => {
+                self.ephemerals.get(id.index()).map(|ephemeral| &ephemeral.addr)
+            }
+            _ => self.change(operation.change()?).map(|change| &change.addr),
+        }
+    }
+
+    /// The provider instance that an operation is about, or that its resource instance belongs to.
+    pub fn provider_of(&self, operation: Operation) -> Option<ProviderId> {
+        match operation {
+            Operation::OpenProvider(id) | Operation::CloseProvider(id) => Some(id),
+            Operation::OpenEphemeral(id) | Operation::CloseEphemeral(id) => {
+                self.ephemerals.get(id.index()).map(|ephemeral| ephemeral.provider)
+            }
+            _ => self.change(operation.change()?).map(|change| change.provider),
+        }
+    }
+
+    /// An operation in words, such as `create null_resource.a[0]`.
+    pub fn describe(&self, operation: Operation) -> String {
+        let change = operation.change().and_then(|id| self.change(id));
+        let verb = match operation {
+            Operation::OpenProvider(_) | Operation::OpenEphemeral(_) => "open",
+            Operation::CloseProvider(_) | Operation::CloseEphemeral(_) => "close",
+            Operation::Desired(_) => "evaluate",
+            Operation::FinalPlan(_) => "plan",
+            Operation::Apply(_, Half::Delete) => "delete",
+            Operation::Apply(..) if change.is_some_and(|change| change.action == Action::Update) => "update",
+            Operation::Apply(..) => "create",
+            Operation::Provision(..) => "provision",
+            Operation::ReadData(_) => "read",
+            Operation::Forget(_) => "forget",
+            Operation::Conditions(_) => "check",
+            Operation::Join => "join",
+            Operation::Barrier => "barrier",
+        };
+        let provider = || self.provider(self.provider_of(operation)?);
+        match (self.address_of(operation), change.and_then(|change| change.deposed.as_ref())) {
+            (Some(addr), Some(key)) => format!("{verb} {addr} (deposed object {key})"),
+            (Some(addr), None) => format!("{verb} {addr}"),
+            (None, _) => provider().map_or_else(|| verb.to_owned(), |provider| format!("{verb} {provider}")),
+        }
+    }
+}

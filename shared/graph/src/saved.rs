@@ -1,0 +1,52 @@
+//! The file format of a saved plan: a marker, a version, the SHA-256 of the rest, and the plan as
+//! MessagePack with named fields.
+
+use sha2::{Digest, Sha256};
+
+use crate::Plan;
+
+const MARKER: &[u8] = b"nigari plan\n";
+const VERSION: u8 = 1;
+/// OpenTofu's and Terraform's plans are ZIP archives.
+const ZIP_MARKER: &[u8] = b"PK\x03\x04";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "this plan was saved by OpenTofu or Terraform: apply it with the tool that made it, or make a new one \
+         with `nigari plan -out=FILE`"
+    )]
+    Foreign,
+    #[error("this is not a saved plan")]
+    NotAPlan,
+    #[error("this plan has format version {0}, and this nigari reads version {VERSION}: use a newer nigari")]
+    Version(u8),
+    #[error("this plan is damaged or incomplete: make a new one")]
+    Damaged,
+    #[error("this plan cannot be read: {0}")]
+    Decode(#[from] rmp_serde::decode::Error),
+    #[error("the plan cannot be saved: {0}")]
+    Encode(#[from] rmp_serde::encode::Error),
+}
+
+pub fn encode(plan: &Plan) -> Result<Vec<u8>, Error> {
+    let body = rmp_serde::to_vec_named(plan)?;
+    Ok([MARKER, &[VERSION], &Sha256::digest(&body), &body].concat())
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Plan, Error> {
+    if bytes.starts_with(ZIP_MARKER) {
+        return Err(Error::Foreign);
+    }
+    let (&version, rest) =
+        bytes.strip_prefix(MARKER).ok_or(Error::NotAPlan)?.split_first().ok_or(Error::Damaged)?;
+    if version != VERSION {
+        return Err(Error::Version(version));
+    }
+    let (digest, body) = rest.split_at_checked(Sha256::output_size()).ok_or(Error::Damaged)?;
+    if digest != Sha256::digest(body).as_slice() {
+        return Err(Error::Damaged);
+    }
+    let plan: Plan = rmp_serde::from_slice(body)?;
+    if plan.graph.is_well_formed() { Ok(plan) } else { Err(Error::Damaged) }
+}
