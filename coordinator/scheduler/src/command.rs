@@ -22,7 +22,8 @@ pub enum Command {
     Snapshot { run: RunId },
     /// The worker may drop the results of these changes.
     Release { worker: WorkerId, attempts: Vec<Attempt> },
-    /// The result of a change whose run has ended. Keep it if the run gave it up, and release it either way.
+    /// The result or the interruption of a change whose run has ended. Keep a result that the run is owed,
+    /// and release it either way.
     Late { worker: WorkerId, attempt: Attempt },
     /// The worker's grace has run out, or it left with nothing in hand.
     Forget { worker: WorkerId },
@@ -41,9 +42,11 @@ pub enum Entry {
     Started(WorkerId),
     /// With the response of the event in hand. It may follow `Lost`, and then no `Deliver` follows.
     Completed,
-    /// Its outcome is unknown: a create is now in doubt.
+    /// Its worker is gone: a create is now in doubt, unless a result still comes.
     Lost,
-    /// It did not happen, or may safely happen again.
+    /// Its worker will never know the result: a create is in doubt for good. It may follow `Lost`.
+    Interrupted,
+    /// It did not happen, or may safely happen again. It may follow `Lost`, and then ends the doubt.
     Withdrawn,
 }
 

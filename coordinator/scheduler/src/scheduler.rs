@@ -134,6 +134,9 @@ impl Scheduler {
                 self.end(worker, attempt, Fate::NeverBegun);
             }
         }
+        for run in self.runs.values_mut() {
+            run.withdraw_given_up(worker, &held, &mut self.context);
+        }
         for attempt in holds.into_iter().filter(|attempt| attempt.task.is_change()) {
             self.context.fleet.occupy(worker, attempt, true);
             self.on(attempt.run, |run, cx| run.adopt_unrecorded(attempt, worker, cx));
@@ -147,9 +150,8 @@ impl Scheduler {
         match (self.runs.get_mut(&attempt.run), fate) {
             (Some(run), _) => run.end(attempt, worker, fate, cx),
             (None, _) if !attempt.task.is_change() => {}
-            (None, Fate::Answered) => cx.commands.push(Command::Late { worker, attempt }),
-            (None, Fate::Unknown(Cause::Interrupted(_))) => {
-                cx.commands.push(Command::Release { worker, attempts: vec![attempt] });
+            (None, Fate::Answered | Fate::Unknown(Cause::Interrupted(_))) => {
+                cx.commands.push(Command::Late { worker, attempt });
             }
             (None, _) => {}
         }

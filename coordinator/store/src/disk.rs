@@ -136,7 +136,7 @@ mod tests {
     fn written(path: &Path, serials: u64) -> Vec<u8> {
         let journal = create(path).unwrap();
         for serial in 1..=serials {
-            journal.append(&Record::Saving { serial }, Urgency::Soon);
+            journal.append(&Record::Saving { serial, has_gap: false }, Urgency::Soon);
             block_on(journal.flush()).unwrap();
         }
         let mut bytes = fs::read(path).unwrap();
@@ -146,7 +146,7 @@ mod tests {
 
     fn serials(path: &Path) -> Vec<u64> {
         let serial = |record| match record {
-            Record::Saving { serial } => serial,
+            Record::Saving { serial, .. } => serial,
             other => panic!("{other:?}"),
         };
         read(path).unwrap().unwrap().into_iter().map(serial).collect()
@@ -159,7 +159,7 @@ mod tests {
         assert!(read(&path).unwrap().is_none());
         let journal = create(&path).unwrap();
         for serial in 0..20_000 {
-            journal.append(&Record::Saving { serial }, Urgency::Now);
+            journal.append(&Record::Saving { serial, has_gap: false }, Urgency::Now);
         }
         block_on(journal.flush()).unwrap();
         assert!(create(&path).is_err());
@@ -205,7 +205,7 @@ mod tests {
         let path = PathBuf::from("/dev/full");
         let file = OpenOptions::new().write(true).open(&path).unwrap();
         let journal = Journal::start(FileSink { path, file, end: 0, allocated: 0 }).unwrap();
-        journal.append(&Record::Saving { serial: 1 }, Urgency::Now);
+        journal.append(&Record::Saving { serial: 1, has_gap: false }, Urgency::Now);
         assert!(matches!(block_on(journal.flush()), Err(StoreError::DiskFull { .. })));
         assert!(matches!(journal.progress().borrow().health, Health::Failed(_)));
     }

@@ -26,9 +26,36 @@ pub enum StoreError {
     Encoding(String),
     #[error("the journal's writer has stopped")]
     Stopped,
+    #[error(
+        "the Redis URL is not valid: {0}; expected redis://HOST:PORT, rediss://HOST:PORT or \
+         redis+sentinel://HOST:PORT,HOST:PORT/SERVICE"
+    )]
+    Url(String),
+    #[error("Redis at {place} is not available: {cause}")]
+    Away { place: String, cause: String },
+    #[error("Redis at {place} refuses: {cause}")]
+    Refused { place: String, cause: String },
+    #[error("another process has taken over the lease in Redis")]
+    Fenced,
+    #[error("what Redis holds cannot be decrypted: it was written with another secret, or has been altered")]
+    Secret,
+    #[error("what goes into Redis is encrypted, and the secret for that is empty")]
+    NoSecret,
+    #[error("Redis has lost {0}; check its persistence and eviction settings")]
+    Lost(&'static str),
 }
 
 impl StoreError {
+    /// Whether the same call may succeed later.
+    pub fn is_away(&self) -> bool {
+        matches!(self, Self::Away { .. })
+    }
+
+    /// Whether this process is no longer the leader.
+    pub fn is_fenced(&self) -> bool {
+        matches!(self, Self::Fenced)
+    }
+
     pub(crate) fn encoding(error: impl std::fmt::Display) -> Self {
         Self::Encoding(error.to_string())
     }

@@ -3,6 +3,8 @@
 pub mod disk;
 mod error;
 mod journal;
+mod redis;
 
+pub use self::redis::{Election, Lease, RedisStore};
 pub use error::StoreError;
 pub use journal::{Health, Journal, Position, Progress, Urgency};

@@ -16,39 +16,33 @@ pub struct Ledger {
     /// No serial is used for two different snapshots, even if the first was never written.
     highest_serial: u64,
     note: UnfinishedRun,
-    open: BTreeMap<Attempt, (WorkerId, Option<Box<Doubt>>)>,
+    open: BTreeMap<Attempt, Open>,
     lost: BTreeMap<Attempt, Loss>,
     edited: Set<(u16, OpId)>,
     /// The latest round in which an operation has touched the state or the world.
     touched: Option<u16>,
-    /// Filled only by a recovery.
-    pub(super) history: History,
+    has_gap: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Loss {
+struct Open {
+    worker: WorkerId,
+    doubt: Option<Box<Doubt>>,
+}
+
+struct Loss {
+    /// The worker that may still answer.
+    worker: Option<WorkerId>,
     /// A create, or an attempt of which the journal knows nothing: its object must not replace another.
-    Doubtful,
-    Other,
+    doubtful: bool,
 }
 
-/// What a new leader's scheduler has to know of a journal. The default is that of a new run.
-#[derive(Clone, Debug, Default)]
-pub struct History {
-    pub(crate) taken_over: bool,
-    pub(crate) journal_is_behind: bool,
-    pub(crate) open: Vec<(Attempt, WorkerId)>,
-    pub(crate) lost: Vec<Attempt>,
-    /// Completed or withdrawn.
-    pub(crate) closed: Vec<Attempt>,
-}
-
-impl History {
-    /// The store has lost records that the backend's snapshot holds. Nothing is forgotten, but the graph cannot
-    /// tell what is done: the run collects the workers' results, and ends as if cancelled.
-    pub fn journal_is_behind(&self) -> bool {
-        self.journal_is_behind
-    }
+/// How a record relates to the state that it is applied to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Age {
+    Held,
+    /// The state may hold it, and later ones too. Only an object or a doubt that it lacks is added.
+    Unknown,
+    New,
 }
 
 impl Ledger {
@@ -56,10 +50,13 @@ impl Ledger {
     /// before the first change, because a recovery builds on what the backend has.
     pub fn begin(stored: &State, working: State, run: RunId, note: UnfinishedRun) -> (Self, Record) {
         let begun = Record::Begun { run, lineage: stored.lineage.clone(), serial: stored.serial };
-        (Self::on(stored.clone(), working, note), begun)
+        // A state that already has this run's note shows that the store has lost the whole journal.
+        let has_gap = stored.notes.unfinished.as_ref().is_some_and(|earlier| earlier.run == note.run);
+        let working = if has_gap { stored.clone() } else { working };
+        (Self::on(stored.clone(), working, note, has_gap), begun)
     }
 
-    pub(super) fn on(stored: State, mut state: State, note: UnfinishedRun) -> Self {
+    pub(super) fn on(stored: State, mut state: State, note: UnfinishedRun, has_gap: bool) -> Self {
         state.notes.unfinished = None;
         Self {
             state,
@@ -70,7 +67,7 @@ impl Ledger {
             lost: BTreeMap::new(),
             edited: Set::default(),
             touched: None,
-            history: History::default(),
+            has_gap,
         }
     }
 
@@ -84,59 +81,75 @@ impl Ledger {
     }
 
     pub fn apply(&mut self, record: &Record) {
-        self.take_in(record, true);
+        self.take_in(record, Age::New);
     }
 
-    /// Follows a record, but leaves the state alone unless `is_news`.
-    pub(super) fn take_in(&mut self, record: &Record, is_news: bool) {
-        let mut state = Some(&mut self.state).filter(|_| is_news);
-        let mut edit = |edits: &[Edit]| {
-            if let Some(state) = &mut state {
-                edits.iter().for_each(|edit| state.apply(edit));
-            }
-        };
-        let round = |attempt: &Attempt| match attempt.task {
-            Task::Change { round, .. } => Some(round),
-            Task::Call(_) | Task::Read(_) => None,
-        };
+    pub(super) fn take_in(&mut self, record: &Record, age: Age) {
         match record {
             Record::Begun { .. } | Record::Impure(_) => {}
             Record::Started { attempt, worker, doubt } => {
-                self.touched = self.touched.max(round(attempt));
+                self.touch(attempt);
                 self.lost.remove(attempt);
-                self.open.insert(*attempt, (*worker, doubt.clone()));
+                self.open.insert(*attempt, Open { worker: *worker, doubt: doubt.clone() });
             }
             Record::Completed { attempt, response } => {
-                self.touched = self.touched.max(round(attempt));
+                self.touch(attempt);
                 self.open.remove(attempt);
-                if self.lost.remove(attempt) != Some(Loss::Doubtful) {
-                    edit(&response.edits);
-                } else if is_news {
-                    late::settle(*attempt, &response.edits, &mut self.state);
+                let was_doubtful = self.lost.remove(attempt).is_some_and(|loss| loss.doubtful);
+                match age {
+                    Age::Held => {}
+                    Age::New if !was_doubtful => self.edit(&response.edits),
+                    Age::New | Age::Unknown => drop(late::settle(*attempt, &response.edits, &mut self.state)),
                 }
             }
-            Record::Lost { attempt } => {
-                let loss = match self.open.remove(attempt) {
-                    Some((_, None)) => Loss::Other,
-                    Some((_, Some(doubt))) => {
-                        edit(&[Edit::AddDoubt(doubt)]);
-                        Loss::Doubtful
-                    }
-                    None => Loss::Doubtful,
-                };
-                self.lost.entry(*attempt).or_insert(loss);
+            Record::Lost { attempt } => self.lose(*attempt, age),
+            Record::Interrupted { attempt } => {
+                self.lose(*attempt, age);
+                self.lost.entry(*attempt).and_modify(|loss| loss.worker = None);
             }
             Record::Withdrawn { attempt } => {
                 self.open.remove(attempt);
-                self.lost.remove(attempt);
+                if self.lost.remove(attempt).is_some() && age != Age::Held {
+                    late::settle(*attempt, &[], &mut self.state);
+                }
             }
             Record::Edited { by, edits } => {
                 self.touched = self.touched.max(by.map(|(round, _)| round));
-                if by.is_none_or(|by| self.edited.insert(by)) {
-                    edit(edits);
+                if by.is_none_or(|by| self.edited.insert(by)) && age == Age::New {
+                    self.edit(edits);
                 }
             }
-            Record::Saving { serial } => self.highest_serial = self.highest_serial.max(*serial),
+            Record::Saving { serial, has_gap } => {
+                self.highest_serial = self.highest_serial.max(*serial);
+                self.has_gap |= has_gap;
+            }
+        }
+    }
+
+    fn edit(&mut self, edits: &[Edit]) {
+        edits.iter().for_each(|edit| self.state.apply(edit));
+    }
+
+    fn touch(&mut self, attempt: &Attempt) {
+        if let Task::Change { round, .. } = attempt.task {
+            self.touched = self.touched.max(Some(round));
+        }
+    }
+
+    fn lose(&mut self, attempt: Attempt, age: Age) {
+        let open = self.open.remove(&attempt);
+        let worker = open.as_ref().map(|open| open.worker);
+        let doubtful = open.as_ref().is_none_or(|open| open.doubt.is_some());
+        self.lost.entry(attempt).or_insert(Loss { worker, doubtful });
+        if let Some(doubt) = open.and_then(|open| open.doubt).filter(|_| age != Age::Held) {
+            self.state.apply(&Edit::AddDoubt(doubt));
+        }
+    }
+
+    /// Gives up every attempt that is still open.
+    pub(super) fn lose_all(&mut self) {
+        while let Some(&attempt) = self.open.keys().next() {
+            self.lose(attempt, Age::New);
         }
     }
 
@@ -150,26 +163,24 @@ impl Ledger {
             snapshot.serial = self.highest_serial;
         }
         self.last_snapshot = snapshot.clone();
-        let saving = Record::Saving { serial: snapshot.serial };
+        let saving = Record::Saving { serial: snapshot.serial, has_gap: self.has_gap };
         (snapshot, saving)
     }
 
-    /// The creates that were given up and are still unanswered. Their results may come after the run.
-    pub fn owed(&self) -> Vec<Attempt> {
-        self.lost.iter().filter(|(_, loss)| **loss == Loss::Doubtful).map(|(attempt, _)| *attempt).collect()
+    /// The creates that were given up on a worker that may yet return, and deliver after the run.
+    pub fn owed(&self) -> Vec<(Attempt, WorkerId)> {
+        let doubtful = self.lost.iter().filter(|(_, loss)| loss.doubtful);
+        doubtful.filter_map(|(attempt, loss)| Some((*attempt, loss.worker?))).collect()
     }
 
     /// Whether the round has done nothing yet, so that the backend may still lack its plan's prior state.
     pub fn is_untouched(&self, round: u16) -> bool {
-        self.touched < Some(round) && !self.history.journal_is_behind
+        self.touched < Some(round) && !self.has_gap
     }
 
-    /// For [`Event::Open`](crate::Event::Open), after [`Self::recover`].
-    pub fn history(&self) -> History {
-        History {
-            open: self.open.iter().map(|(attempt, (worker, _))| (*attempt, *worker)).collect(),
-            lost: self.lost.keys().copied().collect(),
-            ..self.history.clone()
-        }
+    /// Whether the store has lost records that the backend's snapshot holds. Nothing is forgotten, but the
+    /// journal cannot tell which operations are done, so the run has to be cancelled before it executes.
+    pub fn has_gap(&self) -> bool {
+        self.has_gap
     }
 }

@@ -1,11 +1,13 @@
 //! What a journal holds, and how it becomes a state again. Recovery needs neither configuration nor provider.
 
+mod history;
 mod late;
 mod ledger;
 mod record;
 mod recovery;
 
+pub use history::History;
 pub use late::{LateResult, Settled};
-pub use ledger::{History, Ledger};
+pub use ledger::Ledger;
 pub use record::{OperationResult, Record, doubt_of, results};
 pub use recovery::{Folded, RecoveryError, fold};

@@ -33,6 +33,9 @@ pub enum Record {
     Withdrawn {
         attempt: Attempt,
     },
+    Interrupted {
+        attempt: Attempt,
+    },
     /// Edits that come from no change. `by` is the round and operation that succeeded with them, if one did.
     Edited {
         by: Option<(u16, OpId)>,
@@ -43,6 +46,8 @@ pub enum Record {
     /// A snapshot with this serial, holding all records before this one, is about to be written.
     Saving {
         serial: u64,
+        /// Whether the store has lost records that the snapshot holds.
+        has_gap: bool,
     },
 }
 
@@ -96,7 +101,7 @@ pub fn results(records: &[Record], round: u16) -> Vec<(OpId, OperationResult<'_>
                     ended.insert(id, (result, None));
                 }
             }
-            Record::Lost { attempt } => {
+            Record::Lost { attempt } | Record::Interrupted { attempt } => {
                 if let Some(id) = in_round(attempt) {
                     ended
                         .entry(id)

@@ -1,9 +1,10 @@
 //! Puts a journal and a stored state together again, unless the state has moved on.
 
-use nigari_graph::{Attempt, RunId};
-use nigari_state::{Edit, State, UnfinishedRun};
+use nigari_graph::{Attempt, RunId, WorkerId};
+use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 
 use super::late::is_same_remote;
+use super::ledger::Age;
 use super::{Ledger, Record};
 use crate::Map;
 
@@ -31,8 +32,8 @@ pub struct Folded {
     pub results: usize,
     /// How many creates were left unanswered.
     pub doubts: usize,
-    /// Those creates: a worker may still deliver their results.
-    pub owed: Vec<Attempt>,
+    /// Those of them whose workers may still deliver a result.
+    pub owed: Vec<(Attempt, WorkerId)>,
     pub changed: bool,
 }
 
@@ -41,8 +42,8 @@ pub struct Folded {
 enum Base {
     /// It holds this many of the records.
     Holds(usize),
-    /// The run wrote it, after records that the journal has lost.
-    Ahead,
+    /// The run wrote it, after records that the journal has lost. It holds at least this many.
+    Ahead(usize),
 }
 
 impl Ledger {
@@ -53,14 +54,13 @@ impl Ledger {
     }
 
     fn replay(stored: State, note: UnfinishedRun, records: &[Record], base: Base) -> Self {
-        let mut ledger = Self::on(stored.clone(), stored, note);
-        ledger.history.taken_over = true;
-        ledger.history.journal_is_behind = matches!(base, Base::Ahead);
+        let (held, age) = match base {
+            Base::Holds(held) => (held, Age::New),
+            Base::Ahead(held) => (held, Age::Unknown),
+        };
+        let mut ledger = Self::on(stored.clone(), stored, note, age == Age::Unknown);
         for (index, record) in records.iter().enumerate() {
-            ledger.take_in(record, matches!(base, Base::Holds(held) if index >= held));
-            if let Record::Completed { attempt, .. } | Record::Withdrawn { attempt } = record {
-                ledger.history.closed.push(*attempt);
-            }
+            ledger.take_in(record, if index < held { Age::Held } else { age });
         }
         ledger
     }
@@ -75,19 +75,15 @@ pub fn fold(stored: State, records: &[Record]) -> Result<Folded, RecoveryError> 
     // The last snapshot carries no note, so this one is never seen.
     let note = UnfinishedRun { run: String::new(), journal: String::new(), started: Default::default() };
     let mut ledger = Ledger::replay(stored.clone(), note, records, base);
-    for (attempt, _) in ledger.history().open {
-        ledger.apply(&Record::Lost { attempt });
-    }
-    let news = match base {
-        Base::Holds(held) => &records[held..],
-        Base::Ahead => &[],
-    };
+    ledger.lose_all();
+    let (Base::Holds(held) | Base::Ahead(held)) = base;
     let (state, _) = ledger.snapshot(true);
-    let owed = ledger.owed();
+    let is_the_runs =
+        |doubt: &&Doubt| matches!(&records[0], Record::Begun { run, .. } if run.to_string() == doubt.run);
     Ok(Folded {
-        results: news.iter().filter(|record| matches!(record, Record::Completed { .. })).count(),
-        doubts: owed.len(),
-        owed,
+        results: records[held..].iter().filter(|record| matches!(record, Record::Completed { .. })).count(),
+        doubts: state.notes.doubts.values().filter(is_the_runs).count(),
+        owed: ledger.owed(),
         changed: state.serial != stored.serial,
         state,
     })
@@ -98,13 +94,15 @@ fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
         return Err(RecoveryError::NoBeginning);
     };
     let saved_as = |record: &Record| match record {
-        Record::Saving { serial } => Some(*serial),
+        Record::Saving { serial, .. } => Some(*serial),
         _ => None,
     };
     // Other tools drop the note, so a serial alone does not show that the run wrote a snapshot.
     if stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string()) {
         let position = records.iter().rposition(|record| saved_as(record) == Some(stored.serial));
-        return Ok(position.map_or(Base::Ahead, Base::Holds));
+        let earlier =
+            || records.iter().rposition(|record| saved_as(record).is_some_and(|it| it < stored.serial));
+        return Ok(position.map_or_else(|| Base::Ahead(earlier().unwrap_or(0)), Base::Holds));
     }
     if stored.lineage == *lineage && stored.serial == *serial {
         return Ok(Base::Holds(0));

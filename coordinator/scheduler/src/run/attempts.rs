@@ -8,7 +8,7 @@ use nigari_graph::{Attempt, WorkerId};
 use super::{Context, Run};
 use crate::partition::Workers;
 use crate::queue::{Gate, Job, Needs};
-use crate::{Cause, Command, Effect, Entry, Mark, Presence};
+use crate::{Cause, Command, Effect, Entry, Mark, Presence, Set};
 
 /// A call that crashes its plugin this often is taken to be the cause.
 const MOST_INTERRUPTIONS: u8 = 3;
@@ -78,16 +78,13 @@ impl Run {
     }
 
     pub fn end(&mut self, attempt: Attempt, worker: WorkerId, fate: Fate, cx: &mut Context) {
-        if attempt.task.is_change() && matches!(fate, Fate::Answered | Fate::Unknown(Cause::Interrupted(_))) {
-            self.snapshots.keep(worker, attempt, cx);
+        match fate {
+            _ if !attempt.task.is_change() => {}
+            Fate::Answered => self.snapshots.keep(worker, attempt, cx),
+            Fate::Unknown(Cause::Interrupted(_)) => self.snapshots.keep_notice(worker, attempt),
+            Fate::Unknown(_) | Fate::NeverBegun => {}
         }
-        let Some(flight) = self.flights.remove(&attempt) else {
-            if fate == Fate::Answered && self.given_up.remove(&attempt) {
-                self.journal(attempt, Entry::Completed, cx);
-                self.takeover.answered_late(attempt);
-            }
-            return;
-        };
+        let Some(flight) = self.flights.remove(&attempt) else { return self.end_given_up(attempt, fate, cx) };
         self.discharge(&flight, cx);
         let fate = if flight.sent { fate } else { Fate::NeverBegun };
         let Some(mut job) = flight.job else { return self.end_inherited(attempt, fate, cx) };
@@ -98,7 +95,7 @@ impl Run {
                 self.deliver(attempt, cx);
             }
             Fate::Unknown(cause) if !job.repeatable || job.interruptions >= MOST_INTERRUPTIONS => {
-                self.give_up(attempt, cx);
+                self.give_up(attempt, cause, cx);
                 self.abandon(job.task, cause, cx);
             }
             Fate::Unknown(_) | Fate::NeverBegun => {
@@ -108,11 +105,38 @@ impl Run {
         }
     }
 
-    pub(super) fn give_up(&mut self, attempt: Attempt, cx: &mut Context) {
-        if attempt.task.is_change() {
+    /// A worker that is back without an attempt that was given up never got it.
+    pub fn withdraw_given_up(&mut self, worker: WorkerId, held: &Set<Attempt>, cx: &mut Context) {
+        let missing = self.given_up.iter().filter(|&(attempt, on)| *on == worker && !held.contains(attempt));
+        for attempt in missing.map(|(attempt, _)| *attempt).collect::<Vec<_>>() {
+            self.end_given_up(attempt, Fate::NeverBegun, cx);
+        }
+    }
+
+    pub(super) fn give_up(&mut self, attempt: Attempt, cause: Cause, cx: &mut Context) {
+        if !attempt.task.is_change() {
+            return;
+        }
+        self.snapshots.touch(cx);
+        if let Cause::WorkerLost(worker) = cause {
+            self.given_up.insert(attempt, worker);
             self.journal(attempt, Entry::Lost, cx);
-            self.given_up.insert(attempt);
+        } else {
+            self.journal(attempt, Entry::Interrupted, cx);
+        }
+    }
+
+    fn end_given_up(&mut self, attempt: Attempt, fate: Fate, cx: &mut Context) {
+        let entry = match fate {
+            Fate::Answered => Entry::Completed,
+            Fate::NeverBegun => Entry::Withdrawn,
+            Fate::Unknown(Cause::Interrupted(_)) => Entry::Interrupted,
+            Fate::Unknown(_) => return,
+        };
+        if self.given_up.remove(&attempt).is_some() {
+            self.journal(attempt, entry, cx);
             self.snapshots.touch(cx);
+            self.takeover.set_fate(attempt, fate);
         }
     }
 

@@ -7,11 +7,11 @@ mod takeover;
 mod throttles;
 mod waits;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nigari_graph::{Attempt, OpId, RunId, Task};
+use nigari_graph::{Attempt, OpId, RunId, Task, WorkerId};
 
 pub(crate) use self::attempts::Fate;
 use self::attempts::Flight;
@@ -25,7 +25,7 @@ use crate::partition::Partition;
 use crate::policy::Sharing;
 use crate::queue::{Gate, Job, Needs, Queue};
 use crate::workload::Rank;
-use crate::{Cause, Command, Demand, Effect, History, Map, Mark, Place, Policy, Route, Set, Step, Workload};
+use crate::{Cause, Command, Demand, Effect, History, Map, Mark, Place, Policy, Route, Step, Workload};
 
 /// How many operations may be evaluated ahead of the workers, beyond two for each slot.
 const EXTRA_AHEAD: u32 = 64;
@@ -43,7 +43,7 @@ pub(crate) struct Run {
     /// Changes that have a slot and wait for their `Started` entry to be durable, in the order of marks.
     unsent: VecDeque<(Mark, Attempt)>,
     /// Changes recorded as lost, whose results may still come.
-    given_up: Set<Attempt>,
+    given_up: BTreeMap<Attempt, WorkerId>,
     takeover: Takeover,
     snapshots: Snapshots,
     waits: Waits,
@@ -69,7 +69,7 @@ impl Run {
             partition: Partition::default(),
             flights: Map::default(),
             unsent: VecDeque::new(),
-            given_up: Set::default(),
+            given_up: BTreeMap::new(),
             takeover: Takeover::default(),
             snapshots: Snapshots::default(),
             waits: Waits::starting_at(cx.now),

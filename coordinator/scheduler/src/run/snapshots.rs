@@ -16,6 +16,9 @@ pub(super) struct Snapshots {
     unsaved: Kept,
     /// Those of the snapshot being written.
     saving: Option<Kept>,
+    /// Notices of interruptions. They stay to the end: a worker that holds nothing of an attempt is taken never
+    /// to have begun it.
+    notices: Kept,
     due: Option<Duration>,
 }
 
@@ -28,6 +31,10 @@ impl Snapshots {
     pub fn keep(&mut self, worker: WorkerId, attempt: Attempt, cx: &Context) {
         self.unsaved.entry(worker).or_default().push(attempt);
         self.touch(cx);
+    }
+
+    pub fn keep_notice(&mut self, worker: WorkerId, attempt: Attempt) {
+        self.notices.entry(worker).or_default().push(attempt);
     }
 
     pub fn deadline(&self) -> Option<Duration> {
@@ -62,6 +69,7 @@ impl Snapshots {
     pub fn release_all(self, cx: &mut Context) {
         release(self.saving.unwrap_or_default(), cx);
         release(self.unsaved, cx);
+        release(self.notices, cx);
     }
 }
 

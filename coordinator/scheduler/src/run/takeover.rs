@@ -9,7 +9,7 @@ use super::attempts::Flight;
 use super::{Context, Fate, Run};
 use crate::execution::Stage;
 use crate::queue::Job;
-use crate::{Demand, Effect, Entry, History, Map, Place, Set};
+use crate::{Cause, Demand, Effect, Entry, History, Map, Place, Set};
 
 #[derive(Default)]
 pub(super) struct Takeover {
@@ -43,11 +43,7 @@ impl Takeover {
         self.roll_call_ends.map(|end| cx.when_healthy_clock_shows(end))
     }
 
-    pub fn answered_late(&mut self, attempt: Attempt) {
-        self.set_fate(attempt, Fate::Answered);
-    }
-
-    fn set_fate(&mut self, attempt: Attempt, fate: Fate) {
+    pub fn set_fate(&mut self, attempt: Attempt, fate: Fate) {
         if let Some(inherited) = self.inherited.get_mut(&attempt.task).filter(|each| each.attempt == attempt)
         {
             inherited.fate = Some(fate);
@@ -60,9 +56,8 @@ impl Run {
         if !history.taken_over {
             return;
         }
-        self.cancelled = history.journal_is_behind;
         self.takeover.roll_call_ends = Some(cx.healthy_time.saturating_add(cx.timing.roll_call));
-        self.takeover.known.extend(history.closed.iter().chain(&history.lost));
+        self.takeover.known.extend(history.ended);
         self.given_up.extend(history.lost);
         for (attempt, worker) in history.open {
             cx.fleet.expect(worker, self.pool(), cx.healthy_time.saturating_add(cx.timing.grace));
@@ -87,7 +82,7 @@ impl Run {
         {
             // Its result can no longer stand for the operation, but is still kept.
             self.takeover.known.insert(attempt);
-            return self.give_up(attempt, cx);
+            return self.give_up(attempt, Cause::WorkerLost(worker), cx);
         }
         self.adopt(Inherited { attempt, unrecorded: Some(worker), fate: None }, worker, cx);
     }
@@ -109,8 +104,8 @@ impl Run {
         // Only now is the request at hand from which a doubt is made.
         if let Some(worker) = unrecorded.filter(|_| fate != Some(Fate::Answered)) {
             self.journal(attempt, Entry::Started(worker), cx);
-            if fate.is_some() {
-                self.give_up(attempt, cx);
+            if let Some(Fate::Unknown(cause)) = fate {
+                self.give_up(attempt, cause, cx);
             }
         }
         match fate {
@@ -140,7 +135,7 @@ impl Run {
                 self.takeover.inherited.remove(&attempt.task);
                 self.journal(attempt, Entry::Withdrawn, cx);
             }
-            Fate::Unknown(_) => self.give_up(attempt, cx),
+            Fate::Unknown(cause) => self.give_up(attempt, cause, cx),
         }
     }
 

@@ -1,0 +1,177 @@
+//! Against a real `valkey-server`, which has to be on the PATH.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use futures::executor::block_on;
+use nigari_scheduler::Record;
+
+use super::*;
+use crate::{Health, Journal, Urgency};
+
+const RUN: RunId = RunId(7);
+const LONG: Duration = Duration::from_secs(600);
+
+/// On a socket in a folder of its own, so that tests cannot race for a port.
+struct Server {
+    folder: tempfile::TempDir,
+    process: Child,
+}
+
+impl Server {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { process: Self::spawn(folder.path().into()), folder }
+    }
+
+    fn spawn(folder: PathBuf) -> Child {
+        let settings = "--port 0 --unixsocket socket --appendonly yes --appendfsync always".split(' ');
+        let mut command = Command::new("valkey-server");
+        command
+            .args(settings)
+            .current_dir(folder)
+            .stdout(Stdio::null())
+            .spawn()
+            .expect("valkey-server on the PATH")
+    }
+
+    fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    fn store(&self, secret: &str) -> RedisStore {
+        let url = format!("redis+unix://{}/socket", self.folder.path().display());
+        eventually(|| {
+            RedisStore::connect(&url, secret, "test").and_then(|store| store.holder().map(|_| store)).ok()
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn eventually<T>(mut get: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = get() {
+            return value;
+        }
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn lead(store: &RedisStore, ttl: Duration) -> Lease {
+    eventually(|| match store.acquire("leader", ttl).unwrap() {
+        Election::Won(lease) => Some(lease),
+        Election::Held { .. } => None,
+    })
+}
+
+fn query<T: redis::FromRedisValue>(store: &RedisStore, words: &[&str]) -> T {
+    store.0.link.run(|redis| redis::cmd(words[0]).arg(&words[1..]).query(redis)).unwrap()
+}
+
+fn commit(journal: &Journal, byte: u8) -> Result<(), StoreError> {
+    journal.append(&Record::Impure(vec![byte]), Urgency::Now);
+    block_on(journal.flush())
+}
+
+fn bytes(records: Vec<Record>) -> Vec<u8> {
+    let byte = |record| match record {
+        Record::Impure(bytes) => bytes,
+        other => panic!("{other:?}"),
+    };
+    records.into_iter().flat_map(byte).collect()
+}
+
+#[test]
+fn a_later_leader_reads_the_journal_and_fences_out_the_earlier() {
+    let server = Server::start();
+    let (first, second) = (server.store("s"), server.store("s"));
+    let old = lead(&first, Duration::from_millis(1));
+    eventually(|| first.holder().unwrap().is_none().then_some(()));
+    old.renew().unwrap();
+    let (_, old_journal) = old.journal(RUN).unwrap();
+    commit(&old_journal, 1).unwrap();
+
+    let new = lead(&second, LONG);
+    assert!(new.fence() > old.fence());
+    assert!(matches!(first.acquire("x", LONG), Ok(Election::Held { holder }) if holder == "leader"));
+    let writes =
+        [commit(&old_journal, 9), old.renew(), old.release(), old.put_run(RUN, b""), old.remove_run(RUN)];
+    assert!(writes.iter().all(|write| write.as_ref().is_err_and(StoreError::is_fenced)), "{writes:?}");
+
+    let (records, journal) = new.journal(RUN).unwrap();
+    assert_eq!(bytes(records), [1]);
+    commit(&journal, 2).unwrap();
+    assert_eq!(bytes(first.records(RUN).unwrap()), [1, 2]);
+    new.release().unwrap();
+    assert!(matches!(first.acquire("x", LONG), Ok(Election::Won(_))));
+}
+
+#[test]
+fn a_journal_rides_out_an_outage_and_writes_again_what_was_lost() {
+    let mut server = Server::start();
+    let store = server.store("s");
+    let (_, journal) = lead(&store, LONG).journal(RUN).unwrap();
+    commit(&journal, 1).unwrap();
+    server.kill();
+    journal.append(&Record::Impure(vec![2]), Urgency::Now);
+    block_on(journal.progress().wait_for(|progress| matches!(progress.health, Health::Away(_)))).unwrap();
+    assert!(store.runs().unwrap_err().is_away());
+    server.process = Server::spawn(server.folder.path().into());
+    block_on(journal.flush()).unwrap();
+
+    query::<()>(&store, &["FLUSHALL"]);
+    commit(&journal, 3).unwrap();
+    assert_eq!(bytes(store.records(RUN).unwrap()), [1, 2, 3]);
+}
+
+#[test]
+fn runs_and_blobs_are_kept_encrypted_and_removed_whole() {
+    let server = Server::start();
+    let store = server.store("s");
+    let lease = lead(&store, LONG);
+    let large = b"hunter2".repeat(200_000);
+    lease.put_run(RUN, b"hunter2").unwrap();
+    for content in [&large[..], b"", b"hunter2"] {
+        lease.put_blob(RUN, "hunter2", content).unwrap();
+        assert_eq!(store.get_blob(RUN, "hunter2").unwrap().unwrap(), content);
+    }
+    assert_eq!(query::<u32>(&store, &["HLEN", &store.run_key("blobs", RUN)]), 2);
+    assert_eq!(store.runs().unwrap(), [(RUN, b"hunter2".to_vec())]);
+    for file in std::fs::read_dir(server.folder.path().join("appendonlydir")).unwrap() {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("hunter2"));
+    }
+    lease.remove_blob(RUN, "hunter2").unwrap();
+    assert_eq!(store.get_blob(RUN, "hunter2").unwrap(), None);
+
+    lease.put_blob(RUN, "plan", b"x").unwrap();
+    commit(&lease.journal(RUN).unwrap().1, 1).unwrap();
+    lease.release().unwrap();
+    assert!(matches!(server.store("other").runs(), Err(StoreError::Secret)));
+    lease.remove_run(RUN).unwrap();
+    assert_eq!(query::<Vec<String>>(&store, &["KEYS", "*"]), [store.key("fence")]);
+}
+
+#[test]
+fn names_each_setting_that_could_lose_data() {
+    let server = Server::start();
+    let store = server.store("s");
+    assert_eq!(store.warnings().unwrap(), [""; 0]);
+    for (name, value) in
+        [("appendfsync", "everysec"), ("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")]
+    {
+        query::<()>(&store, &["CONFIG", "SET", name, value]);
+        assert!(
+            store.warnings().unwrap().iter().any(|warning| warning.contains(&format!("Set `{name} "))),
+            "{name}"
+        );
+    }
+}
