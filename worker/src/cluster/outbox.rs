@@ -172,3 +172,56 @@ fn commit(database: &Database, batch: Vec<Write>) -> Written {
     drop(attempts);
     transaction.commit().map_err(storage)
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+    use nigari_graph::{RunId, Task};
+
+    use super::*;
+
+    fn attempt(serial: u64) -> Attempt {
+        Attempt { run: RunId(1), fence: Fence(7), serial, task: Task::Call(serial) }
+    }
+
+    /// The writing thread lets go of the file a moment after its last handle is dropped.
+    fn reopen(path: &Path) -> Kept {
+        loop {
+            match Outbox::open(path) {
+                Err(OutboxError::InUse) => std::thread::yield_now(),
+                other => return other.unwrap().1,
+            }
+        }
+    }
+
+    #[test]
+    fn a_restart_finds_the_identity_the_fence_and_what_was_not_released() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("outbox");
+        let (outbox, first) = Outbox::open(&path).unwrap();
+        assert!(matches!(Outbox::open(&path), Err(OutboxError::InUse)));
+        block_on(async {
+            outbox.raise_fence(Fence(7)).await.unwrap();
+            for serial in 1..=3 {
+                outbox.accept(attempt(serial)).await.unwrap();
+            }
+            for serial in 1..=2 {
+                let done = Completion {
+                    attempt: attempt(serial),
+                    response: Response::new(Outcome::Done),
+                    files: Vec::new(),
+                };
+                outbox.finish(&done).await.unwrap();
+            }
+            outbox.release(vec![attempt(1)]);
+            outbox.flush().await.unwrap();
+        });
+        drop(outbox);
+
+        let kept = reopen(&path);
+        assert_eq!((kept.worker, kept.fence), (first.worker, Fence(7)));
+        let outcomes: Vec<_> =
+            kept.unreleased.iter().map(|each| (each.attempt.serial, &each.response.outcome)).collect();
+        assert!(matches!(outcomes[..], [(2, Outcome::Done), (3, Outcome::Lost)]));
+    }
+}

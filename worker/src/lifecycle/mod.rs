@@ -6,8 +6,6 @@ mod data;
 mod final_plan;
 mod plan;
 mod prior;
-#[cfg(test)]
-mod tests;
 
 use nigari_graph::{Call, Outcome, Response};
 use nigari_state::Edit;

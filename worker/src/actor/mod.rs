@@ -1,5 +1,9 @@
 //! The worker: takes its leader's messages, runs what is dispatched, and holds each change's result until it is released.
 
+mod attempt;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,14 +12,14 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
 };
 use foldhash::{HashMap, HashSet};
-use nigari_graph::{Attempt, Call, Fence, ProviderId, ProviderSetup, Response, RunId, WorkerId};
+use nigari_graph::{Attempt, Call, Fence, ProviderId, RunId, WorkerId};
 use nigari_proto::cluster::{Closed, Completion, FromWorker, Hello, Sender, ToWorker};
-use nigari_value::Diagnostic;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
+use self::attempt::{execute, refusal};
 use crate::cluster::{Blobs, Outbox};
-use crate::plugin::{Instance, Pool};
+use crate::plugin::Pool;
 use crate::run::{self, Run};
 
 /// A run that no leader has mentioned for this long after a broken link has ended without this worker.
@@ -347,39 +351,4 @@ impl Handler<Event> for Worker {
         }
         self.end_if_drained(ctx);
     }
-}
-
-/// Runs an attempt. With an outbox, it is on disk as accepted before it starts, and as finished before anybody hears.
-async fn execute(
-    run: &Run,
-    attempt: Attempt,
-    instance: Option<Rc<Instance>>,
-    call: &Call,
-    outbox: Option<Outbox>,
-    print: impl Fn(String) + 'static,
-) -> Completion {
-    // To say "I never got it" of a change that leaves nothing behind only has it repeated, which is safe.
-    let repeatable = matches!(call, Call::Apply(_))
-        && instance
-            .as_ref()
-            .is_some_and(|instance| !ProviderSetup::has_remote_objects(&instance.setup.addr.config.source));
-    if let Some(outbox) = outbox.as_ref().filter(|_| !repeatable)
-        && let Err(error) = outbox.accept(attempt).await
-    {
-        return refusal(attempt, format!("It cannot write to its data directory: {error}."));
-    }
-    let (response, files) = run.execute(instance.as_deref(), call, print).await;
-    tracing::debug!(succeeded = response.succeeded(), "finished");
-    let completion = Completion { attempt, response, files };
-    if let Some(outbox) = outbox
-        && let Err(error) = outbox.finish(&completion).await
-    {
-        tracing::error!(%error, "cannot write a result to the outbox; it is held in memory only");
-    }
-    completion
-}
-
-fn refusal(attempt: Attempt, why: String) -> Completion {
-    let response = Response::failure(Diagnostic::error("The worker did not start this operation", why));
-    Completion { attempt, response, files: Vec::new() }
 }

@@ -1,0 +1,139 @@
+"""Provisioners: `local-exec`, and `remote-exec` and `file` against a real sshd."""
+
+import os
+import signal
+
+import pytest
+
+from harness.lab import is_running
+from harness.ports import free_port
+from harness.sshd import Sshd
+from harness.state import objects
+from harness.waiting import wait_until
+
+
+@pytest.fixture
+def sshd(processes, tmp_path):
+    return Sshd(processes, tmp_path / "sshd")
+
+
+@pytest.fixture
+def remote(tmp_path):
+    """A folder that stands for the other machine's disk, with a name that a shell would split."""
+    (tmp_path / "far away").mkdir()
+    return tmp_path / "far away"
+
+
+def block(header, **arguments):
+    return f"{header} {{\n" + "".join(f"{name} = {value}\n" for name, value in arguments.items()) + "}\n"
+
+
+def connection(sshd, **changes):
+    arguments = {
+        "host": '"127.0.0.1"',
+        "port": sshd.port,
+        "user": f'"{sshd.user}"',
+        "private_key": f'file("{sshd.client_key}")',
+        "host_key": f'file("{sshd.host_key}.pub")',
+        "script_path": f'"{sshd.folder}/script %RAND%.sh"',
+        "agent": "false",
+    }
+    return block("connection", **arguments | changes)
+
+
+def configure(project, *blocks):
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{"".join(blocks)}}}')
+    project.init()
+
+
+def statuses(project):
+    return [entry.get("status") for _, _, entry in objects(project.state())]
+
+
+def test_remote_exec_runs_inline_commands_and_scripts_in_order(project, sshd, remote):
+    project.write("second.sh", f"#!/bin/sh\necho two >> '{remote}/log'")
+    configure(
+        project,
+        connection(sshd),
+        block('provisioner "remote-exec"', inline=f"""["echo one >> '{remote}/log'", "expr 6000 + 789"]"""),
+        block('provisioner "remote-exec"', scripts='["second.sh"]'),
+    )
+    assert "(remote-exec): 6789" in project.apply().text
+    assert (remote / "log").read_text() == "one\ntwo\n"
+    assert [script.read_text() for script in sshd.folder.glob("script *.sh")] == ["", ""]
+
+
+def test_file_uploads_content_files_and_folders_through_a_bastion(project, sshd, remote):
+    project.write("tree/top", "top")
+    project.write("tree/inner/deep", "deep" * 1_000_000)
+    configure(
+        project,
+        connection(sshd, bastion_host='"127.0.0.1"'),
+        block('provisioner "file"', content='"héllo"', destination=f'"{remote}/content"'),
+        block('provisioner "file"', source='"tree/top"', destination=f'"{remote}/renamed"'),
+        block('provisioner "file"', source='"tree"', destination=f'"{remote}"'),
+        block('provisioner "file"', source='"tree/"', destination=f'"{remote}"'),
+    )
+    project.apply()
+    sizes = {
+        str(path.relative_to(remote)): path.stat().st_size for path in remote.rglob("*") if path.is_file()
+    }
+    assert sizes == {
+        "content": 6,
+        "renamed": 3,
+        "top": 3,
+        "inner/deep": 4_000_000,
+        "tree/top": 3,
+        "tree/inner/deep": 4_000_000,
+    }
+
+
+def test_a_failing_script_or_upload_taints_the_object(project, sshd, remote):
+    configure(project, connection(sshd), block('provisioner "remote-exec"', inline='["exit 7"]'))
+    assert "exit status: 7" in project.apply(code=1).text
+    configure(
+        project,
+        connection(sshd),
+        block('provisioner "file"', content='"x"', destination=f'"{remote}/no/such/file"'),
+    )
+    assert "upload failed" in project.apply(code=1).text
+    assert statuses(project) == ["tainted"]
+
+
+@pytest.mark.parametrize("fault", ["host_key", "private_key", "port"])
+def test_nothing_runs_without_the_right_host_and_key(project, sshd, remote, fault):
+    stranger = sshd.new_key("stranger")
+    wrong = {"host_key": f'file("{stranger}.pub")', "private_key": f'file("{stranger}")', "port": free_port()}
+    script = block('provisioner "remote-exec"', inline=f"""["touch '{remote}/ran'"]""")
+    configure(project, connection(sshd, timeout='"1s"', **{fault: wrong[fault]}), script)
+    assert "No connection was made" in project.apply(code=1).text
+    assert list(remote.iterdir()) == []
+
+
+def test_winrm_is_refused_by_name(project):
+    winrm = block("connection", type='"winrm"', host='"127.0.0.1"', port=free_port())
+    configure(project, winrm, block('provisioner "remote-exec"', inline='["dir"]'))
+    assert "winrm" in project.apply(code=1).text.lower()
+
+
+def test_local_exec_hides_a_sensitive_commands_output_even_when_it_fails(project):
+    configure(project, block('provisioner "local-exec"', command='"expr ${sensitive(6000)} + 789; exit 1"'))
+    text = project.apply(code=1).text
+    assert "output suppressed" in text
+    assert "6789" not in text
+
+
+def test_a_second_interrupt_ends_a_command_and_its_children(project):
+    configure(
+        project,
+        block('provisioner "local-exec"', command='"sleep 600 & echo $! > pid; expr 6000 + 789; wait"'),
+    )
+    apply = project.start_apply()
+    apply.wait_for_log("6789")
+    os.killpg(apply.pid, signal.SIGINT)
+    apply.wait_for_log("Interrupt")
+    assert is_running(int(project.read("pid")))
+    os.killpg(apply.pid, signal.SIGINT)
+    assert apply.wait() == 1
+    wait_until(lambda: not is_running(int(project.read("pid"))), "the command's child to end")
+    assert statuses(project) == ["tainted"]
