@@ -23,7 +23,8 @@ pub enum Command {
     /// The worker may drop the results of these changes.
     Release { worker: WorkerId, attempts: Vec<Attempt> },
     /// The result or the interruption of a change whose run has ended. Keep a result that the run is owed,
-    /// and release it either way.
+    /// and release it either way. After `Close` it may name an earlier event's result, which came too late
+    /// for the last snapshot.
     Late { worker: WorkerId, attempt: Attempt },
     /// The worker's grace has run out, or it left with nothing in hand.
     Forget { worker: WorkerId },

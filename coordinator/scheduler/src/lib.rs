@@ -13,6 +13,8 @@ mod queue;
 mod report;
 mod run;
 mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod workload;
 
 pub use command::{Cause, Command, Entry, Mark};

@@ -56,8 +56,7 @@ impl Scheduler {
         if !self.context.store_is_up {
             return None;
         }
-        let grace =
-            self.context.fleet.next_expiry().map(|expiry| self.context.when_healthy_clock_shows(expiry));
+        let grace = self.context.fleet.next_expiry().map(|expiry| self.context.next_look(expiry));
         self.runs.values().filter_map(|run| run.deadline(&self.context)).chain(grace).min()
     }
 

@@ -22,6 +22,8 @@ pub struct Ledger {
     /// The latest round in which an operation has touched the state or the world.
     touched: Option<u16>,
     has_gap: bool,
+    /// Whether the last snapshot has been taken.
+    closed: bool,
 }
 
 struct Open {
@@ -68,6 +70,7 @@ impl Ledger {
             edited: Set::default(),
             touched: None,
             has_gap,
+            closed: false,
         }
     }
 
@@ -81,7 +84,10 @@ impl Ledger {
     }
 
     pub fn apply(&mut self, record: &Record) {
-        self.take_in(record, Age::New);
+        // What settles a doubt after the last snapshot is still owed to the state.
+        if !self.closed || matches!(record, Record::Interrupted { .. }) {
+            self.take_in(record, Age::New);
+        }
     }
 
     pub(super) fn take_in(&mut self, record: &Record, age: Age) {
@@ -156,6 +162,7 @@ impl Ledger {
     /// The state to write, and the record that has to be durable before it is written. All but the `last`
     /// snapshot say that the run is unfinished.
     pub fn snapshot(&mut self, last: bool) -> (State, Record) {
+        self.closed |= last;
         let mut snapshot = self.state.clone();
         snapshot.notes.unfinished = (!last).then(|| self.note.clone());
         if snapshot.follow(&self.last_snapshot) {

@@ -98,8 +98,8 @@ fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
         _ => None,
     };
     // Other tools drop the note, so a serial alone does not show that the run wrote a snapshot.
+    let position = records.iter().rposition(|record| saved_as(record) == Some(stored.serial));
     if stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string()) {
-        let position = records.iter().rposition(|record| saved_as(record) == Some(stored.serial));
         let earlier =
             || records.iter().rposition(|record| saved_as(record).is_some_and(|it| it < stored.serial));
         return Ok(position.map_or_else(|| Base::Ahead(earlier().unwrap_or(0)), Base::Holds));
@@ -107,8 +107,10 @@ fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
     if stored.lineage == *lineage && stored.serial == *serial {
         return Ok(Base::Holds(0));
     }
-    if lacks_nothing(stored, records) {
-        return Ok(Base::Holds(records.len()));
+    if let Some(held) =
+        position.into_iter().chain([records.len()]).find(|&held| lacks_nothing(stored, &records[..held]))
+    {
+        return Ok(Base::Holds(held));
     }
     if !lineage.is_empty() && stored.lineage != *lineage {
         let (expected, found) = (lineage.clone(), stored.lineage.clone());

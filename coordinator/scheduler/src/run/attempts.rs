@@ -133,7 +133,10 @@ impl Run {
             Fate::Unknown(Cause::Interrupted(_)) => Entry::Interrupted,
             Fate::Unknown(_) => return,
         };
-        if self.given_up.remove(&attempt).is_some() {
+        if let Some(worker) = self.given_up.remove(&attempt) {
+            if self.execution.is_none() {
+                self.stragglers.insert(attempt, (worker, fate));
+            }
             self.journal(attempt, entry, cx);
             self.snapshots.touch(cx);
             self.takeover.set_fate(attempt, fate);

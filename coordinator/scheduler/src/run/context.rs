@@ -7,12 +7,16 @@ use nigari_graph::{Attempt, Fence, RunId, Task, WorkerId};
 use crate::fleet::Fleet;
 use crate::{Command, Timing};
 
+/// The most that the healthy clock moves between two events. A longer silence means that this process was
+/// frozen, and that no worker could have reached it.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
+
 pub(crate) struct Context {
     pub fence: Fence,
     pub timing: Timing,
     pub fleet: Fleet,
     pub now: Duration,
-    /// A clock that stands still while the store is away.
+    /// A clock that stands still while the store is away or this process is frozen.
     pub healthy_time: Duration,
     pub store_is_up: bool,
     /// The workers on which this event has freed a slot.
@@ -38,13 +42,14 @@ impl Context {
 
     pub fn advance(&mut self, now: Duration) {
         if self.store_is_up {
-            self.healthy_time += now.saturating_sub(self.now);
+            self.healthy_time += now.saturating_sub(self.now).min(LONGEST_STEP);
         }
         self.now = self.now.max(now);
     }
 
-    pub fn when_healthy_clock_shows(&self, time: Duration) -> Duration {
-        self.now.saturating_add(time.saturating_sub(self.healthy_time))
+    /// When to look at the healthy clock again while waiting for it to show `time`.
+    pub fn next_look(&self, time: Duration) -> Duration {
+        self.now.saturating_add(time.saturating_sub(self.healthy_time).min(LONGEST_STEP / 2))
     }
 
     pub fn new_attempt(&mut self, run: RunId, task: Task) -> Attempt {

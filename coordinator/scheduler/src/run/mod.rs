@@ -44,6 +44,8 @@ pub(crate) struct Run {
     unsent: VecDeque<(Mark, Attempt)>,
     /// Changes recorded as lost, whose results may still come.
     given_up: BTreeMap<Attempt, WorkerId>,
+    /// Those that ended while no graph was being executed, and so perhaps after the last snapshot.
+    stragglers: BTreeMap<Attempt, (WorkerId, Fate)>,
     takeover: Takeover,
     snapshots: Snapshots,
     waits: Waits,
@@ -70,6 +72,7 @@ impl Run {
             flights: Map::default(),
             unsent: VecDeque::new(),
             given_up: BTreeMap::new(),
+            stragglers: BTreeMap::new(),
             takeover: Takeover::default(),
             snapshots: Snapshots::default(),
             waits: Waits::starting_at(cx.now),
@@ -92,7 +95,9 @@ impl Run {
             }
         }
         if saved {
-            self.snapshots.release_all(cx);
+            self.snapshots.release_all(|attempt| !self.stragglers.contains_key(attempt), cx);
+            let answered = self.stragglers.into_iter().filter(|(_, (_, fate))| *fate == Fate::Answered);
+            cx.commands.extend(answered.map(|(attempt, (worker, _))| Command::Late { worker, attempt }));
         }
     }
 
@@ -103,6 +108,7 @@ impl Run {
     }
 
     pub fn execute(&mut self, round: u16, workload: Workload, cx: &mut Context) {
+        self.stragglers.clear();
         self.partition.weigh(&workload);
         self.execution = Some(Execution::new(round, workload, cx.now));
         self.waits = Waits::starting_at(cx.now);

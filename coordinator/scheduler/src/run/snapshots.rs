@@ -66,10 +66,11 @@ impl Snapshots {
     }
 
     /// The run's last snapshot is written.
-    pub fn release_all(self, cx: &mut Context) {
-        release(self.saving.unwrap_or_default(), cx);
-        release(self.unsaved, cx);
-        release(self.notices, cx);
+    pub fn release_all(self, is_in_it: impl Fn(&Attempt) -> bool, cx: &mut Context) {
+        for mut kept in [self.saving.unwrap_or_default(), self.unsaved, self.notices] {
+            kept.values_mut().for_each(|attempts| attempts.retain(&is_in_it));
+            release(kept, cx);
+        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Takeover {
     }
 
     pub fn deadline(&self, cx: &Context) -> Option<Duration> {
-        self.roll_call_ends.map(|end| cx.when_healthy_clock_shows(end))
+        self.roll_call_ends.map(|end| cx.next_look(end))
     }
 
     pub fn set_fate(&mut self, attempt: Attempt, fate: Fate) {
