@@ -24,6 +24,8 @@ mod remote_state;
 mod removed;
 mod sources;
 mod targeting;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod walk;
 

@@ -13,16 +13,13 @@ use crate::eval::Place;
 use crate::outline::Outline;
 use crate::removed;
 
-fn arguments(
-    required: &[&str],
-    strings: &[&str],
-    others: impl IntoIterator<Item = (&'static str, Type)>,
+fn arguments<'n>(
+    required: &[&'n str],
+    strings: &[&'n str],
+    others: impl IntoIterator<Item = (&'n str, Type)>,
 ) -> Block {
     let required = required.iter().map(|&name| (name, Attribute::required(Type::String)));
-    let optional = strings
-        .iter()
-        .map(|&name| (name, Type::String))
-        .chain(others.into_iter().map(|(name, ty)| (name, ty)));
+    let optional = strings.iter().map(|&name| (name, Type::String)).chain(others);
     Block::new(required.chain(optional.map(|(name, ty)| (name, Attribute::optional(ty)))), [])
 }
 

@@ -122,7 +122,10 @@ impl<'e> Builder<'e, '_> {
             block.filter(|block| !block.config.postconditions.is_empty()).map(|_| Operation::Conditions(id));
         let put = match change.action {
             Action::Delete => None,
-            Action::Forget => return drop(self.graph.add(Operation::Forget(id))),
+            Action::Forget => {
+                self.graph.add(Operation::Forget(id));
+                return;
+            }
             Action::NoOp if block.is_some_and(|block| block.has_conditions()) => {
                 Some(self.chain(Operation::Conditions(id), []))
             }
