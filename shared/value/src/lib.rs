@@ -18,6 +18,9 @@ mod types;
 mod unify;
 mod value;
 
+#[cfg(test)]
+mod tests;
+
 pub use arcstr::ArcStr;
 pub use convert::{can_convert, convert};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, nearest_name};
@@ -26,7 +29,7 @@ pub use number::{Notation, Number, NumberError};
 pub use path::{Path, PathError, PathStep};
 pub use refinements::{Bound, Refinements};
 pub use source::{Position, Sources, Span};
-pub use text::{is_identifier, is_printable, normalize, quote};
+pub use text::{graphemes, is_identifier, is_printable, normalize, quote};
 pub use types::{ObjectType, Type};
 pub use unify::unify;
 pub use value::{Entries, Items, Kind, Unknown, Value};

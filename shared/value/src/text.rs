@@ -4,10 +4,27 @@ use std::fmt::Write;
 
 use arcstr::ArcStr;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_segmentation::UnicodeSegmentation;
 
 /// The text in Unicode's composed normal form, in which all strings and keys are kept.
 pub fn normalize(text: ArcStr) -> ArcStr {
     if text.is_ascii() || is_nfc(&text) { text } else { text.nfc().collect::<String>().into() }
+}
+
+/// The characters as a reader counts them, by the rules of Unicode 15.0 that OpenTofu follows. Later versions
+/// also join Indic consonants across a virama.
+pub fn graphemes(text: &str) -> impl Iterator<Item = &str> {
+    text.graphemes(true).flat_map(|mut cluster| {
+        std::iter::from_fn(move || {
+            let mut pairs = cluster.chars().zip(cluster.char_indices().skip(1));
+            let conjunct = pairs.find(|(before, (_, c))| {
+                c.is_alphabetic() && String::from_iter([before, c]).graphemes(true).count() == 2
+            });
+            let first;
+            (first, cluster) = cluster.split_at(conjunct.map_or(cluster.len(), |(_, (at, _))| at));
+            Some(first).filter(|first| !first.is_empty())
+        })
+    })
 }
 
 /// Whether the text can be written as a bare name.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
-use serde::Deserialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::codec::{Mapping, descend, read_sequence, unexpected};
@@ -24,7 +25,11 @@ pub fn decode_type(text: &str) -> Result<Type, PathError> {
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, PathError> {
-    serde_json::from_str(text).map_err(|error| PathError::new(format!("invalid JSON: {error}")))
+    serde_json::from_str(text).map_err(invalid_json)
+}
+
+fn invalid_json(error: serde_json::Error) -> PathError {
+    PathError::new(format!("invalid JSON: {error}"))
 }
 
 /// One level of a JSON document.
@@ -34,7 +39,22 @@ enum Level<'a> {
     Number(&'a str),
     String(ArcStr),
     Array(Vec<&'a RawValue>),
-    Object(BTreeMap<ArcStr, &'a RawValue>),
+    Object(Vec<(ArcStr, &'a RawValue)>),
+}
+
+/// Reads an object's members in order, repeated keys included.
+struct Members;
+
+impl<'a> Visitor<'a> for Members {
+    type Value = Vec<(ArcStr, &'a RawValue)>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| object.next_entry().transpose()).collect()
+    }
 }
 
 fn split(raw: &RawValue) -> Result<Level<'_>, PathError> {
@@ -44,7 +64,9 @@ fn split(raw: &RawValue) -> Result<Level<'_>, PathError> {
         Some(first @ (b't' | b'f')) => Level::Bool(first == b't'),
         Some(b'"') => Level::String(parse(text)?),
         Some(b'[') => Level::Array(parse(text)?),
-        Some(b'{') => Level::Object(parse(text)?),
+        Some(b'{') => Level::Object(
+            serde_json::Deserializer::from_str(text).deserialize_map(Members).map_err(invalid_json)?,
+        ),
         _ => Level::Number(text),
     })
 }
@@ -68,7 +90,15 @@ fn read_implied(raw: &RawValue, depth: usize) -> Result<Value, PathError> {
         Level::Object(entries) => {
             let depth = descend(depth)?;
             let entries = entries.into_iter().map(|(key, item)| Ok((key, read_implied(item, depth)?)));
-            Value::object(entries.collect::<Result<Vec<_>, PathError>>()?)
+            let entries = entries.collect::<Result<Vec<_>, PathError>>()?;
+            let object = Value::object(entries.clone());
+            let overridden = |(key, item): &(ArcStr, Value)| {
+                object.get_attr(key).is_some_and(|last| last.ty() != item.ty())
+            };
+            if object.len() < entries.len() && entries.iter().any(overridden) {
+                return Err(PathError::new("an object repeats a key with a value of another type"));
+            }
+            object
         }
     })
 }
@@ -97,9 +127,9 @@ fn read_value(raw: &RawValue, ty: &Type, depth: usize) -> Result<Value, PathErro
 }
 
 fn read_wrapped(level: Level<'_>, depth: usize) -> Result<Value, PathError> {
-    if let Level::Object(wrapper) = level
-        && let (Some(value), Some(ty), 2) = (wrapper.get("value"), wrapper.get("type"), wrapper.len())
-    {
+    let members = if let Level::Object(members) = level { members } else { Vec::new() };
+    let member = |name: &str| members.iter().find(|(key, _)| key == name).map(|(_, member)| *member);
+    if let (Some(value), Some(ty), 2) = (member("value"), member("type"), members.len()) {
         let ty = read_type(ty, depth)?;
         // A wrapper that says `dynamic` again has to count, or wrappers could nest without end.
         return read_value(value, &ty, if ty.is_dynamic() { descend(depth)? } else { depth });

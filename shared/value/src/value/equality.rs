@@ -5,15 +5,9 @@ use crate::{Kind, Type, Value};
 impl Value {
     /// The `==` operator: a bool, perhaps unknown, with the marks of everything that was compared.
     pub fn equals(&self, other: &Value) -> Value {
-        // Comparing with null reveals nothing of what is inside.
-        let marks = if self.is_null() == other.is_null() {
-            self.deep_marks() | other.deep_marks()
-        } else {
-            self.marks() | other.marks()
-        };
         self.known_equal(other)
             .map_or_else(|| Value::unknown(Type::Bool).refine_not_null(), Value::bool)
-            .with_marks(marks)
+            .with_marks(self.deep_marks() | other.deep_marks())
     }
 
     /// Whether the two are equal, marks aside; `None` if that is not known yet.
