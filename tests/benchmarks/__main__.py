@@ -1,0 +1,71 @@
+"""Times tools on the workloads, and prints a Markdown table.
+
+    tests/benchmarks/run                                 nigari on every workload
+    tests/benchmarks/run wide chain --peers tofu         beside OpenTofu
+    tests/benchmarks/run engine --sizes 10000,100000     how it grows
+
+The phases are an apply from nothing, a plan with nothing to change, and a destroy. The environment is passed
+on, so TF_LOG_SDK=off GOGC=400 gives the peers quiet providers too.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from pathlib import Path
+
+from benchmarks.measure import PHASES, WORKLOADS, Conditions, Cost, MeasurementError, measure
+
+
+def words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", default=sorted(path.name for path in WORKLOADS.iterdir()))
+    add("--nigari", required=True, type=os.path.abspath, help="the binary to measure")
+    add("--peers", type=words, default=[], help="other tools on the PATH, such as tofu,terraform")
+    add("--phases", type=words, default=list(PHASES))
+    add("--sizes", type=lambda text: [int(size) for size in words(text)], default=[None])
+    add("--parallelism", type=int, default=100)
+    add("--runs", type=int, default=1, help="the median is printed")
+    add("--limit", type=float, default=300, help="seconds for one command")
+    return parser.parse_args()
+
+
+def cell(costs: list[Cost]) -> str:
+    wall = statistics.median(cost.wall_seconds for cost in costs)
+    cpu = statistics.median(cost.cpu_seconds for cost in costs)
+    return f"{wall:.2f} s ({cpu:.2f} s CPU, {max(cost.megabytes for cost in costs):.0f} MB)"
+
+
+def row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> int:
+    options = parse_arguments()
+    conditions = Conditions(options.phases, options.parallelism, options.limit)
+    row(["workload", "instances", "tool", *options.phases])
+    row(["---"] * (3 + len(options.phases)))
+    failures = 0
+    for workload in options.workloads:
+        for size in options.sizes:
+            for tool in [options.nigari, *options.peers]:
+                try:
+                    runs = [measure(tool, workload, size, conditions) for _ in range(options.runs)]
+                except MeasurementError as error:
+                    failures += 1
+                    print(f"{workload}: {error}", file=sys.stderr)
+                    continue
+                cells = [cell([costs[phase] for _, costs in runs]) for phase in options.phases]
+                row([workload, f"{runs[0][0]:,}", Path(tool).name, *cells])
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
