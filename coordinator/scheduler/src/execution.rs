@@ -2,7 +2,7 @@
 //! workers.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use nigari_graph::{OpId, Operation, WorkerId};
@@ -12,6 +12,8 @@ use crate::{PathStep, Summary, Workload};
 
 /// A stream may always have this many operations ahead, so that a throttled one cannot hold up the others.
 const LEAST_AHEAD: u32 = 16;
+/// The most slots that are kept free for operations that the planner still has.
+const MOST_RESERVED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -22,12 +24,16 @@ pub(crate) enum Stage {
     Running,
     /// The planner has its response.
     Finishing,
-    Ended,
+    Ended(Ending),
 }
 
 impl Stage {
     fn is_ahead(self) -> bool {
         matches!(self, Self::Evaluating | Self::Queued)
+    }
+
+    fn is_with_planner(self) -> bool {
+        matches!(self, Self::Evaluating | Self::Finishing)
     }
 }
 
@@ -68,6 +74,8 @@ pub(crate) struct Execution {
     stirred: Vec<usize>,
     /// Operations whose predecessors have all just ended.
     released: Vec<OpId>,
+    /// Operations that the planner has, each with the rank of the call that may come of it next.
+    imminent: BTreeSet<Rank>,
     ahead: u32,
     began: Duration,
     last_ended: Option<OpId>,
@@ -99,6 +107,7 @@ impl Execution {
                 .collect(),
             nodes,
             workload,
+            imminent: BTreeSet::new(),
             ahead: 0,
             began: now,
             last_ended: None,
@@ -126,6 +135,16 @@ impl Execution {
 
     pub fn set_stage(&mut self, id: OpId, stage: Stage) {
         let before = std::mem::replace(&mut self.nodes[id.index()].stage, stage);
+        let rank = |stage| match stage {
+            Stage::Finishing => self.workload.rank_after(id),
+            _ => self.workload.rank(id),
+        };
+        if before.is_with_planner() {
+            self.imminent.remove(&rank(before));
+        }
+        if stage.is_with_planner() {
+            self.imminent.insert(rank(stage));
+        }
         let Some(stream) = self.workload.stream_of(id) else { return };
         if stage.is_ahead() && !before.is_ahead() {
             self.backlogs[stream].ahead += 1;
@@ -137,6 +156,14 @@ impl Execution {
         }
     }
 
+    /// Whether operations on longer paths than `rank` are about to need all of `free` slots. The planner takes
+    /// microseconds, and a change that slipped in meanwhile could hold the slot for minutes.
+    pub fn is_outranked(&self, rank: Rank, free: u32) -> bool {
+        let mut longer =
+            self.imminent.iter().take(MOST_RESERVED).take_while(|other| other.is_longer_than(rank));
+        free as usize <= MOST_RESERVED && longer.nth((free as usize).saturating_sub(1)).is_some()
+    }
+
     pub fn begin(&mut self, id: OpId, worker: WorkerId, now: Duration) {
         self.set_stage(id, Stage::Running);
         let began = self.millis(now);
@@ -145,7 +172,7 @@ impl Execution {
     }
 
     pub fn end(&mut self, id: OpId, ending: Ending, now: Duration) {
-        self.set_stage(id, Stage::Ended);
+        self.set_stage(id, Stage::Ended(ending));
         self.nodes[id.index()].ended = self.millis(now);
         self.ended += 1;
         self.last_ended = Some(id);

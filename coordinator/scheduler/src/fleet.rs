@@ -43,9 +43,14 @@ struct Worker {
 pub(crate) struct Pool {
     by_free_slots: BTreeSet<(Reverse<u32>, WorkerId)>,
     slots: u32,
+    free_slots: u32,
 }
 
 impl Pool {
+    pub fn free_slots(&self) -> u32 {
+        self.free_slots
+    }
+
     pub fn slots(&self) -> u32 {
         self.slots
     }
@@ -176,6 +181,7 @@ impl Fleet {
             && pool.by_free_slots.remove(&key(worker))
         {
             pool.slots = pool.slots.saturating_sub(worker.slots);
+            pool.free_slots = pool.free_slots.saturating_sub(key(worker).0.0);
         }
         change(worker);
         if worker.presence == Presence::Present {
@@ -185,6 +191,7 @@ impl Fleet {
             };
             pool.by_free_slots.insert(key(worker));
             pool.slots = pool.slots.saturating_add(worker.slots);
+            pool.free_slots = pool.free_slots.saturating_add(key(worker).0.0);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use nigari_graph::OpId;
+use nigari_graph::{Attempt, OpId, WorkerId};
 use serde::{Deserialize, Serialize};
 
 /// A run at this moment.
@@ -33,6 +33,9 @@ pub struct Summary {
     pub critical_path: Vec<PathStep>,
     /// For how long each constraint kept more from starting, the longest first.
     pub limited_by: Vec<(Constraint, Duration)>,
+    /// Unanswered changes whose `Started` entries the store has lost, and whose operations were not reached
+    /// again. Their doubts have to be made from the plan.
+    pub unrecorded: Vec<(Attempt, WorkerId)>,
 }
 
 /// Its times count from the start of the execution.

@@ -1,6 +1,8 @@
 //! A graph made ready for scheduling. This takes time in proportion to the graph, so it is done on the
 //! planner's thread.
 
+use std::cmp::Reverse;
+
 use nigari_graph::{Graph, OpId, Operation, Plan};
 
 use crate::{Map, Policy, Route};
@@ -53,9 +55,7 @@ impl Workload {
         let mut remaining = vec![0; graph.len()];
         for id in graph.ids().rev() {
             let after = graph.successors(id).iter().map(|next| remaining[next.index()]).max().unwrap_or(0);
-            let operation = graph.operations()[id.index()];
-            let is_slow = operation.changes_the_world() || matches!(operation, Operation::ReadData(_));
-            remaining[id.index()] = after + u32::from(is_slow);
+            remaining[id.index()] = after + length(graph.operations()[id.index()]);
         }
         Self { graph, streams, stream_of, remaining }
     }
@@ -69,22 +69,36 @@ impl Workload {
     }
 
     pub(crate) fn rank(&self, id: OpId) -> Rank {
-        Rank { remaining: std::cmp::Reverse(self.remaining[id.index()]), order: id.0.into() }
+        Rank { remaining: Reverse(self.remaining[id.index()]), order: id.0.into() }
     }
+
+    /// The rank of what remains once the operation has ended.
+    pub(crate) fn rank_after(&self, id: OpId) -> Rank {
+        let remaining = self.remaining[id.index()] - length(self.graph.operations()[id.index()]);
+        Rank { remaining: Reverse(remaining), order: id.0.into() }
+    }
+}
+
+fn length(operation: Operation) -> u32 {
+    u32::from(operation.changes_the_world() || matches!(operation, Operation::ReadData(_)))
 }
 
 /// The lowest goes first: the longest remaining path, then the graph's order. One instance's operations are
 /// neighbours there, so its change goes before the next instance's plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
-    remaining: std::cmp::Reverse<u32>,
+    remaining: Reverse<u32>,
     order: u64,
 }
 
 impl Rank {
     /// Calls outside a graph go first, and in turn.
     pub fn of_call(order: u64) -> Self {
-        Self { remaining: std::cmp::Reverse(u32::MAX), order }
+        Self { remaining: Reverse(u32::MAX), order }
+    }
+
+    pub fn is_longer_than(self, other: Self) -> bool {
+        self.remaining < other.remaining
     }
 
     /// Only for a rank that came from [`Workload::rank`].

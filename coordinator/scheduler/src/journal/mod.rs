@@ -5,9 +5,11 @@ mod late;
 mod ledger;
 mod record;
 mod recovery;
+#[cfg(test)]
+mod tests;
 
 pub use history::History;
 pub use late::{LateResult, Settled};
 pub use ledger::Ledger;
-pub use record::{OperationResult, Record, doubt_of, results};
+pub use record::{OperationResult, Record, doubt_from_plan, doubt_of, results};
 pub use recovery::{Folded, RecoveryError, fold};

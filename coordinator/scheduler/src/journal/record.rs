@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use nigari_graph::ProviderSetup;
-use nigari_graph::{Attempt, Call, OpId, Request, Response, RunId, Task, WorkerId, Write};
+use nigari_graph::{
+    Attempt, Call, Half, OpId, Operation, Plan, ProviderSetup, Request, Response, RunId, Task, WorkerId,
+    Write,
+};
 use nigari_state::{Doubt, Edit};
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +74,32 @@ pub fn doubt_of(request: &Request, attempt: Attempt, worker: &str, time: Timesta
             depose: *depose,
             dependencies: record.dependencies.clone(),
             create_before_destroy: record.create_before_destroy,
+        })
+    })
+}
+
+/// A doubt for an attempt whose request is no longer at hand. It lacks the object's dependencies.
+pub fn doubt_from_plan(
+    plan: &Plan,
+    attempt: Attempt,
+    worker: WorkerId,
+    time: Timestamp,
+) -> Option<Box<Doubt>> {
+    let Operation::Apply(id, Half::Put) = plan.graph.get(attempt.task.operation()?)? else { return None };
+    let change = plan.change(id).filter(|change| change.action.creates())?;
+    let provider = plan.provider(change.provider)?;
+    ProviderSetup::has_remote_objects(&provider.config.source).then(|| {
+        Box::new(Doubt {
+            addr: change.addr.clone(),
+            provider: provider.clone(),
+            attempt: attempt.to_string(),
+            run: attempt.run.to_string(),
+            worker: worker.to_string(),
+            time,
+            planned: Doubt::identifying_values(&change.after),
+            depose: change.depose_as,
+            dependencies: Arc::default(),
+            create_before_destroy: change.depose_as.is_some(),
         })
     })
 }

@@ -6,6 +6,7 @@
 use nigari_graph::{Attempt, WorkerId};
 
 use super::{Context, Run};
+use crate::execution::Execution;
 use crate::partition::Workers;
 use crate::queue::{Gate, Job, Needs};
 use crate::{Cause, Command, Effect, Entry, Mark, Presence, Set};
@@ -33,7 +34,11 @@ pub(crate) enum Fate {
 
 impl Run {
     pub fn can_start(&self, cx: &Context) -> bool {
-        cx.store_is_up && self.queue.first().is_some() && self.has_room() && self.spare_worker(cx).is_some()
+        let Some(job) = self.queue.first().filter(|_| cx.store_is_up) else { return false };
+        let free = cx.fleet.pool(self.pool()).map_or(0, |pool| pool.free_slots()).min(self.room());
+        let is_outranked =
+            |execution: &Execution| job.task.is_change() && execution.is_outranked(job.rank, free);
+        free > 0 && !self.execution.as_ref().is_some_and(is_outranked)
     }
 
     /// Starts the best job that is not known to be blocked, or finds that it is.

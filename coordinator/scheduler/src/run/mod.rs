@@ -163,8 +163,9 @@ impl Run {
         }
     }
 
-    /// Opens the gates that the event in hand, or the passing of time, has opened.
-    pub fn wake(&mut self, cx: &Context) {
+    /// Takes up what the event in hand, or the passing of time, has made ready or unblocked.
+    pub fn wake(&mut self, cx: &mut Context) {
+        self.evaluate_ready(cx);
         for &worker in &cx.vacated {
             self.queue.wake(Gate::Worker(worker));
         }
@@ -177,19 +178,12 @@ impl Run {
     /// Does all that needs no slot.
     pub fn advance(&mut self, cx: &mut Context) {
         self.start_functions(cx);
-        let slots = cx.fleet.pool(self.pool()).map(|pool| pool.slots());
-        if self.cancelled && slots.is_none() {
+        if self.cancelled && cx.fleet.pool(self.pool()).is_none() {
             for job in self.queue.take_all().chain(std::mem::take(&mut self.functions)) {
                 self.abandon(job.task, Cause::Cancelled, cx);
             }
         }
-        if let Some(execution) = &mut self.execution {
-            let capacity = slots.unwrap_or(0).min(self.policy.rules().parallelism.unwrap_or(u32::MAX));
-            let window = capacity.saturating_mul(2).saturating_add(EXTRA_AHEAD);
-            while let Some(operation) = execution.next_to_evaluate(window, self.cancelled, cx.now) {
-                cx.commands.push(Command::Evaluate { run: self.id, operation });
-            }
-        }
+        self.evaluate_ready(cx);
         self.note_wait(cx);
         self.snapshots.begin_if_due(self.id, cx);
         self.conclude_if_ended(cx);
@@ -213,8 +207,20 @@ impl Run {
         &self.policy.rules().pool
     }
 
-    fn has_room(&self) -> bool {
-        self.policy.rules().parallelism.is_none_or(|most| self.running < most)
+    /// How many more calls `-parallelism` allows.
+    fn room(&self) -> u32 {
+        self.policy.rules().parallelism.unwrap_or(u32::MAX).saturating_sub(self.running)
+    }
+
+    fn evaluate_ready(&mut self, cx: &mut Context) {
+        let slots = cx.fleet.pool(self.pool()).map_or(0, |pool| pool.slots());
+        let capacity = slots.min(self.policy.rules().parallelism.unwrap_or(u32::MAX));
+        let window = capacity.saturating_mul(2).saturating_add(EXTRA_AHEAD);
+        while let Some(execution) = &mut self.execution
+            && let Some(operation) = execution.next_to_evaluate(window, self.cancelled, cx.now)
+        {
+            cx.commands.push(Command::Evaluate { run: self.id, operation });
+        }
     }
 
     fn conclude_if_ended(&mut self, cx: &mut Context) {
@@ -226,6 +232,7 @@ impl Run {
         {
             let mut summary = Box::new(execution.into_summary(cx.now));
             (summary.cancelled, summary.limited_by) = (self.cancelled, self.limited_by(cx.now));
+            summary.unrecorded = self.takeover.take_unrecorded_losses();
             cx.commands.push(Command::Executed { run: self.id, summary });
         }
     }

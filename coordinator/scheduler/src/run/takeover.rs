@@ -7,7 +7,7 @@ use nigari_graph::{Attempt, Operation, Task, WorkerId};
 
 use super::attempts::Flight;
 use super::{Context, Fate, Run};
-use crate::execution::Stage;
+use crate::execution::{Ending, Stage};
 use crate::queue::Job;
 use crate::{Cause, Demand, Effect, Entry, History, Map, Place, Set};
 
@@ -17,6 +17,8 @@ pub(super) struct Takeover {
     inherited: Map<Task, Inherited>,
     /// Every attempt of an earlier leader that this one has dealt with.
     known: Set<Attempt>,
+    /// The last attempt at each task that the journal has seen end.
+    latest: Map<Task, Attempt>,
     /// On the healthy clock.
     roll_call_ends: Option<Duration>,
 }
@@ -43,6 +45,11 @@ impl Takeover {
         self.roll_call_ends.map(|end| cx.next_look(end))
     }
 
+    pub fn take_unrecorded_losses(&mut self) -> Vec<(Attempt, WorkerId)> {
+        let lost = self.inherited.drain().filter(|(_, each)| matches!(each.fate, Some(Fate::Unknown(_))));
+        lost.filter_map(|(_, each)| Some((each.attempt, each.unrecorded?))).collect()
+    }
+
     pub fn set_fate(&mut self, attempt: Attempt, fate: Fate) {
         if let Some(inherited) = self.inherited.get_mut(&attempt.task).filter(|each| each.attempt == attempt)
         {
@@ -57,6 +64,7 @@ impl Run {
             return;
         }
         self.takeover.roll_call_ends = Some(cx.healthy_time.saturating_add(cx.timing.roll_call));
+        self.takeover.latest.extend(history.ended.iter().map(|attempt| (attempt.task, *attempt)));
         self.takeover.known.extend(history.ended);
         self.given_up.extend(history.lost);
         for (attempt, worker) in history.open {
@@ -77,8 +85,11 @@ impl Run {
             self.end(earlier, on, Fate::NeverBegun, cx);
         }
         let stage = self.execution.as_ref().zip(attempt.task.operation()).and_then(|(all, id)| all.stage(id));
-        if matches!(stage, Some(Stage::Running | Stage::Finishing | Stage::Ended))
-            || self.takeover.inherited.contains_key(&attempt.task)
+        if matches!(
+            stage,
+            Some(Stage::Running | Stage::Finishing | Stage::Ended(Ending::Succeeded | Ending::Failed))
+        ) || self.takeover.inherited.contains_key(&attempt.task)
+            || self.takeover.latest.get(&attempt.task) > Some(&attempt)
         {
             // Its result can no longer stand for the operation, but is still kept.
             self.takeover.known.insert(attempt);
@@ -134,6 +145,14 @@ impl Run {
             Fate::NeverBegun => {
                 self.takeover.inherited.remove(&attempt.task);
                 self.journal(attempt, Entry::Withdrawn, cx);
+            }
+            // A loss is journaled only after its start, which holds the doubt.
+            Fate::Unknown(cause)
+                if self.takeover.inherited.get(&attempt.task).is_some_and(|it| it.unrecorded.is_some()) =>
+            {
+                if let Cause::WorkerLost(worker) = cause {
+                    self.given_up.insert(attempt, worker);
+                }
             }
             Fate::Unknown(cause) => self.give_up(attempt, cause, cx),
         }

@@ -74,10 +74,10 @@ impl Run {
             return Wait::Dependencies;
         }
         let Some(pool) = cx.fleet.pool(self.pool()) else { return Wait::NoWorker };
-        if !self.has_room() {
+        if self.room() == 0 {
             return Wait::Parallelism;
         }
-        match self.queue.some_gate().filter(|_| pool.free().next().is_some()) {
+        match self.queue.some_gate().filter(|_| pool.free_slots() > 0) {
             None => Wait::Slots,
             Some((Gate::Throttle(index), _)) => Wait::Throttle(index),
             Some((Gate::RollCall, _)) => Wait::RollCall,

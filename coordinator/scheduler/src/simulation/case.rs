@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nigari_graph::{ChangeId, Graph, GraphBuilder, Half, Operation, ProviderId};
-use nigari_state::{Edit, Object, State};
+use nigari_graph::{Attempt, ChangeId, Graph, GraphBuilder, Half, Operation, ProviderId};
+use nigari_state::{Doubt, Edit, Object, State};
 use nigari_value::addr::{
     InstanceAddr, InstanceKey, ProviderConfigAddr, ProviderInstanceAddr, ProviderSource,
 };
@@ -103,6 +103,21 @@ impl Instance {
 
 pub fn object(id: &str) -> Object {
     Object::from_json(format!(r#"{{"id":"{id}"}}"#).into(), 0)
+}
+
+pub fn doubt(addr: &InstanceAddr, provider_name: &str, attempt: Attempt) -> Box<Doubt> {
+    Box::new(Doubt {
+        addr: addr.clone(),
+        provider: provider(provider_name),
+        attempt: attempt.to_string(),
+        run: attempt.run.to_string(),
+        worker: String::new(),
+        time: Default::default(),
+        planned: Default::default(),
+        depose: None,
+        dependencies: Arc::default(),
+        create_before_destroy: false,
+    })
 }
 
 pub fn provider(name: &str) -> ProviderInstanceAddr {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nigari_graph::{Attempt, Fence, Half, OpId, Operation, Response, RunId, WorkerId};
-use nigari_state::{Doubt, State, UnfinishedRun};
+use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 use rand::RngExt;
 
-use super::case::provider;
+use super::case::doubt;
 use super::world::{Connection, FromWorker, GRACE, Happening, LEASE, Millis, ROLL_CALL, ToWorker, World};
 use crate::{
     Command, Demand, Effect, Entry, Event, History, LateResult, Ledger, Mark, Place, Record, Scheduler, Step,
@@ -271,8 +271,11 @@ impl World {
             }
             Command::Snapshot { run } if term.runs[&run].is_ending => {}
             Command::Snapshot { run } => self.snapshot(index, run),
-            Command::Executed { run, .. } => {
+            Command::Executed { run, summary } => {
                 term.runs.get_mut(&run).unwrap().is_ending = true;
+                let doubts = summary.unrecorded.iter().filter_map(|&(attempt, _)| self.doubt(attempt));
+                let edits = doubts.map(Edit::AddDoubt).collect();
+                self.append(index, run, Record::Edited { by: None, edits }, Mark::default());
                 self.snapshot(index, run);
             }
             Command::Release { worker, attempts } => self.release(index, worker, attempts),
@@ -296,7 +299,7 @@ impl World {
     }
 
     /// Without `edits` the attempt was interrupted, and its doubt stays.
-    fn settle(&mut self, attempt: Attempt, edits: Option<Vec<nigari_state::Edit>>) {
+    fn settle(&mut self, attempt: Attempt, edits: Option<Vec<Edit>>) {
         let stored = &mut self.store.runs[attempt.run.0 as usize];
         if let Some((_, edits)) = stored.owed.as_mut().and_then(|owed| owed.remove(&attempt)).zip(edits) {
             self.checker.saw("a doubt settled after the run");
@@ -317,20 +320,8 @@ impl World {
         let case = &self.cases[attempt.run.0 as usize];
         let operation = case.graph.get(attempt.task.operation()?)?;
         let instance = case.instance(operation)?;
-        (matches!(operation, Operation::Apply(_, Half::Put)) && instance.has_remote_objects()).then(|| {
-            Box::new(Doubt {
-                addr: instance.addr.clone(),
-                provider: provider(instance.provider),
-                attempt: attempt.to_string(),
-                run: attempt.run.to_string(),
-                worker: String::new(),
-                time: Default::default(),
-                planned: BTreeMap::new(),
-                depose: None,
-                dependencies: Arc::default(),
-                create_before_destroy: false,
-            })
-        })
+        (matches!(operation, Operation::Apply(_, Half::Put)) && instance.has_remote_objects())
+            .then(|| doubt(&instance.addr, instance.provider, attempt))
     }
 
     fn run_of(&mut self, index: usize, id: RunId) -> Option<(Fence, &mut Run)> {

@@ -3,7 +3,7 @@
 //! `NIGARI_SIM_SEEDS=FIRST..END` picks the seeds. With a single seed, every step is printed.
 
 mod bench;
-mod case;
+pub mod case;
 mod checker;
 mod decisions;
 mod faults;
