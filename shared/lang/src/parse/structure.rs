@@ -59,6 +59,9 @@ impl<'a> Parser<'a> {
                 self.position = before;
                 return true;
             }
+            if matches!(name.kind, Kind::Invalid(_)) {
+                break;
+            }
         }
         false
     }

@@ -18,6 +18,8 @@ pub struct Block {
     pub deprecated: bool,
     #[serde(skip)]
     implied: OnceLock<Type>,
+    #[serde(skip)]
+    constraint: OnceLock<Type>,
 }
 
 impl PartialEq for Block {
@@ -121,14 +123,7 @@ impl Attribute {
     /// What to convert a configured value to: `ty`, with optional attributes where they may be left out.
     pub fn constraint(&self) -> Type {
         let Some(NestedType { nesting, block }) = &self.nested else { return self.ty.clone() };
-        nesting.wrap(Type::object_with_optional(
-            block.attributes.iter().map(|(name, attribute)| (name, attribute.constraint())),
-            block
-                .attributes
-                .iter()
-                .filter(|(_, attribute)| !attribute.required)
-                .map(|(name, _)| name.clone()),
-        ))
+        nesting.wrap(block.constraint().clone())
     }
 }
 
@@ -190,6 +185,17 @@ impl Block {
             let attributes = self.attributes.iter().map(|(name, attribute)| (name, attribute.ty.clone()));
             Type::object(
                 attributes.chain(self.blocks.iter().map(|(name, block)| (name, block.implied_type()))),
+            )
+        })
+    }
+
+    /// The type of a nested attribute's objects, with optional attributes.
+    fn constraint(&self) -> &Type {
+        self.constraint.get_or_init(|| {
+            let optional = self.attributes.iter().filter(|(_, attribute)| !attribute.required);
+            Type::object_with_optional(
+                self.attributes.iter().map(|(name, attribute)| (name, attribute.constraint())),
+                optional.map(|(name, _)| name.clone()),
             )
         })
     }
