@@ -17,9 +17,9 @@ pub fn graphemes(text: &str) -> impl Iterator<Item = &str> {
     text.graphemes(true).flat_map(|mut cluster| {
         std::iter::from_fn(move || {
             let mut pairs = cluster.chars().zip(cluster.char_indices().skip(1));
-            let conjunct = pairs.find(|(before, (_, c))| {
-                c.is_alphabetic() && String::from_iter([before, c]).graphemes(true).count() == 2
-            });
+            let extends = |c: char| String::from_iter(['a', c]).graphemes(true).count() == 1;
+            let conjunct =
+                pairs.find(|(before, (_, c))| c.is_alphabetic() && extends(*before) && !extends(*c));
             let first;
             (first, cluster) = cluster.split_at(conjunct.map_or(cluster.len(), |(_, (at, _))| at));
             Some(first).filter(|first| !first.is_empty())

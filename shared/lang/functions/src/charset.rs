@@ -29,10 +29,9 @@ const CODE_PAGES: [(&str, &str); 4] = [
 const ASCII: &str = "us-ascii us ansi_x3.4-1968 iso646-us iso-ir-6 ibm367 cp367 csascii";
 const LATIN_1: &str = "iso-8859-1 iso_8859-1 iso_8859-1:1987 iso-ir-100 latin1 l1 ibm819 cp819 csisolatin1";
 const LATIN_5: &str = "iso-8859-9 iso_8859-9 iso_8859-9:1989 iso-ir-148 latin5 l5 csisolatin5";
-/// The web's labels that are IANA's aliases for the same encoding.
-const ALIASES: &str = "latin2 l2 latin3 l3 latin4 l4 latin6 l6 l9 cyrillic arabic greek hebrew ms_kanji csshiftjis \
-                       cp866 866 mac cskoi8r cseuckr csbig5 cseucpkdfmtjapanese csiso2022jp csisolatin2 iso_8859-2 \
-                       iso_8859-15";
+/// The web's labels that are IANA's aliases for the same encoding, besides those that start with `cs` or `iso_`.
+const ALIASES: &str =
+    "latin2 l2 latin3 l3 latin4 l4 latin6 l6 l9 cyrillic arabic greek hebrew ms_kanji cp866 866 mac";
 
 pub enum Charset {
     /// ASCII, followed by these characters.
@@ -59,7 +58,10 @@ impl Charset {
                 Self::SingleByte(('\u{80}'..'\u{a0}').chain(letters.chars()).collect())
             }
             _ => Self::Web(Encoding::for_label_no_replacement(name.as_bytes()).filter(|encoding| {
-                among(ALIASES) || encoding.name().eq_ignore_ascii_case(&name) && !name.starts_with("x-")
+                among(ALIASES)
+                    || name.starts_with("cs")
+                    || name.starts_with("iso_")
+                    || encoding.name().eq_ignore_ascii_case(&name) && !name.starts_with("x-")
             })?),
         })
     }
@@ -71,7 +73,6 @@ impl Charset {
                 let upper_byte = |c| upper.iter().position(|known| *known == c).map(|at| at as u8 + 0x80);
                 text.chars().map(|c| if c.is_ascii() { Some(c as u8) } else { upper_byte(c) }).collect()
             }
-            Self::MarkedUtf16 if text.is_empty() => Some(Vec::new()),
             Self::MarkedUtf16 => Some([0xfe, 0xff].into_iter().chain(utf16(u16::to_be_bytes)).collect()),
             Self::Web(encoding) if encoding == UTF_16BE => Some(utf16(u16::to_be_bytes).collect()),
             Self::Web(encoding) if encoding == UTF_16LE => Some(utf16(u16::to_le_bytes).collect()),
@@ -95,6 +96,10 @@ impl Charset {
             (Self::Web(encoding), _) => (*encoding, bytes),
         };
         let text = encoding.decode_without_bom_handling(bytes).0;
-        (!text.contains(char::REPLACEMENT_CHARACTER)).then(|| text.into_owned())
+        // The web gives control characters for the bytes that an encoding leaves undefined.
+        let undefined = |c: char| {
+            c == char::REPLACEMENT_CHARACTER || encoding.is_single_byte() && c.is_control() && !c.is_ascii()
+        };
+        (!text.contains(undefined)).then(|| text.into_owned())
     }
 }

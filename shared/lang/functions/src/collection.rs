@@ -1,7 +1,6 @@
 //! Functions that ask about a collection or choose from several values.
 
-use nigari_value::{Bound, Kind, Number, Refinements, Type, Value, convert, unify};
-use unicode_segmentation::UnicodeSegmentation;
+use nigari_value::{Bound, Kind, Number, Refinements, Type, Value, convert, graphemes, unify};
 
 use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::function::{ANY, Function, Parameter};
@@ -14,7 +13,7 @@ pub fn functions() -> Vec<Function> {
         Function::new("anytrue", [Parameter::list_of(Type::Bool)], Type::Bool, anytrue),
         Function::new("coalesce", [], Type::Dynamic, coalesce).variadic(anything()),
         Function::new("coalescelist", [anything()], Type::Dynamic, coalescelist).variadic(anything()),
-        Function::new("contains", [ANY, ANY.null()], Type::Bool, contains),
+        Function::new("contains", [ANY, ANY], Type::Bool, contains),
         Function::new("index", [ANY, ANY], Type::Number, index),
         Function::generic("one", [ANY], one_type, one).nullable(),
         Function::new("sum", [ANY], Type::Number, sum),
@@ -22,15 +21,16 @@ pub fn functions() -> Vec<Function> {
 }
 
 fn length(call: &Call) -> Outcome {
-    let graphemes = |text: &str| text.graphemes(true).count();
     let value = &call.args[0];
     let (least, most) = match (value.kind(), value.ty()) {
         (_, Type::Dynamic) => return Ok(Value::unknown(Type::Number).with_marks(value.marks())),
         (_, Type::Bool | Type::Number) => {
             return Err(call.expected(0, "a string, collection, tuple or object"));
         }
-        (Kind::String(text), _) => return Ok(Value::number(graphemes(text)).with_marks(value.marks())),
-        (Kind::Unknown(unknown), Type::String) => (graphemes(&unknown.refinements().prefix), None),
+        (Kind::String(text), _) => {
+            return Ok(Value::number(graphemes(text).count()).with_marks(value.marks()));
+        }
+        (Kind::Unknown(unknown), Type::String) => (graphemes(&unknown.refinements().prefix).count(), None),
         _ => value.length_bounds(),
     };
     let (lower, upper) = (Some(Bound::inclusive(least)), most.map(Bound::inclusive));

@@ -90,6 +90,11 @@ impl Timestamp {
         format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60)
     }
 
+    fn in_year(&self, year: i16) -> String {
+        let (sign, offset) = (if year < 0 { "-" } else { "" }, self.field('Z', 1).unwrap_or_default());
+        format!("{sign}{:04}{}{offset}", year.abs(), self.local.strftime("-%m-%dT%H:%M:%S"))
+    }
+
     /// The text for a run of one letter in `formatdate`.
     fn field(&self, letter: char, count: usize) -> Option<String> {
         let directive = match (letter, count) {
@@ -125,7 +130,7 @@ impl Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.local.strftime("%Y-%m-%dT%H:%M:%S"), self.field('Z', 1).unwrap_or_default())
+        f.write_str(&self.in_year(self.local.year()))
     }
 }
 
@@ -196,13 +201,11 @@ fn timeadd(call: &Call) -> Outcome {
             ),
         )
     })?;
-    let local = time
-        .local
-        .checked_add(SignedDuration::from_nanos(nanoseconds))
-        .ok()
-        .filter(|local| local.year() >= 0);
-    let local = local.ok_or_else(|| failed("the result lies outside the years 0 to 9999"))?;
-    Ok(Timestamp { local, ..time }.to_string().into())
+    // The calendar repeats every 400 years, which lets the sum pass the year 9999.
+    let shift = time.local.year() / 400 * 400;
+    let shifted = time.local.with().year(time.local.year() - shift).build().map_err(failed)?;
+    let local = shifted.checked_add(SignedDuration::from_nanos(nanoseconds)).map_err(failed)?;
+    Ok(Timestamp { local, ..time }.in_year(local.year() + shift).into())
 }
 
 fn timecmp(call: &Call) -> Outcome {

@@ -125,9 +125,11 @@ fn fileset(call: &Call) -> Outcome {
     let literal = &whole[..whole.find(['*', '?', '[', '{', '\\']).unwrap_or(whole.len())];
     let (folder, pattern) = whole.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
     let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+    // In OpenTofu a backslash escapes only in a pattern that has special characters.
+    let escapes = pattern.contains(['*', '?', '[', ']', '{', '}']);
     let glob = GlobBuilder::new(pattern)
         .literal_separator(true)
-        .backslash_escape(true)
+        .backslash_escape(escapes)
         .empty_alternates(true)
         .build();
     let glob =

@@ -1,8 +1,7 @@
 //! `format` and `formatlist`.
 
 use dashu_base::{Sign, UnsignedAbs};
-use nigari_value::{Kind, Notation, Number, Refinements, Type, Value, convert, json};
-use unicode_segmentation::UnicodeSegmentation;
+use nigari_value::{Kind, Notation, Number, Refinements, Type, Value, convert, graphemes, json};
 
 use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
 use crate::function::{ANY, Function, STRING};
@@ -163,11 +162,11 @@ impl<'a> Verb<'a> {
     }
 
     fn shorten(&self, text: &str) -> String {
-        text.graphemes(true).take(self.precision.filter(|most| *most > 0).unwrap_or(usize::MAX)).collect()
+        graphemes(text).take(self.precision.filter(|most| *most > 0).unwrap_or(usize::MAX)).collect()
     }
 
     fn pad(&self, text: &str) -> String {
-        let missing = self.width.saturating_sub(text.graphemes(true).take(self.width).count());
+        let missing = self.width.saturating_sub(graphemes(text).take(self.width).count());
         let padding = if self.has('0') { "0" } else { " " }.repeat(missing);
         if self.has('-') { [text, &padding].concat() } else { [&padding, text].concat() }
     }

@@ -27,6 +27,9 @@ mod string;
 mod template;
 mod yaml;
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use nigari_lang::{CallError, Scope};

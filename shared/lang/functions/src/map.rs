@@ -108,7 +108,7 @@ fn merge(call: &Call) -> Outcome {
     for (index, value) in call.args.iter().enumerate().filter(|(_, value)| !value.is_null()) {
         match value.as_entries() {
             Some(more) => entries.extend_from_slice(more),
-            // OpenTofu lets the common `merge(flag ? null : x, [])` pass.
+            // After an untyped null, OpenTofu lets an empty list pass.
             None if value.as_items().is_some_and(<[_]>::is_empty) => {}
             None => return Err(not_a_map(call, index)),
         }

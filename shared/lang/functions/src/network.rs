@@ -111,6 +111,9 @@ fn cidrcontains(call: &Call) -> Outcome {
 /// A negative number counts from the end.
 fn cidrhost(call: &Call) -> Outcome {
     let (network, number) = (network(call)?, call.number(1)?);
+    if network.unmapped().width != network.width {
+        return Err(bad_argument(0, "write an IPv4-mapped prefix as plain IPv4"));
+    }
     let integer = number.to_integer().ok_or_else(|| bad_argument(1, "it must be a whole number"))?;
     let offset = u128::try_from(if number.is_negative() { !integer } else { integer }).ok();
     let offset = offset.filter(|offset| *offset <= network.host_mask());

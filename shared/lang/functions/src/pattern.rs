@@ -4,11 +4,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use crate::format::take_while;
 
 const MAX_REPEAT: u32 = 1000;
+const MAX_COMPILED_BYTES: usize = 64 << 20;
 const MAX_CACHED: usize = 256;
 
 pub struct Pattern {
@@ -31,10 +32,15 @@ pub fn compile(source: &str) -> Translated<Rc<Pattern>> {
             return Ok(pattern.clone());
         }
         let mut translator = Translator { rest: source, names: Vec::new() };
-        let regex = Regex::new(&translator.pattern()?).map_err(|error| match error {
-            regex::Error::CompiledTooBig(_) => "it is too large",
-            _ => "a parenthesis is unmatched, a repetition has no operand, or a range or class is invalid",
-        })?;
+        let regex = RegexBuilder::new(&translator.pattern()?)
+            .size_limit(MAX_COMPILED_BYTES)
+            .build()
+            .map_err(|error| match error {
+                regex::Error::CompiledTooBig(_) => "it is too large",
+                _ => {
+                    "a parenthesis is unmatched, a repetition has no operand, or a range or class is invalid"
+                }
+            })?;
         if cache.len() == MAX_CACHED {
             cache.clear();
         }

@@ -84,11 +84,12 @@ fn setproduct(call: &Call) -> Outcome {
     if total.saturating_mul(call.args.len()) > MAX_PRODUCT_VALUES {
         return Err(failed(format!("the product would hold more than {MAX_PRODUCT_VALUES} values")));
     }
-    let mut factors = Vec::new();
-    for (index, element) in elements.iter().enumerate() {
-        let items = call.items(index)?.iter().map(|item| nigari_value::convert(item, element));
-        factors.push(items.collect::<Result<Vec<_>, _>>().map_err(|error| bad_argument(index, error))?);
-    }
+    let lists = elements
+        .iter()
+        .enumerate()
+        .map(|(index, element)| call.converted(index, &Type::list(element.clone())));
+    let lists = lists.collect::<Outcome<Vec<_>>>()?;
+    let factors: Vec<_> = lists.iter().filter_map(Value::as_items).collect();
     let combinations = (0..total).map(|number| {
         let mut period = total;
         Value::tuple(factors.iter().map(|items| {

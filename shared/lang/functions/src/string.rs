@@ -1,7 +1,6 @@
 //! Functions on strings. Positions count graphemes.
 
-use nigari_value::{Type, Value};
-use unicode_segmentation::UnicodeSegmentation;
+use nigari_value::{Type, Value, graphemes};
 
 use crate::call::{Call, Outcome, check_text_length};
 use crate::function::{Function, NUMBER, Parameter, STRING};
@@ -26,7 +25,7 @@ pub fn functions() -> Vec<Function> {
         unary("lower", |text| text.chars().map(lower).collect()),
         unary("upper", |text| text.chars().map(upper).collect()),
         unary("title", title),
-        unary("strrev", |text| text.graphemes(true).rev().collect()),
+        unary("strrev", |text| graphemes(text).collect::<Vec<_>>().into_iter().rev().collect()),
         unary("trimspace", |text| text.trim().into()),
         trimming("trim", |text, unwanted| text.trim_matches(|c| unwanted.contains(c))),
         trimming("trimprefix", |text, prefix| text.strip_prefix(prefix).unwrap_or(text)),
@@ -106,9 +105,9 @@ fn split(call: &Call) -> Outcome {
 
 fn substr(call: &Call) -> Outcome {
     let (text, offset, length) = (call.text(0)?, call.integer(1)?, call.integer(2)?);
-    let start = if offset < 0 { offset + text.graphemes(true).count() as i64 } else { offset };
+    let start = if offset < 0 { offset + graphemes(text).count() as i64 } else { offset };
     // In OpenTofu a length of zero means "the rest" after a negative offset.
     let length =
         usize::try_from(length).ok().filter(|length| *length > 0 || offset >= 0).unwrap_or(usize::MAX);
-    Ok(text.graphemes(true).skip(start.max(0) as usize).take(length).collect::<String>().into())
+    Ok(graphemes(text).skip(start.max(0) as usize).take(length).collect::<String>().into())
 }

@@ -44,11 +44,7 @@ impl TemplateScope<'_> {
     fn variable(&self, traversal: &Traversal) -> Result<&Value, Diagnostic> {
         self.variables.get_attr(&traversal.root).ok_or_else(|| {
             let names = self.variables.as_entries().unwrap_or_default().iter().map(|(name, _)| name);
-            let hint = if self.variables.marks().is_empty() {
-                did_you_mean(&traversal.root, names)
-            } else {
-                String::new()
-            };
+            let hint = did_you_mean(&traversal.root, names);
             let detail = format!("No variable {:?} was passed to the template.{hint}", traversal.root);
             Diagnostic::error("Unknown template variable", detail).at(&traversal.span)
         })
@@ -57,19 +53,22 @@ impl TemplateScope<'_> {
 
 impl Scope for TemplateScope<'_> {
     fn resolve(&self, traversal: &Traversal, _: &dyn Keys) -> Result<Resolved, Error> {
-        Ok(Resolved {
-            value: self.variable(traversal)?.clone().with_marks(self.variables.marks()),
-            consumed: 0,
-        })
+        Ok(Resolved { value: self.variable(traversal)?.clone(), consumed: 0 })
     }
 
     fn call(&self, name: &str, arguments: &[Value], _: &Span) -> Result<Value, CallError> {
+        if !crate::exists(name) && name.contains("::") {
+            return Err(failed("a template can call only built-in functions"));
+        }
         self.call.context.scope.call(name, arguments, self.call.span)
     }
 }
 
 fn render(call: &Call, name: &str, text: ArcStr) -> Outcome {
     let entries = call.args[1].as_entries().ok_or_else(|| call.expected(1, "a map or object"))?;
+    if !call.args[1].marks().is_empty() {
+        return Err(bad_argument(1, "single variables can be sensitive or ephemeral, but not the whole map"));
+    }
     if let Some((name, _)) = entries.iter().find(|(name, _)| !is_identifier(name)) {
         return Err(call.invalid(
             1,

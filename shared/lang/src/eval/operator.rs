@@ -154,7 +154,7 @@ pub(super) fn number_range(value: &Value) -> (Option<Bound>, Option<Bound>) {
 
 fn less(a: &Value, b: &Value) -> Value {
     if let (Some(a), Some(b)) = (a.as_number(), b.as_number()) {
-        return Value::bool(a < b);
+        return Value::bool(a.compare(b).is_lt());
     }
     let below =
         |upper: Option<Bound>, lower: Option<Bound>| upper.zip(lower).is_some_and(|(u, l)| u.value < l.value);

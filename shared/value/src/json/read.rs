@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arcstr::ArcStr;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_bytes::ByteBuf;
 use serde_json::value::RawValue;
 
 use crate::codec::{Mapping, descend, read_sequence, unexpected};
@@ -53,8 +54,18 @@ impl<'a> Visitor<'a> for Members {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| object.next_entry().transpose()).collect()
+        std::iter::from_fn(|| object.next_entry().transpose())
+            .map(|entry| entry.map(|(key, member)| (repair(&key), member)))
+            .collect()
     }
+}
+
+/// JSON can escape half of a surrogate pair, which is no character. Read as bytes, it is three invalid ones.
+fn repair(string: &ByteBuf) -> ArcStr {
+    let pieces = string
+        .utf8_chunks()
+        .flat_map(|chunk| [chunk.valid(), if chunk.invalid() == [0xed] { "\u{fffd}" } else { "" }]);
+    str::from_utf8(string).map_or_else(|_| pieces.collect::<String>().into(), ArcStr::from)
 }
 
 fn split(raw: &RawValue) -> Result<Level<'_>, PathError> {
@@ -62,7 +73,7 @@ fn split(raw: &RawValue) -> Result<Level<'_>, PathError> {
     Ok(match text.bytes().next() {
         Some(b'n') => Level::Null,
         Some(first @ (b't' | b'f')) => Level::Bool(first == b't'),
-        Some(b'"') => Level::String(parse(text)?),
+        Some(b'"') => Level::String(repair(&parse(text)?)),
         Some(b'[') => Level::Array(parse(text)?),
         Some(b'{') => Level::Object(
             serde_json::Deserializer::from_str(text).deserialize_map(Members).map_err(invalid_json)?,

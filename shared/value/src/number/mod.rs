@@ -291,7 +291,8 @@ impl Number {
         }
     }
 
-    fn compare(&self, other: &Self) -> Ordering {
+    /// The exact order, which `<` and `>` follow. It can tell apart fractions that count as equal.
+    pub fn compare(&self, other: &Self) -> Ordering {
         if let Some((a, b)) = self.both_small(other) {
             return a.cmp(&b);
         }

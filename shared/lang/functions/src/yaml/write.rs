@@ -34,7 +34,8 @@ fn is_printable(c: char) -> bool {
     matches!(c, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}') && c != '\u{feff}'
 }
 
-fn escape(c: char) -> Option<String> {
+/// OpenTofu escapes `everything` in a string that starts with a byte order mark.
+fn escape(c: char, everything: bool) -> Option<String> {
     let letter = match c {
         '"' | '\\' => c,
         '\0' => '0',
@@ -43,7 +44,8 @@ fn escape(c: char) -> Option<String> {
         '\u{85}' => 'N',
         '\u{2028}' => 'L',
         '\u{2029}' => 'P',
-        _ if is_printable(c) => return None,
+        _ if is_printable(c) && !everything => return None,
+        '\u{a0}' => '_',
         ..='\u{ff}' => return Some(format!("\\x{:02X}", u32::from(c))),
         ..='\u{ffff}' => return Some(format!("\\u{:04X}", u32::from(c))),
         _ => return Some(format!("\\U{:08X}", u32::from(c))),
@@ -145,7 +147,8 @@ impl Writer {
         for (at, c) in text.char_indices() {
             let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
             let foldable = c == ' ' && !before.is_empty() && !before.ends_with(' ') && !after.is_empty();
-            match (fold.filter(|_| foldable && self.column > WIDTH), escape(c)) {
+            match (fold.filter(|_| foldable && self.column > WIDTH), escape(c, text.starts_with('\u{feff}')))
+            {
                 (Some(indent), _) => {
                     self.start_line(indent);
                     if after.starts_with(' ') {
