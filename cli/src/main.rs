@@ -1,3 +1,55 @@
-//! The `nigari` command.
+//! The `nigari` command: reads the command line, runs one command, and turns its outcome into an exit code.
 
-fn main() {}
+mod arguments;
+mod backend;
+mod commands;
+mod configuration;
+mod context;
+mod downloads;
+mod engine;
+mod error;
+mod flags;
+mod follow;
+mod logging;
+mod plan_file;
+mod ui;
+
+use std::process::ExitCode;
+
+use crate::arguments::Invocation;
+use crate::commands::Cli;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::ui::Ui;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let invocation = arguments::parse(std::env::args_os().skip(1), |name| std::env::var(name).ok());
+    let ui = Ui::new(match &invocation {
+        Ok(Invocation::Run(cli)) => cli.view,
+        _ => flags::ViewArgs::default(),
+    });
+    let outcome = invocation.and_then(|invocation| match invocation {
+        Invocation::Run(cli) => run(*cli, &ui),
+        Invocation::Help(text) => {
+            ui.print(&text);
+            Ok(())
+        }
+    });
+    match outcome.and_then(|()| ui.finish()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Exit(code)) => ExitCode::from(code),
+        Err(Error::Diagnostics(diagnostics)) => {
+            ui.diagnostics(&diagnostics);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli, ui: &Ui) -> Result {
+    let context = Context::enter(cli.chdir.as_deref(), ui.clone())?;
+    logging::start(cli.command.log_level())?;
+    cli.command.run(&context)
+}

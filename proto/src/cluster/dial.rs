@@ -17,7 +17,7 @@ use super::blob::{self, Digest};
 use super::frame::{self, BACKLOG, MAX_MESSAGE};
 use super::rpc::cluster_client::ClusterClient;
 use super::rpc::{Blob, Frame};
-use super::{HEARTBEAT, Link, SILENCE, VERSION, VERSION_HEADER};
+use super::{HEARTBEAT, Link, SILENCE, STANDBY, VERSION, VERSION_HEADER};
 
 /// A frozen coordinator accepts connections and then says nothing.
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
@@ -30,6 +30,13 @@ pub enum DialError {
     /// A wrong token, another protocol version, a bad URL; trying again will not help.
     #[error("{0}")]
     Refused(String),
+}
+
+impl DialError {
+    /// Whether a coordinator answered that it does not lead, so that an election may be under way.
+    pub fn awaits_election(&self) -> bool {
+        matches!(self, Self::Unavailable(why) if why.contains(STANDBY))
+    }
 }
 
 /// Which of a coordinator's conversations to open.

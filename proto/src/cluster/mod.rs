@@ -24,6 +24,9 @@ pub const VERSION: &str = "1";
 /// The header that carries [`VERSION`].
 pub const VERSION_HEADER: &str = "nigari-protocol";
 
+/// What a coordinator that does not lead says to every call.
+pub const STANDBY: &str = "it is a standby";
+
 /// How often each end pings the other. These HTTP/2 pings are the cluster's heartbeats.
 pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
 /// How long a ping may go unanswered before the link counts as broken.

@@ -1,0 +1,207 @@
+//! `nigari cluster up`: a whole cluster on loopback, to try.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::num::NonZeroU32;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nigari_coordinator::cluster::Client;
+use nigari_proto::cluster::Coordinators;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::context::{Context, variable};
+use crate::error::{Error, OrFail, Result};
+
+const SERVERS: [&str; 2] = ["valkey-server", "redis-server"];
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const START_WITHIN: Duration = Duration::from_secs(60);
+const STOP_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Subcommand,
+}
+
+#[derive(clap::Subcommand)]
+enum Subcommand {
+    /// Run Valkey, a coordinator and workers on this machine, until Ctrl-C
+    Up(UpArgs),
+}
+
+#[derive(clap::Args)]
+struct UpArgs {
+    /// How many workers to start
+    #[arg(long, value_name = "N", default_value = "3")]
+    workers: NonZeroU32,
+    /// How many calls each worker runs at once
+    #[arg(long, value_name = "N", default_value = "10")]
+    slots: NonZeroU32,
+    /// The coordinator's port [default: a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let Subcommand::Up(args) = args.command;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().or_fail("Cannot start")?;
+    let catch = |kind| runtime.block_on(async { signal(kind) }).or_fail("Cannot catch signals");
+    let mut signals =
+        [catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?, catch(SignalKind::hangup())?];
+    let mut is_stopped = || {
+        let [interrupt, terminate, hangup] = &mut signals;
+        runtime.block_on(async {
+            tokio::select! {
+                _ = interrupt.recv() => true,
+                _ = terminate.recv() => true,
+                _ = hangup.recv() => true,
+                () = tokio::time::sleep(LOOK_EVERY) => false,
+            }
+        })
+    };
+
+    let mut cluster = Cluster::start(&args)?;
+    let client = Client::new(Coordinators::new(&cluster.url, &cluster.token, None).or_fail("Cannot start")?)?;
+    let (began, mut ready) = (Instant::now(), false);
+    while !is_stopped() {
+        cluster.check()?;
+        if !ready && client.census().is_ok_and(|census| census.workers.len() == args.workers.get() as usize) {
+            ready = true;
+            context.ui.note(format_args!(
+                "A coordinator and {} workers are up, with their logs in {}. Ctrl-C stops them. In another shell:",
+                args.workers,
+                cluster.folder.path().display()
+            ));
+            let token = shlex::try_quote(&cluster.token).or_fail("Invalid token")?;
+            context.ui.line(format_args!("export NIGARI_COORDINATOR={} NIGARI_TOKEN={token}", cluster.url));
+            context.ui.finish()?;
+        } else if !ready && began.elapsed() > START_WITHIN {
+            return Err(Error::new(
+                "The cluster did not start",
+                "The workers did not join the coordinator in time.",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Dropping it stops its processes, the last one first, and removes their folders.
+struct Cluster {
+    url: String,
+    token: String,
+    processes: Vec<(Child, PathBuf)>,
+    folder: tempfile::TempDir,
+}
+
+impl Cluster {
+    fn start(args: &UpArgs) -> Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .prefix("nigari-cluster-")
+            .permissions(private)
+            .tempdir()
+            .or_fail("Cannot make a folder")?;
+        let listen = args.port.map_or_else(free_address, |port| Ok((Ipv4Addr::LOCALHOST, port).into()))?;
+        let token = variable("NIGARI_TOKEN").unwrap_or_else(random_secret);
+        let mut cluster = Self { url: format!("http://{listen}"), token, processes: Vec::new(), folder };
+        let redis = cluster.start_valkey()?;
+        let nigari = std::env::current_exe().or_fail("Cannot find nigari")?;
+        let mut coordinator = Command::new(&nigari);
+        coordinator
+            .args(["coordinator", "-data-dir=.", &format!("-listen={listen}")])
+            .env("NIGARI_REDIS", redis);
+        cluster.spawn("coordinator", coordinator).or_fail("Cannot start the coordinator")?;
+        for number in 1..=args.workers.get() {
+            let mut worker = Command::new(&nigari);
+            worker.args([
+                "worker",
+                "-data-dir=.",
+                &format!("-slots={}", args.slots),
+                &format!("-coordinator={}", cluster.url),
+            ]);
+            cluster.spawn(&format!("worker-{number}"), worker).or_fail("Cannot start a worker")?;
+        }
+        Ok(cluster)
+    }
+
+    /// Returns its URL.
+    fn start_valkey(&mut self) -> Result<String> {
+        let (port, password) = (free_address()?.port(), random_secret());
+        let settings = self.folder.path().join("valkey.conf");
+        let text = format!(
+            "bind 127.0.0.1\nport {port}\nrequirepass {password}\nappendonly yes\nappendfsync always\n"
+        );
+        fs::write(&settings, text).or_fail("Cannot configure Valkey")?;
+        for program in SERVERS {
+            let mut server = Command::new(program);
+            server.arg(&settings);
+            match self.spawn("valkey", server) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                started => {
+                    return started
+                        .or_fail(format_args!("Cannot start {program}"))
+                        .map(|()| format!("redis://:{password}@127.0.0.1:{port}"));
+                }
+            }
+        }
+        Err(Error::new(
+            "Valkey is not installed",
+            format!("A cluster needs {} on the PATH.", SERVERS.join(" or ")),
+        ))
+    }
+
+    /// In a process group of its own, so that Ctrl-C reaches it only in its turn.
+    fn spawn(&mut self, name: &str, mut command: Command) -> std::io::Result<()> {
+        let (home, log) = (self.folder.path().join(name), self.folder.path().join(format!("{name}.log")));
+        fs::create_dir_all(&home)?;
+        let output = File::create(&log)?;
+        command.current_dir(home).env("NIGARI_TOKEN", &self.token).process_group(0);
+        self.processes
+            .push((command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?, log));
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result {
+        for (process, log) in &mut self.processes {
+            if let Some(status) = process.try_wait().or_fail("Cannot watch the cluster")? {
+                let name = log.file_stem().map(Path::new).unwrap_or(log).display();
+                return Err(Error::new(
+                    format!("The {name} ended ({status})"),
+                    fs::read_to_string(&*log).unwrap_or_default(),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for (process, _) in self.processes.iter_mut().rev() {
+            let asked = Instant::now();
+            if matches!(process.try_wait(), Ok(None)) {
+                kill_process(Pid::from_child(process), Signal::TERM).ok();
+            }
+            while matches!(process.try_wait(), Ok(None)) && asked.elapsed() < STOP_WITHIN {
+                std::thread::sleep(LOOK_EVERY / 10);
+            }
+            process.kill().and_then(|()| process.wait()).ok();
+        }
+    }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .and_then(|probe| probe.local_addr())
+        .or_fail("Cannot find a free port")
+}
+
+fn random_secret() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

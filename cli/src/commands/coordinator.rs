@@ -1,0 +1,98 @@
+//! `nigari coordinator`: leads a cluster, or stands by to.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nigari_coordinator::cluster::{self, Identity, Options, Tokens};
+use nigari_proto::cluster::frame::MAX_MESSAGE;
+
+use crate::context::{Context, variable};
+use crate::engine::redis_key;
+use crate::error::{Error, OrFail, Result};
+
+const ENVIRONMENT: &str = "Environment:
+  NIGARI_TOKEN              the token of every role that has none of its own
+  NIGARI_WORKER_TOKEN       for workers
+  NIGARI_SUBMITTER_TOKEN    for those who start runs, and so may run code on the workers
+  NIGARI_VIEWER_TOKEN       for those who only look
+  NIGARI_REDIS_KEY          encrypts what goes into Redis [default: NIGARI_TOKEN]
+
+Example:
+  nigari coordinator -listen=0.0.0.0:7700 -tls-cert=cert.pem -tls-key=key.pem -redis=redis://valkey -data-dir=/var/lib/nigari";
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[command(after_help = ENVIRONMENT)]
+pub struct Args {
+    /// Where workers and clients connect; beyond loopback it needs TLS
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7700")]
+    listen: SocketAddr,
+    /// redis://, rediss://, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE
+    #[arg(long, value_name = "URL", env = "NIGARI_REDIS", hide_env_values = true)]
+    redis: String,
+    /// For provider binaries and the files of live runs
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// How long a standby waits for a silent leader
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease)]
+    lease: Duration,
+    /// How long a worker may stay away before what it runs is given up
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
+    worker_grace: Duration,
+    /// How long an ended run is remembered
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = humantime::parse_duration)]
+    keep_runs: Duration,
+    /// The most that a client may send at once: its configuration, state and saved plan together
+    #[arg(long, value_name = "BYTES", default_value_t = MAX_MESSAGE, value_parser = clap::value_parser!(u64).range(1..=MAX_MESSAGE))]
+    max_message: u64,
+}
+
+fn lease(text: &str) -> std::result::Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(length) if length < SHORTEST_LEASE => Err(format!("a lease lasts at least {SHORTEST_LEASE:?}")),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+pub fn run(args: Args, _: &Context) -> Result {
+    let read = |path: &Path| std::fs::read(path).or_fail(format_args!("Cannot read {}", path.display()));
+    let identity = match (&args.tls_cert, &args.tls_key) {
+        (Some(certificate), Some(key)) => Some(Identity { certificate: read(certificate)?, key: read(key)? }),
+        _ => None,
+    };
+    Ok(cluster::serve(Options {
+        listen: args.listen,
+        identity,
+        tokens: tokens()?,
+        redis: args.redis,
+        redis_key: redis_key()?,
+        data_dir: args.data_dir,
+        lease: args.lease,
+        worker_grace: args.worker_grace,
+        keep_runs: args.keep_runs,
+        max_message: args.max_message,
+    })?)
+}
+
+fn tokens() -> Result<Tokens> {
+    let token = |name| variable(name).or_else(|| variable("NIGARI_TOKEN"));
+    let tokens = Tokens {
+        worker: token("NIGARI_WORKER_TOKEN"),
+        submitter: token("NIGARI_SUBMITTER_TOKEN"),
+        viewer: token("NIGARI_VIEWER_TOKEN"),
+    };
+    if tokens.worker.is_none() || tokens.submitter.is_none() {
+        let detail = "Every call to a coordinator needs a token. Put a long random one in NIGARI_TOKEN, or one each in \
+                      NIGARI_WORKER_TOKEN and NIGARI_SUBMITTER_TOKEN.";
+        return Err(Error::new("No token", detail));
+    }
+    Ok(tokens)
+}

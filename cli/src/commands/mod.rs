@@ -1,0 +1,160 @@
+//! The commands, one file each, and the dispatch to them.
+
+mod apply;
+mod cluster;
+mod completions;
+mod console;
+mod coordinator;
+mod doubts;
+mod force_unlock;
+mod get;
+mod graph;
+mod import;
+mod init;
+mod output;
+mod plan;
+mod providers;
+mod resolve;
+mod runs;
+mod show;
+pub mod state;
+mod taint;
+mod validate;
+mod verify;
+mod version;
+mod worker;
+mod workers;
+mod workspace;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use nigari_state::Status;
+use tracing::level_filters::LevelFilter;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::flags::ViewArgs;
+
+const EXAMPLES: &str = "Examples:
+  nigari init && nigari apply           apply the configuration in this directory
+  nigari plan -out=change.plan          save a plan to review
+  nigari apply change.plan              apply exactly that plan
+  nigari verify                         compare nigari's plan with OpenTofu's";
+
+/// Plans and applies OpenTofu configurations, on one machine or many.
+#[derive(Parser)]
+#[command(name = "nigari", args_override_self = true, max_term_width = 110, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Change into this directory first
+    #[arg(long, value_name = "DIR")]
+    pub chdir: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub view: ViewArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Install providers and modules, and set up the backend
+    Init(init::Args),
+    /// Check the configuration, without a state or any remote service
+    Validate(validate::Args),
+    /// Show what an apply would change
+    Plan(plan::Args),
+    /// Make the infrastructure match the configuration
+    Apply(apply::Args),
+    /// Destroy every object in the state
+    Destroy(apply::FreshArgs),
+    /// Record in the state what has changed outside, without asking
+    Refresh(apply::FreshArgs),
+    /// Compare nigari's plan with OpenTofu's or Terraform's, and change nothing
+    Verify(verify::Args),
+    /// Show the state or a saved plan
+    Show(show::Args),
+    /// Print the root module's outputs
+    Output(output::Args),
+    /// Evaluate expressions against the configuration and the state
+    Console(console::Args),
+    /// Print a plan's execution graph for Graphviz
+    Graph(graph::Args),
+    /// Put an existing object into the state
+    Import(import::Args),
+    /// Look into the state, or edit it
+    State(state::Args),
+    /// Have the next apply replace an instance
+    Taint(taint::Args),
+    /// Take an instance's taint away
+    Untaint(taint::Args),
+    /// Keep several states for one configuration
+    #[command(alias = "env")]
+    Workspace(workspace::Args),
+    /// Release a lock whose holder is gone
+    ForceUnlock(force_unlock::Args),
+    /// List the creates that were never answered
+    Doubts(doubts::Args),
+    /// Settle a create that is in doubt
+    Resolve(resolve::Args),
+    /// Follow and cancel a cluster's runs
+    Runs(runs::Args),
+    /// List a cluster's workers
+    Workers(workers::Args),
+    /// Lead a cluster, or stand by to
+    Coordinator(coordinator::Args),
+    /// Run operations for a cluster
+    Worker(worker::Args),
+    /// Start a cluster on this machine, to try
+    Cluster(cluster::Args),
+    /// Install modules only
+    Get(get::Args),
+    /// Show the providers that the configuration needs
+    Providers(providers::Args),
+    /// Print nigari's version
+    Version(version::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result {
+        match self {
+            Self::Init(args) => init::run(args, context),
+            Self::Validate(args) => validate::run(args, context),
+            Self::Plan(args) => plan::run(args, context),
+            Self::Apply(args) => apply::run(args, context),
+            Self::Destroy(args) => apply::destroy(args, context),
+            Self::Refresh(args) => apply::refresh(args, context),
+            Self::Verify(args) => verify::run(args, context),
+            Self::Show(args) => show::run(args, context),
+            Self::Output(args) => output::run(args, context),
+            Self::Console(args) => console::run(args, context),
+            Self::Graph(args) => graph::run(args, context),
+            Self::Import(args) => import::run(args, context),
+            Self::State(args) => state::run(args, context),
+            Self::Taint(args) => taint::run(args, Status::Tainted, context),
+            Self::Untaint(args) => taint::run(args, Status::Ready, context),
+            Self::Workspace(args) => workspace::run(args, context),
+            Self::ForceUnlock(args) => force_unlock::run(args, context),
+            Self::Doubts(args) => doubts::run(args, context),
+            Self::Resolve(args) => resolve::run(args, context),
+            Self::Runs(args) => runs::run(args, context),
+            Self::Workers(args) => workers::run(args, context),
+            Self::Coordinator(args) => coordinator::run(args, context),
+            Self::Worker(args) => worker::run(args, context),
+            Self::Cluster(args) => cluster::run(args, context),
+            Self::Get(args) => get::run(args, context),
+            Self::Providers(args) => providers::run(args, context),
+            Self::Version(args) => version::run(args, context),
+            Self::Completions(args) => completions::run(args, context),
+        }
+    }
+
+    /// What is logged without `TF_LOG`.
+    pub fn log_level(&self) -> LevelFilter {
+        match self {
+            Self::Coordinator(_) | Self::Worker(_) => LevelFilter::INFO,
+            _ => LevelFilter::OFF,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `nigari runs attach`: becomes a run's client.
+
+use nigari_coordinator::cluster::{Attachment, Phase, Secrets, state_key};
+
+use super::Selection;
+use crate::configuration::Directory;
+use crate::context::Context;
+use crate::engine;
+use crate::error::Result;
+use crate::flags::{InputArgs, PassEnvArgs, ReportArgs};
+use crate::follow::{Presentation, Purpose, follow};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    pass_env: PassEnvArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    if args.report.json {
+        context.ui.begin_stream();
+    }
+    let (client, run) = args.selection.find(context)?;
+    let secrets = Secrets { env: args.pass_env.variables()?, ..Secrets::default() };
+    let mut attachment = Attachment { home: None, secrets, plugins: Vec::new() };
+    let location = args.selection.locate(context)?;
+    let is_home = state_key(&location)? == run.state;
+    if is_home {
+        attachment.home = Some((location.clone(), context.dir.clone()));
+    }
+    // After a takeover the run may need its ephemeral variables and its provider binaries again.
+    if is_home && !matches!(run.phase, Phase::Ended { .. }) && nigari_config::has_configuration(&context.dir)
+    {
+        let inputs = Directory::open(context, &args.selection.variables)?.load(context)?;
+        attachment.secrets.variables = Secrets::split(&inputs).0;
+        attachment.plugins = inputs.plugins;
+    }
+    let attached = client.attach(run.id, attachment)?;
+    engine::catch_interrupts(&attached);
+    let may_ask = args.input.enabled() && !args.report.json;
+    let result =
+        follow(context, attached, Presentation { purpose: Purpose::Apply, report: args.report, may_ask })
+            .result;
+    if is_home && run.uncollected {
+        engine::read_state_in(context, &location, &args.selection.cluster.into())?;
+    }
+    result
+}

@@ -1,0 +1,135 @@
+//! Wires a coordinator to workers: one in this process, or a cluster's.
+
+mod journals;
+mod state;
+
+use std::num::NonZeroU32;
+
+use nigari_backend::StateLocation;
+pub use nigari_coordinator::Run;
+use nigari_coordinator::cluster::{Client, Submission};
+use nigari_coordinator::{Goal, Machine};
+use nigari_planner::{Host, Inputs};
+use nigari_worker::LocalOptions;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::journals::{Journals, redis_key};
+pub use self::state::{hold_state, hold_state_in, read_state, read_state_in, unlock_run};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::flags::{DEFAULT_POOL, ExecutionArgs, LockArgs};
+
+/// Without a cluster, unless `-parallelism` says otherwise.
+const DEFAULT_PARALLELISM: u32 = 10;
+/// The first lets what runs finish, the second stops the providers, and this one does not wait for them.
+const LAST_INTERRUPT: u32 = 3;
+
+/// What a command wants run.
+pub struct Job {
+    pub inputs: Inputs,
+    pub goal: Goal,
+    pub state: StateLocation,
+    pub lock: LockArgs,
+}
+
+/// Starts a run, on the cluster if one is named. From here on, Ctrl-C interrupts the run.
+pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<Run> {
+    let planned_in = match &job.goal {
+        Goal::ApplySaved(plan) => plan.origin.pool.as_deref(),
+        _ => None,
+    };
+    let rules = execution.rules(execution.pool.as_deref().or(planned_in).unwrap_or(DEFAULT_POOL));
+    let job = nigari_coordinator::Job {
+        goal: job.goal,
+        inputs: job.inputs,
+        state: job.state,
+        locking: job.lock.into(),
+        rules,
+        max_providers: execution.max_providers.map(NonZeroU32::get),
+        dir: context.dir.clone(),
+    };
+    let run = match execution.cluster.client_if_any()? {
+        Some(client) => on_cluster(context, &client, job, execution)?,
+        None => on_this_machine(context, job, execution)?,
+    };
+    catch_interrupts(&run);
+    Ok(run)
+}
+
+fn on_cluster(
+    context: &Context,
+    client: &Client,
+    job: nigari_coordinator::Job,
+    execution: &ExecutionArgs,
+) -> Result<Run> {
+    if execution.redis.is_some() {
+        return Err(Error::new(
+            "Flags that do not go together",
+            "A cluster keeps the journal in its own Redis: drop -redis.",
+        ));
+    }
+    let submission = Submission {
+        include: execution.include.clone(),
+        data_dir: context.data_dir.clone(),
+        env: execution.pass_env.variables()?,
+        detach: execution.detach,
+        archives: vec![Box::new(journals::on_disk(context, &job.state)?)],
+    };
+    Ok(client.submit(job, submission)?)
+}
+
+fn on_this_machine(
+    context: &Context,
+    job: nigari_coordinator::Job,
+    execution: &ExecutionArgs,
+) -> Result<Run> {
+    let needs_cluster = |what: &str| {
+        Error::new("No cluster to use", format!("{what} needs -coordinator=URL or NIGARI_COORDINATOR."))
+    };
+    if execution.detach {
+        return Err(needs_cluster("-detach"));
+    }
+    if job.rules.pool != DEFAULT_POOL {
+        return Err(needs_cluster(&format!("The pool {:?}", job.rules.pool)));
+    }
+    let disk = Box::new(journals::on_disk(context, &job.state)?);
+    let redis = journals::in_redis(context, execution.redis.as_deref(), &job.state)?;
+    let machine = machine(context, job.rules.parallelism.unwrap_or(DEFAULT_PARALLELISM))?;
+    Ok(match redis {
+        Some(redis) => machine.run(job, Box::new(redis), vec![disk])?,
+        None => machine.run(job, disk, Vec::new())?,
+    })
+}
+
+fn machine(context: &Context, slots: u32) -> Result<Machine> {
+    let options = LocalOptions { schema_dir: Some(journals::own_folder(context).join("schemas")), slots };
+    Ok(Machine::start(move |link| nigari_worker::serve_local(options, link))?)
+}
+
+/// Lends a worker in this process to the planner's entry points that make no run.
+pub fn with_host<T: Send>(context: &Context, work: impl FnOnce(&Host) -> T + Send) -> Result<T> {
+    let rules = ExecutionArgs::default().rules(DEFAULT_POOL);
+    Ok(machine(context, DEFAULT_PARALLELISM)?.lend(&context.dir, rules, work)?)
+}
+
+/// Passes SIGINT and SIGTERM on to a run.
+pub fn catch_interrupts(run: &Run) {
+    run.supervise(|interrupt| {
+        let signals =
+            signal(SignalKind::interrupt()).and_then(|first| Ok((first, signal(SignalKind::terminate())?)));
+        async move {
+            // Uncaught, a signal ends the process, and the journal has what a recovery needs.
+            let Ok((mut interrupts, mut terminations)) = signals else { return };
+            for count in 1..=LAST_INTERRUPT {
+                tokio::select! {
+                    _ = interrupts.recv() => {}
+                    _ = terminations.recv() => {}
+                }
+                if count < LAST_INTERRUPT {
+                    interrupt();
+                }
+            }
+            std::process::exit(1);
+        }
+    });
+}

@@ -1,0 +1,100 @@
+//! Groups of flags that several commands share. A command takes one with `#[command(flatten)]`.
+
+mod cluster;
+mod execution;
+mod planning;
+mod run;
+mod variables;
+
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+use nigari_render::text::Secrets;
+
+pub use self::cluster::ClusterFlags;
+pub use self::execution::{DEFAULT_POOL, ExecutionArgs, PassEnvArgs};
+pub use self::planning::PlanningArgs;
+pub use self::run::RunArgs;
+pub use self::variables::VarArgs;
+use crate::context::variable;
+
+/// How output looks. Every command accepts these.
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Output")]
+pub struct ViewArgs {
+    /// Use no colours (also NO_COLOR)
+    #[arg(long, global = true)]
+    pub no_color: bool,
+    /// Show only the summary of each warning, unless there are errors
+    #[arg(long, global = true)]
+    pub compact_warnings: bool,
+    /// Fold warnings that have the same summary
+    #[arg(long, global = true, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    pub consolidate_warnings: bool,
+    /// Fold errors that have the same summary
+    #[arg(long, global = true)]
+    pub consolidate_errors: bool,
+}
+
+impl Default for ViewArgs {
+    fn default() -> Self {
+        Self {
+            no_color: false,
+            compact_warnings: false,
+            consolidate_warnings: true,
+            consolidate_errors: false,
+        }
+    }
+}
+
+/// The default asks nothing.
+#[derive(Args, Clone, Copy, Default)]
+pub struct InputArgs {
+    /// Ask for what is missing (also TF_INPUT)
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    input: bool,
+}
+
+impl InputArgs {
+    /// Whether the command may ask questions.
+    pub fn enabled(self) -> bool {
+        let refused = |word: String| matches!(word.to_lowercase().as_str(), "0" | "f" | "false");
+        self.input && !variable("TF_INPUT").is_some_and(refused)
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct LockArgs {
+    /// Hold the state's lock
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    pub lock: bool,
+    /// How long to wait for the lock, such as 30s
+    #[arg(long, default_value = "0s", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub lock_timeout: Duration,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct SecretArgs {
+    /// Show sensitive values
+    #[arg(long)]
+    show_sensitive: bool,
+}
+
+impl SecretArgs {
+    pub fn secrets(self) -> Secrets {
+        if self.show_sensitive { Secrets::Shown } else { Secrets::Hidden }
+    }
+}
+
+/// How a run is reported.
+#[derive(Args, Clone, Copy, Default)]
+pub struct ReportArgs {
+    /// Print one JSON message a line, for programs
+    #[arg(long)]
+    pub json: bool,
+    /// Leave out the lines about each object's progress
+    #[arg(long)]
+    pub concise: bool,
+    #[command(flatten)]
+    pub secrets: SecretArgs,
+}

@@ -1,0 +1,73 @@
+//! The directory that a run was started in, as its client looks after it: the state file and changed files.
+
+use std::path::PathBuf;
+
+use nigari_backend::{StateLocation, StateStore};
+use nigari_graph::RunId;
+use nigari_state::State;
+use nigari_value::{Diagnostic, Diagnostics};
+
+use super::pack::Packing;
+use crate::dispatcher::Written;
+use crate::recovery::Remains;
+use crate::rescue::rescue;
+
+pub(super) struct Home {
+    pub dir: PathBuf,
+    pub state: StateLocation,
+    /// A state file, locked, and what it holds.
+    pub file: Option<(Box<dyn StateStore>, State)>,
+}
+
+impl Home {
+    /// The state file and its companions, which no worker gets or changes.
+    pub fn own_files(state: &StateLocation) -> Vec<PathBuf> {
+        let Some(file) = state.file() else { return Vec::new() };
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        [format!("{name}.backup"), format!(".{name}.lock.info"), name]
+            .map(|name| file.with_file_name(name))
+            .into()
+    }
+
+    /// Writes one of a run's snapshots, unless something else has written the file meanwhile.
+    pub fn save(&mut self, run: RunId, (lineage, serial): (String, u64), state: State) -> Result<(), String> {
+        let Some((store, stored)) = &mut self.file else {
+            return Err("this client does not hold the file".into());
+        };
+        if let Some((state, _)) = (Remains::Uncollected { lineage, serial, state }).onto(stored, run)? {
+            store.write(&state).map_err(|cause| cause.to_string())?;
+            *stored = state;
+        }
+        Ok(())
+    }
+
+    pub fn receive(&self, files: &[Written], bundled: &[PathBuf], unsaved: Option<&State>) -> Diagnostics {
+        let mut problems: Diagnostics = unsaved.map(|state| rescue(state, &self.dir)).into_iter().collect();
+        let packing = Packing { dir: &self.dir, bundled, omitted: &Self::own_files(&self.state) };
+        let mut strays = std::collections::BTreeSet::new();
+        for written in files {
+            match packing.bring_back(&written.changes) {
+                Ok(left) => strays.extend(left.iter().map(|path| format!("\n  {}", path.display()))),
+                Err(cause) => problems
+                    .push(Diagnostic::error("A file of the run cannot be written here", cause.to_string())),
+            }
+        }
+        if !strays.is_empty() {
+            let detail = format!(
+                "They are outside its bundle. Name their folder with -include to get them:{}",
+                String::from_iter(strays)
+            );
+            problems.push(Diagnostic::warning("The run wrote files that did not come back", detail));
+        }
+        problems
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        if let Some((store, _)) = &mut self.file {
+            // A file's lock ends with its store in any case.
+            store.unlock().ok();
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! How a command reaches a cluster. Every method blocks.
+
+mod follower;
+mod home;
+mod pack;
+mod submission;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nigari_backend::StateLocation;
+use nigari_graph::RunId;
+use nigari_proto::cluster::{Closed, Coordinators, DialError, Door, Link};
+use nigari_value::Diagnostic;
+use tokio::runtime::Runtime;
+
+use self::follower::Follower;
+pub(super) use self::pack::normalize;
+use super::wire::{Answer, Question};
+use super::{RunSummary, Secrets, Timing, state_key};
+use crate::recovery::{Archive, Inspection, Receipt};
+use crate::{Census, Job, Run};
+
+const RETRY_EVERY: Duration = Duration::from_millis(100);
+/// How long a command waits for coordinators that do not answer at all.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long it waits for a leader when a standby has answered.
+const ELECTION: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Client {
+    coordinators: Coordinators,
+    runtime: Arc<Runtime>,
+}
+
+/// What a job needs besides, to run on a cluster.
+pub struct Submission {
+    /// More files and folders for the bundle.
+    pub include: Vec<PathBuf>,
+    /// Left out of the bundle, except for the modules in it.
+    pub data_dir: PathBuf,
+    /// For the run's plugins, provisioners and backend.
+    pub env: BTreeMap<String, String>,
+    pub detach: bool,
+    /// Where runs without a cluster may have left journals for this state.
+    pub archives: Vec<Box<dyn Archive>>,
+}
+
+/// What a client brings to a run that is under way.
+pub struct Attachment {
+    /// The run's state and directory, if the command is run there.
+    pub home: Option<(StateLocation, PathBuf)>,
+    pub secrets: Secrets,
+    pub plugins: Vec<Arc<nigari_graph::Plugin>>,
+}
+
+impl Client {
+    pub fn new(coordinators: Coordinators) -> Result<Self, Diagnostic> {
+        let runtime = crate::runtime(1)
+            .map_err(|cause| Diagnostic::error("The client cannot start", cause.to_string()))?;
+        Ok(Self { coordinators, runtime: Arc::new(runtime) })
+    }
+
+    /// Starts a job, and follows it through any change of leader.
+    pub fn submit(&self, job: Job, submission: Submission) -> Result<Run, Diagnostic> {
+        Follower::launch(self, RunId::random(), move |follower| follower.submit(job, submission))
+    }
+
+    /// Follows a run from where it is, and collects its result.
+    pub fn attach(&self, run: RunId, attachment: Attachment) -> Result<Run, Diagnostic> {
+        Follower::launch(self, run, move |follower| follower.attach(attachment))
+    }
+
+    pub fn census(&self) -> Result<Census, Diagnostic> {
+        match self.ask(Question::Census)? {
+            Answer::Census(census) => Ok(census),
+            _ => Err(beside_the_point()),
+        }
+    }
+
+    /// The oldest first.
+    pub fn runs(&self) -> Result<Vec<RunSummary>, Diagnostic> {
+        match self.ask(Question::Runs)? {
+            Answer::Runs(runs) => Ok(runs),
+            _ => Err(beside_the_point()),
+        }
+    }
+
+    pub fn timeline(&self, run: RunId) -> Result<Vec<Timing>, Diagnostic> {
+        match self.ask(Question::Timeline(run))? {
+            Answer::Timeline(timings) => Ok(timings),
+            _ => Err(beside_the_point()),
+        }
+    }
+
+    /// Interrupts a run, as Ctrl-C would. It does not wait for the run's end.
+    pub fn cancel(&self, run: RunId) -> Result<(), Diagnostic> {
+        self.ask(Question::Cancel(run)).map(drop)
+    }
+
+    /// What the cluster's runs have left for a state.
+    pub fn archive(&self, state: &StateLocation) -> Result<impl Archive + use<>, Diagnostic> {
+        Ok(ClusterArchive { client: self.clone(), state_key: state_key(state)? })
+    }
+
+    fn ask(&self, question: Question) -> Result<Answer, Diagnostic> {
+        let (question, began) = (Arc::new(question), Instant::now());
+        loop {
+            match self.runtime.block_on(self.ask_once(question.clone())) {
+                Err(error) if is_worth_retrying(&error, began) => std::thread::sleep(RETRY_EVERY),
+                outcome => return outcome.map_err(unreachable),
+            }
+        }
+    }
+
+    async fn ask_once(&self, question: Arc<Question>) -> Result<Answer, DialError> {
+        let mut link: Link<Arc<Question>, Answer> = self.coordinators.open(Door::Ask).await?;
+        link.sender.send(vec![question]);
+        link.receiver.recv().await.and_then(|mut answers| answers.pop().ok_or(Closed::Lost)).map_err(broken)
+    }
+}
+
+fn is_worth_retrying(error: &DialError, began: Instant) -> bool {
+    matches!(error, DialError::Unavailable(_))
+        && began.elapsed() < if error.awaits_election() { ELECTION } else { PATIENCE }
+}
+
+fn broken(why: Closed) -> DialError {
+    match why {
+        Closed::Lost => DialError::Unavailable(why.to_string()),
+        Closed::Refused(reason) => DialError::Refused(reason),
+    }
+}
+
+fn unreachable(cause: DialError) -> Diagnostic {
+    match cause {
+        DialError::Unavailable(_) => Diagnostic::error("The cluster cannot be reached", cause.to_string()),
+        DialError::Refused(why) => Diagnostic::error("The cluster refuses", why),
+    }
+}
+
+fn beside_the_point() -> Diagnostic {
+    Diagnostic::error("The cluster answered another question", "Do both ends run the same nigari?")
+}
+
+struct ClusterArchive {
+    client: Client,
+    state_key: String,
+}
+
+impl Archive for ClusterArchive {
+    fn inspect(&self) -> Result<Inspection, Diagnostic> {
+        match self.client.ask(Question::Inspect { state_key: self.state_key.clone() })? {
+            Answer::Inspection(inspection) => Ok(inspection),
+            _ => Err(beside_the_point()),
+        }
+    }
+
+    fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
+        self.client.ask(Question::Discard(receipt)).map(drop)
+    }
+
+    fn place(&self) -> String {
+        "the cluster's Redis".to_owned()
+    }
+}

@@ -1,0 +1,116 @@
+//! The coordinator's data directory: a bounded cache of provider binaries and bundles, by checksum.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use bytes::Bytes;
+use nigari_proto::cluster::Digest;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::book::lock;
+use crate::cluster::wire::Spec;
+
+/// Above this many bytes, the blobs that have gone unused for longest are removed.
+const CAPACITY: u64 = 8 << 30;
+/// A blob this young may belong to a run that is about to be submitted.
+const YOUNG: Duration = Duration::from_secs(600);
+/// Bundles hold configurations, and are not kept for long however much room there is.
+const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub(super) struct Blobs {
+    folder: PathBuf,
+    scratch: PathBuf,
+    /// The names of the blobs that each live run needs.
+    pins: Mutex<Vec<Weak<[String]>>>,
+    _lock: fs::File,
+}
+
+impl Blobs {
+    pub fn open(data_dir: &Path) -> io::Result<Self> {
+        use std::os::unix::fs::DirBuilderExt;
+
+        let private = |path: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+        let (folder, scratch) = (data_dir.join("blobs"), data_dir.join("scratch"));
+        private(&folder)?;
+        let lock = fs::File::create(data_dir.join("coordinator.lock"))?;
+        lock.try_lock()
+            .map_err(|_| io::Error::other(format!("another coordinator uses {}", data_dir.display())))?;
+        if scratch.exists() {
+            fs::remove_dir_all(&scratch)?;
+        }
+        private(&scratch)?;
+        Ok(Self { folder, scratch, pins: Mutex::default(), _lock: lock })
+    }
+
+    pub fn path(&self, digest: Digest) -> PathBuf {
+        self.folder.join(digest.to_string())
+    }
+
+    /// Where files are received, and bundles unpacked. It is emptied at each start.
+    pub fn scratch_folder(&self) -> &Path {
+        &self.scratch
+    }
+
+    pub fn scratch(&self) -> io::Result<TempDir> {
+        TempDir::new_in(&self.scratch)
+    }
+
+    /// Whether the blob is here. Asking counts as using it.
+    pub fn has(&self, digest: Digest) -> bool {
+        fs::File::open(self.path(digest)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    }
+
+    pub async fn read(&self, digest: Digest) -> io::Result<Bytes> {
+        if tokio::fs::metadata(self.path(digest)).await?.len() > 2 * nigari_proto::cluster::bundle::MAX_BUNDLE
+        {
+            return Err(io::Error::other(nigari_proto::cluster::bundle::BundleError::TooLarge));
+        }
+        Ok(tokio::fs::read(self.path(digest)).await?.into())
+    }
+
+    pub async fn write(&self, bytes: Bytes) -> io::Result<()> {
+        let file = NamedTempFile::new_in(&self.scratch)?;
+        tokio::fs::write(file.path(), &bytes).await?;
+        self.keep(Digest::of(&bytes), file)
+    }
+
+    pub fn keep(&self, digest: Digest, file: NamedTempFile) -> io::Result<()> {
+        file.as_file().sync_all()?;
+        file.persist(self.path(digest))?;
+        self.evict()
+    }
+
+    /// Keeps a run's blobs for as long as the result lives.
+    pub fn pin(&self, spec: &Spec) -> Arc<[String]> {
+        let plugins = spec.plugins.iter().map(|plugin| plugin.sha256.clone());
+        let names: Arc<[String]> = plugins.chain([spec.bundle.digest.to_string()]).collect();
+        let mut pins = lock(&self.pins);
+        pins.retain(|pin| pin.strong_count() > 0);
+        pins.push(Arc::downgrade(&names));
+        names
+    }
+
+    fn evict(&self) -> io::Result<()> {
+        let pinned: Vec<_> = lock(&self.pins).iter().filter_map(Weak::upgrade).collect();
+        let mut blobs = Vec::new();
+        for entry in fs::read_dir(&self.folder)?.flatten() {
+            if let Ok(metadata) = entry.metadata() {
+                blobs.push((metadata.modified()?.elapsed().unwrap_or_default(), metadata.len(), entry));
+            }
+        }
+        blobs.sort_by_key(|(age, ..)| *age);
+        let mut total = 0;
+        for (age, size, entry) in blobs {
+            total += size;
+            let is_pinned =
+                pinned.iter().flat_map(|names| names.iter()).any(|name| entry.file_name() == **name);
+            if !is_pinned && (age > OLD || (total > CAPACITY && age > YOUNG)) {
+                // Another upload's eviction may have been quicker.
+                fs::remove_file(entry.path()).ok();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,266 @@
+//! Keeps a run's state, lock and journal on a cluster, so that any coordinator can go on with it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use nigari_backend::{Error, LockInfo, StateLocation, StateStore};
+use nigari_state::State;
+use nigari_store::{Journal, StoreError};
+use nigari_value::{Diagnostic, Diagnostics};
+
+use super::aftermath::LeaderArchive;
+use super::files::BundleFiles;
+use super::record::{Entry, Kept, Live};
+use super::relay::RelayStore;
+use super::term::{Part, Term};
+use crate::book::lock;
+use crate::cluster::Phase;
+use crate::custody::{Checkpoint, Custody, Ending, Storage, still_locked};
+use crate::dispatcher::Written;
+use crate::job::unusable;
+use crate::recovery::{Bystander, Claim, Locking};
+use crate::{Applied, Event, Report};
+
+/// How long a new leader waits for a lock that dies with the old leader's connection, as PostgreSQL's does.
+const ADOPTION: Duration = Duration::from_secs(600);
+
+pub(super) struct ClusterCustody {
+    pub term: Arc<Term>,
+    pub entry: Arc<Entry>,
+    pub live: Arc<Live>,
+    pub backend: Option<StateLocation>,
+    pub locking: Locking,
+    pub files: std::sync::OnceLock<BundleFiles>,
+    pub store: Mutex<Option<Exclusive>>,
+}
+
+pub(super) fn store_failure(cause: StoreError) -> Diagnostic {
+    Diagnostic::error("Redis cannot be used", cause.to_string())
+}
+
+impl ClusterCustody {
+    fn wait<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, Diagnostic> {
+        self.term.runtime.block_on(call).map_err(store_failure)
+    }
+
+    fn open_store(&self) -> Result<Box<dyn StateStore>, Diagnostic> {
+        let Some(mut location) = self.backend.clone() else {
+            return Ok(Box::new(RelayStore {
+                term: self.term.clone(),
+                entry: self.entry.clone(),
+                live: self.live.clone(),
+            }));
+        };
+        location.backend.env = lock(&self.live.secrets).clone().unwrap_or_default().env;
+        location.open().map_err(unusable)
+    }
+
+    /// Writes all that followers will need, and then the record that says the run has ended.
+    async fn record_end(&self, Ending { report, storage, owed }: Ending) -> Result<Kept, StoreError> {
+        let (term, run) = (&self.term, self.entry.id);
+        let kept = match &storage {
+            Storage::Untouched => Kept::Journal,
+            _ if self.backend.is_none() && self.live.relay.is_behind() => Kept::Result,
+            Storage::Refused(_) => Kept::Journal,
+            Storage::Saved if self.backend.is_some() && self.entry.record().takeovers > 0 => Kept::Precaution,
+            Storage::Saved => Kept::Nothing,
+        };
+        if let Storage::Refused(state) = &storage {
+            term.put(run, Part::Rescue, state).await?;
+        }
+        self.live.feed.close_approval();
+        let mut transcript = self.live.feed.transcript();
+        // A plan that has been applied is large, and of little interest.
+        transcript.retain(|event| report.applied.is_none() || !matches!(event, Event::Planned { .. }));
+        transcript.push(Event::Finished(Box::new(report.clone())));
+        term.put(run, Part::Transcript, &transcript).await?;
+        term.put(run, Part::Timeline, &self.live.feed.timeline()).await?;
+        let applied = report.applied.map(|applied| Applied {
+            outputs: Default::default(),
+            pace: Default::default(),
+            ..applied
+        });
+        let phase =
+            Phase::Ended { at: jiff::Timestamp::now(), report: Box::new(Report { applied, ..report }) };
+        term.update(&self.entry, |record| {
+            record.late.retain(|late| owed.iter().any(|(attempt, _)| *attempt == late.attempt));
+            (record.phase, record.kept, record.owed) = (phase, kept, owed);
+        })
+        .await?;
+        Ok(kept)
+    }
+
+    async fn drop_parts(&self, kept: Kept) -> Result<(), StoreError> {
+        let (term, run) = (&self.term, self.entry.id);
+        if matches!(kept, Kept::Nothing | Kept::Result) {
+            term.insist(|| term.lease.remove_journal(run)).await?;
+        }
+        let state = Some(Part::State).filter(|_| kept != Kept::Result);
+        term.remove(run, [Part::Spec, Part::Bundle, Part::Checkpoint].into_iter().chain(state)).await
+    }
+}
+
+impl Custody for ClusterCustody {
+    fn acquire(&self, bystander: &dyn Bystander) -> Result<State, Diagnostic> {
+        let (info, adopted, fresh) = {
+            let record = self.entry.record();
+            (
+                record.lock.clone(),
+                record.holds_lock,
+                matches!(record.phase, Phase::WaitingForLock | Phase::Planning),
+            )
+        };
+        let (term, entry) = (self.term.clone(), self.entry.clone());
+        let mut slot = lock(&self.store);
+        let store = slot.insert(Exclusive { term, entry, adopted, inner: self.open_store()? });
+        let archive = LeaderArchive { term: &self.term, entry: &self.entry };
+        let locking = if adopted { Locking::Wait(ADOPTION) } else { self.locking };
+        let claim = Claim { info: &info, locking, archives: &[&archive], bystander };
+        // The client has recovered a state file already.
+        let state = match self.backend.is_some() && fresh {
+            true => claim.take(store)?,
+            false => Claim { archives: &[], ..claim }.retake(store)?,
+        };
+        self.wait(self.term.update(&self.entry, |record| {
+            if fresh {
+                record.phase = Phase::Planning;
+            }
+        }))?;
+        Ok(state)
+    }
+
+    fn write(&self, state: &State) -> nigari_backend::Result<()> {
+        match lock(&self.store).as_mut() {
+            Some(store) => store.write(state),
+            None => Err(deposed()),
+        }
+    }
+
+    fn open_journal(&self) -> Result<Journal, Diagnostic> {
+        let term = &self.term;
+        Ok(self.wait(term.insist(|| term.lease.journal(self.entry.id)))?.1)
+    }
+
+    fn journal_place(&self) -> String {
+        format!("the cluster that uses {}", self.term.store.place())
+    }
+
+    fn is_apart_from_journal(&self) -> bool {
+        true
+    }
+
+    fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<(), Diagnostic> {
+        self.wait(self.term.put(self.entry.id, Part::Checkpoint, checkpoint))?;
+        let phase = match checkpoint.approved {
+            true if self.entry.record().lock.operation == "plan" => return Ok(()),
+            true => Phase::Applying,
+            false => Phase::AwaitingApproval,
+        };
+        self.live.feed.close_approval();
+        self.wait(self.term.update(&self.entry, |record| record.phase = phase))
+    }
+
+    fn receive_files(&self, written: &Written) -> Result<(), Diagnostic> {
+        if let Some(files) = self.files.get() {
+            files.apply(&written.changes)?;
+        }
+        let index = self.entry.record().files;
+        self.wait(self.term.put(self.entry.id, Part::Files(index), written))?;
+        self.wait(self.term.update(&self.entry, |record| record.files += 1))
+    }
+
+    fn release(&self, ending: Ending) -> Diagnostics {
+        let mut problems = Diagnostics::new();
+        let Ok(kept) = self.wait(self.record_end(ending)).inspect_err(|error| {
+            // A run whose end is not on record has not ended: the next term takes it over.
+            tracing::error!(%error, "the end of a run cannot be recorded");
+            self.term.end();
+        }) else {
+            return problems;
+        };
+        if let Some(Err(cause)) = lock(&self.store).take().map(|mut store| store.unlock()) {
+            problems.push(still_locked(&cause));
+        }
+        if let Err(error) = self.wait(self.drop_parts(kept)) {
+            tracing::warn!(%error, "an ended run's data stays in Redis until the run is forgotten");
+        }
+        problems
+    }
+}
+
+/// A state's store behind the cluster's own lock, which also holds where the backend has none.
+/// It changes nothing once the term is over.
+pub(super) struct Exclusive {
+    term: Arc<Term>,
+    entry: Arc<Entry>,
+    /// Whether an earlier leader took the lock for this run.
+    adopted: bool,
+    inner: Box<dyn StateStore>,
+}
+
+fn deposed() -> Error {
+    Error::Conflict("the cluster's leader".into())
+}
+
+impl Exclusive {
+    fn backend(&mut self) -> nigari_backend::Result<&mut dyn StateStore> {
+        if self.term.is_valid() { Ok(&mut *self.inner) } else { Err(deposed()) }
+    }
+
+    /// Tests and sets under the lock of the whole registry.
+    fn reserve(&self) -> nigari_backend::Result<()> {
+        let (runs, state) = (lock(&self.term.runs), self.entry.record().state.clone());
+        for other in runs.values().filter(|other| other.id != self.entry.id) {
+            let is_live = other.live().is_some();
+            let record = other.record();
+            if is_live && record.holds_lock && record.state == state {
+                return Err(Error::Locked(Some(Box::new(record.lock.clone()))));
+            }
+        }
+        self.entry.record().holds_lock = true;
+        Ok(())
+    }
+
+    fn persist(&self, holds_lock: bool) -> nigari_backend::Result<()> {
+        let update = self.term.update(&self.entry, |record| record.holds_lock = holds_lock);
+        let recorded = self.term.runtime.block_on(update);
+        recorded.map_err(|cause| Error::Failed {
+            action: "record the lock in Redis".into(),
+            cause: cause.to_string(),
+        })
+    }
+}
+
+impl StateStore for Exclusive {
+    fn read(&mut self) -> nigari_backend::Result<Option<State>> {
+        self.inner.read()
+    }
+
+    fn write(&mut self, state: &State) -> nigari_backend::Result<()> {
+        self.backend()?.write(state)
+    }
+
+    fn delete(&mut self) -> nigari_backend::Result<()> {
+        self.backend()?.delete()
+    }
+
+    fn try_lock(&mut self, info: &LockInfo) -> nigari_backend::Result<()> {
+        self.reserve()?;
+        match self.backend()?.try_lock(info) {
+            Ok(()) => self.persist(true),
+            Err(error) => {
+                self.entry.record().holds_lock = self.adopted;
+                Err(error)
+            }
+        }
+    }
+
+    fn unlock(&mut self) -> nigari_backend::Result<()> {
+        self.backend()?.unlock()?;
+        self.persist(false)
+    }
+
+    fn force_unlock(&mut self, id: &str) -> nigari_backend::Result<()> {
+        self.backend()?.force_unlock(id)
+    }
+}

@@ -1,0 +1,272 @@
+//! Starts a run's thread: for a run that a client submits, or one that an earlier leader left.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use nigari_config::Config;
+use nigari_graph::RunId;
+use nigari_planner::{Host, Inputs};
+use nigari_proto::cluster::{RunContext, Workspace};
+use nigari_scheduler::History;
+use nigari_store::StoreError;
+use nigari_value::Diagnostic;
+
+use super::custody::{ClusterCustody, store_failure};
+use super::files::BundleFiles;
+use super::record::{Entry, Kept, RunRecord};
+use super::term::{Part, Term, decode};
+use crate::book::{Book, lock};
+use crate::cluster::wire::{NewRun, Spec};
+use crate::cluster::{Phase, Secrets};
+use crate::custody::{Custody, Ending, Storage};
+use crate::dispatcher::{Audience, Inherited, Order, Written};
+use crate::driver::{self, Halt, Mission, Resumption, Session};
+use crate::job::policy;
+use crate::recovery::Bystander;
+use crate::remote_state::Backends;
+use crate::{Event, Report, Verdict};
+
+/// Stores a new run, and starts it.
+pub(super) async fn submit(
+    term: &Arc<Term>,
+    run: RunId,
+    new: NewRun,
+    secrets: Secrets,
+) -> Result<Arc<Entry>, Diagnostic> {
+    let NewRun { spec, state_key, lock: info, state } = new;
+    policy(spec.rules.clone())?;
+    let bundle = term.blobs.read(spec.bundle.digest).await;
+    let bundle =
+        bundle.map_err(|cause| Diagnostic::error("The bundle has not been sent", cause.to_string()))?;
+    let record = RunRecord {
+        state: state_key,
+        pool: spec.rules.pool.clone(),
+        submitted: jiff::Timestamp::now(),
+        lock: info,
+        holds_lock: false,
+        base: state.as_ref().map(|state| (state.lineage.clone(), state.serial)),
+        secrets: secrets.names(),
+        bundled: spec.places.bundled.clone(),
+        phase: Phase::WaitingForLock,
+        interrupts: 0,
+        takeovers: 0,
+        files: 0,
+        kept: Kept::Nothing,
+        owed: Vec::new(),
+        late: Vec::new(),
+    };
+    let entry = Entry::new(run, record);
+    if let Some(live) = entry.live() {
+        *lock(&live.secrets) = Some(secrets);
+    }
+    // A client that lost its connection may submit again while the first try is still being stored.
+    let first = lock(&term.runs).entry(run).or_insert_with(|| entry.clone()).clone();
+    if !Arc::ptr_eq(&first, &entry) {
+        return Ok(first);
+    }
+    let stored = async {
+        term.put(run, Part::Spec, &spec).await?;
+        term.put(run, Part::Bundle, &bundle).await?;
+        if let Some(state) = &state {
+            term.put(run, Part::State, state).await?;
+        }
+        term.update(&entry, |_| ()).await
+    };
+    let started = stored
+        .await
+        .map_err(store_failure)
+        .and_then(|()| start(term, &entry, spec, Inherited::default(), None));
+    started.inspect_err(|_| drop(lock(&term.runs).remove(&run)))?;
+    tracing::info!(%run, "a run was submitted");
+    Ok(entry)
+}
+
+/// Reads every run from Redis, and opens the unfinished ones. No worker may join before this returns.
+pub(super) async fn take_over(term: &Arc<Term>) -> Result<(), StoreError> {
+    for (run, bytes) in term.insist(|| term.store.runs()).await? {
+        lock(&term.runs).insert(run, Entry::new(run, decode(&bytes)?));
+    }
+    for entry in term.entries().iter().filter(|entry| entry.live().is_some()) {
+        tracing::info!(run = %entry.id, "taking over a run");
+        if let Err(error) = resume(term, entry).await {
+            // One damaged run must not keep the cluster from the others. Its journal stays for a recovery.
+            tracing::error!(run = %entry.id, %error, "a run cannot be taken over");
+            let report = Box::new(Report { verdict: Verdict::Failed, applied: None });
+            term.put(
+                entry.id,
+                Part::Transcript,
+                &[Event::Diagnostics(error.into()), Event::Finished(report.clone())][..].to_vec(),
+            )
+            .await?;
+            let phase = Phase::Ended { at: jiff::Timestamp::now(), report };
+            term.update(entry, |record| (record.phase, record.kept) = (phase, Kept::Journal)).await?;
+            entry.retire();
+        }
+    }
+    Ok(())
+}
+
+async fn resume(term: &Arc<Term>, entry: &Arc<Entry>) -> Result<(), Diagnostic> {
+    let run = entry.id;
+    let read = async {
+        term.update(entry, |record| record.takeovers += 1).await?;
+        let spec: Spec = term.require(run, Part::Spec).await?;
+        let bundle: Bytes = term.require(run, Part::Bundle).await?;
+        let checkpoint = term.get(run, Part::Checkpoint).await?;
+        let journal = term.insist(|| term.lease.journal(run)).await?;
+        Ok((spec, bundle, checkpoint, journal, changed_files(term, entry).await?))
+    };
+    let (spec, bundle, checkpoint, (records, journal), files) = read.await.map_err(store_failure)?;
+    term.blobs
+        .write(bundle)
+        .await
+        .map_err(|cause| Diagnostic::error("The bundle cannot be kept", cause.to_string()))?;
+    let book = (!records.is_empty()).then(|| Book::resume(journal, records.clone()));
+    let inherited = Inherited { book: book.clone(), history: History::of(&records), files };
+    let resumption =
+        checkpoint.map(|checkpoint| Resumption { checkpoint, journal: book.map(|book| (book, records)) });
+    start(term, entry, spec, inherited, resumption)?;
+    let interrupts = entry.record().interrupts;
+    (0..interrupts).for_each(|_| term.order(run, Order::Interrupt));
+    Ok(())
+}
+
+/// The files that a run has changed and that no client has collected, in order.
+pub(super) async fn changed_files(term: &Term, entry: &Entry) -> Result<Vec<Written>, StoreError> {
+    let (count, mut files) = (entry.record().files, Vec::new());
+    for index in 0..count {
+        files.push(term.require(entry.id, Part::Files(index)).await?);
+    }
+    Ok(files)
+}
+
+fn start(
+    term: &Arc<Term>,
+    entry: &Arc<Entry>,
+    spec: Spec,
+    inherited: Inherited,
+    resumption: Option<Resumption>,
+) -> Result<(), Diagnostic> {
+    let Some(live) = entry.live() else { return Ok(()) };
+    let custody = Arc::new(ClusterCustody {
+        term: term.clone(),
+        entry: entry.clone(),
+        live: live.clone(),
+        backend: spec.backend.clone(),
+        locking: spec.locking,
+        files: OnceLock::new(),
+        store: Mutex::default(),
+    });
+    // What goes wrong once the term is over is no news for the user: the next leader goes on.
+    let speaker = term.clone();
+    let audience: Audience = Arc::new(move |events| {
+        if speaker.is_valid() {
+            live.feed.publish(events);
+        }
+    });
+    let earlier = inherited.files.clone();
+    let mut session =
+        Session::open(entry.id, term.dispatcher.clone(), policy(spec.rules.clone())?, audience, inherited);
+    session.pass_files_to(custody.clone());
+    let thread = driver::spawn(move || {
+        let _pinned = custody.term.blobs.pin(&spec);
+        if let Some(report) = drive(&session, &custody, &spec, &earlier, resumption) {
+            tracing::info!(run = %session.run, verdict = ?report.verdict, "a run ended");
+            custody.entry.retire();
+            session.announce(Event::Finished(Box::new(report)));
+        }
+    });
+    thread.map(drop).map_err(|cause| Diagnostic::error("The run cannot start", cause.to_string()))
+}
+
+fn drive(
+    session: &Session,
+    custody: &Arc<ClusterCustody>,
+    spec: &Spec,
+    earlier: &[Written],
+    resumption: Option<Resumption>,
+) -> Option<Report> {
+    let (secrets, inputs, files) = match prepare(session, custody, spec, earlier) {
+        Ok(prepared) => prepared,
+        Err(halt) => {
+            let report = Report { verdict: session.verdict_of(Err(halt))?, applied: None };
+            let has_journal = resumption.is_some_and(|resumption| resumption.journal.is_some());
+            let storage = if has_journal { Storage::Untouched } else { Storage::Saved };
+            session.report(custody.release(Ending { report: report.clone(), storage, owed: Vec::new() }));
+            session.close(!has_journal);
+            return Some(report);
+        }
+    };
+    let context = RunContext {
+        run: session.run,
+        workspace: Workspace::Bundle(spec.bundle.clone()),
+        env: secrets.env.clone().into_iter().collect(),
+        max_providers: spec.max_providers,
+    };
+    session.order(Order::Context(Arc::new(context)));
+    let host = Host { workers: session, files, remote_states: &Backends { files, env: &secrets.env } };
+    let origin = spec.origin.clone();
+    Mission { session, custody: custody.clone(), host: &host, inputs: &inputs, goal: &spec.goal, origin }
+        .pursue(resumption)
+}
+
+fn prepare<'a>(
+    session: &Session,
+    custody: &'a ClusterCustody,
+    spec: &Spec,
+    earlier: &[Written],
+) -> Result<(Secrets, Inputs, &'a BundleFiles), Halt> {
+    let files = BundleFiles::unpack(&custody.term.blobs, spec)?;
+    let files = custody.files.get_or_init(|| files);
+    earlier.iter().try_for_each(|written| files.apply(&written.changes))?;
+    let secrets = await_secrets(session, custody)?;
+    let variables: std::collections::BTreeMap<_, _> = spec
+        .variables
+        .iter()
+        .chain(&secrets.variables)
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    let given = nigari_config::Inputs::from_values(
+        variables.iter().map(|(name, value)| (name.into(), value.clone())),
+    );
+    let loaded = Config::from_snapshot(&spec.config, &given);
+    let inputs = Inputs {
+        config: Arc::new(loaded.value.ok_or(Halt::Failed(loaded.diagnostics))?),
+        snapshot: spec.config.clone(),
+        variables,
+        plugins: spec.plugins.clone(),
+        workspace: spec.origin.workspace.clone(),
+        cwd: spec.places.cwd.clone(),
+    };
+    Ok((secrets, inputs, files))
+}
+
+fn await_secrets(session: &Session, custody: &ClusterCustody) -> Result<Secrets, Halt> {
+    const LOOK_EVERY: Duration = Duration::from_millis(50);
+    /// Long enough for a client that is merely reconnecting.
+    const LOOKS_BEFORE_NOTICE: u32 = 100;
+    let names = custody.entry.record().secrets.clone();
+    let mut looks = 0u32;
+    loop {
+        match lock(&custody.live.secrets).clone() {
+            Some(secrets) => return Ok(secrets),
+            None if names.is_empty() => return Ok(Secrets::default()),
+            None => looks = looks.saturating_add(1),
+        }
+        if looks == LOOKS_BEFORE_NOTICE {
+            session.notice(format!(
+                "A new coordinator has taken this run over, and waits for what is never stored: {}. Give them to \
+                 `nigari runs attach`, with -var and -pass-env.",
+                names.join(", ")
+            ));
+        }
+        // After an interrupt, a client that is still there gets the time to reconnect and see the run to its end.
+        if !session.pause(LOOK_EVERY) {
+            match session.check() {
+                Err(Halt::Interrupted) if looks < LOOKS_BEFORE_NOTICE => std::thread::sleep(LOOK_EVERY),
+                halted => halted?,
+            }
+        }
+    }
+}

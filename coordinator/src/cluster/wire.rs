@@ -1,0 +1,205 @@
+//! What clients and a coordinator say to each other.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use nigari_backend::{LockInfo, StateLocation};
+use nigari_config::Snapshot;
+use nigari_graph::{Origin, Plugin, RunId};
+use nigari_planner::Inputs;
+use nigari_proto::cluster::{Bundle, Digest};
+use nigari_scheduler::Rules;
+use nigari_state::State;
+use nigari_value::{Diagnostic, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::dispatcher::Written;
+use crate::job::unusable;
+use crate::recovery::{Inspection, Locking, Receipt};
+use crate::{Census, Event, Goal, Progress, Report, Step};
+
+/// Names a state across the cluster.
+pub fn state_key(state: &StateLocation) -> Result<String, Diagnostic> {
+    match state.file() {
+        Some(file) => Ok(format!("{}:{}", crate::host_name(), file.display())),
+        None => state.key().map_err(unusable),
+    }
+}
+
+/// A job as a coordinator keeps it, encrypted, for whoever takes the run over.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Spec {
+    pub goal: Goal,
+    pub config: Arc<Snapshot>,
+    /// Without the ephemeral ones.
+    pub variables: BTreeMap<String, Value>,
+    pub plugins: Vec<Arc<Plugin>>,
+    pub origin: Origin,
+    /// `None` for a state file, which the client keeps.
+    pub backend: Option<StateLocation>,
+    pub locking: Locking,
+    pub rules: Rules,
+    pub max_providers: Option<u32>,
+    pub bundle: Bundle,
+    pub places: Places,
+}
+
+/// Paths as the client sees them, all absolute.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Places {
+    /// The root module's folder.
+    pub dir: PathBuf,
+    /// Where the command was started.
+    pub cwd: String,
+    pub home: Option<PathBuf>,
+    /// The files and folders that the bundle holds.
+    pub bundled: Vec<PathBuf>,
+}
+
+/// What is never stored, and so has to come again from a client after a takeover.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Secrets {
+    /// The ephemeral variables.
+    pub variables: BTreeMap<String, Value>,
+    /// What `-pass-env` names.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Secrets {
+    /// The ephemeral variables among those given, and the others.
+    pub fn split(inputs: &Inputs) -> (BTreeMap<String, Value>, BTreeMap<String, Value>) {
+        let declared = &inputs.config.root().variables;
+        let is_ephemeral = |name: &str| declared.get(name).is_some_and(|variable| variable.ephemeral);
+        inputs.variables.clone().into_iter().partition(|(name, _)| is_ephemeral(name))
+    }
+
+    /// Each one's name, as `var.NAME` or `$NAME`.
+    pub(super) fn names(&self) -> Vec<String> {
+        let variables = self.variables.keys().map(|name| format!("var.{name}"));
+        variables.chain(self.env.keys().map(|name| format!("${name}"))).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct NewRun {
+    pub spec: Spec,
+    pub state_key: String,
+    pub lock: LockInfo,
+    /// The content of a state file.
+    pub state: Option<State>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum FromClient {
+    /// Opens the conversation. `new` starts the run, unless it has been started already.
+    Join {
+        run: RunId,
+        new: Option<Arc<NewRun>>,
+        secrets: Secrets,
+        role: Role,
+    },
+    /// How many times the user has interrupted, so that a repeat changes nothing.
+    Interrupts(u32),
+    Answer {
+        round: u16,
+        approved: bool,
+    },
+    /// Answers `Snapshot`, with the reason if it was not written.
+    Saved {
+        version: u64,
+        refusal: Option<String>,
+    },
+    /// Answers `Parting`.
+    Collected,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Role {
+    /// It is in the run's directory and holds the lock of any state file: it gets snapshots and files.
+    Keeper,
+    Onlooker,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum ToClient {
+    Joined,
+    Event(Event),
+    /// For the state file, which the run found with `base` as its lineage and serial.
+    Snapshot {
+        version: u64,
+        base: (String, u64),
+        state: State,
+    },
+    /// What the run leaves for its directory: changed files, and a state that its backend refused.
+    Parting {
+        files: Vec<Written>,
+        bundled: Vec<PathBuf>,
+        rescue: Option<State>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Question {
+    Census,
+    Runs,
+    Timeline(RunId),
+    /// Which of these blobs does the leader lack?
+    Missing(Vec<Digest>),
+    /// Raises the number of the run's interrupts by one.
+    Cancel(RunId),
+    Inspect {
+        state_key: String,
+    },
+    Discard(Receipt),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Answer {
+    Census(Census),
+    Runs(Vec<RunSummary>),
+    Timeline(Vec<Timing>),
+    Missing(Vec<Digest>),
+    Inspection(Inspection),
+    Done,
+}
+
+/// A run as a viewer may see it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub id: RunId,
+    /// See [`state_key`].
+    pub state: String,
+    pub pool: String,
+    /// Who submitted it, when, and for what.
+    pub lock: LockInfo,
+    pub phase: Phase,
+    pub progress: Option<Progress>,
+    pub takeovers: u32,
+    /// Whether it has results that no state holds yet.
+    pub uncollected: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Phase {
+    WaitingForLock,
+    Planning,
+    AwaitingApproval,
+    Applying,
+    /// Its report has no outputs.
+    Ended {
+        at: Timestamp,
+        report: Box<Report>,
+    },
+}
+
+/// One step of a run, for its timeline.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Timing {
+    pub step: Arc<Step>,
+    pub worker: Arc<str>,
+    pub began: Timestamp,
+    /// When it ended and whether it succeeded; `None` while it runs.
+    pub ended: Option<(Timestamp, bool)>,
+}

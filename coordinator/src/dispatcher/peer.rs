@@ -1,0 +1,91 @@
+//! One connected worker, and what it has been told so far.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::SpawnHandle;
+use foldhash::HashMap;
+use nigari_graph::{Attempt, ProviderId, ProviderSetup, Request, RunId};
+use nigari_proto::cluster::{RunContext, Sender, ToWorker};
+
+use super::messages::Written;
+
+pub(super) struct Peer {
+    pub name: Arc<str>,
+    pub since: Instant,
+    /// Tells this connection's messages from those of one that it replaced.
+    pub connection: u64,
+    pub listener: SpawnHandle,
+    sender: Sender<ToWorker>,
+    batch: Vec<ToWorker>,
+    briefings: HashMap<RunId, Briefing>,
+}
+
+#[derive(Default)]
+struct Briefing {
+    providers: HashMap<ProviderId, Arc<ProviderSetup>>,
+    /// How many of the run's file changes it has.
+    files: usize,
+}
+
+impl Peer {
+    pub fn new(name: Arc<str>, connection: u64, sender: Sender<ToWorker>, listener: SpawnHandle) -> Self {
+        let since = Instant::now();
+        Self { name, since, connection, listener, sender, batch: Vec::new(), briefings: HashMap::default() }
+    }
+
+    pub fn tell(&mut self, message: ToWorker) {
+        self.batch.push(message);
+    }
+
+    pub fn flush(&mut self) {
+        self.sender.send(std::mem::take(&mut self.batch));
+    }
+
+    /// Sends a call, after whatever it needs that this worker has not had yet.
+    pub fn dispatch(
+        &mut self,
+        attempt: Attempt,
+        request: &Request,
+        context: &Arc<RunContext>,
+        files: &[Written],
+    ) {
+        let run = attempt.run;
+        let briefing = self.briefings.entry(run).or_insert_with(|| {
+            self.batch.push(ToWorker::OpenRun(context.clone()));
+            Briefing::default()
+        });
+        for written in files.iter().skip(briefing.files).filter(|written| written.by != self.name) {
+            self.batch.push(ToWorker::Files { run, changes: written.changes.clone() });
+        }
+        briefing.files = files.len();
+        if let Some(setup) = &request.provider
+            && briefing.providers.get(&setup.id).is_none_or(|sent| !Arc::ptr_eq(sent, setup))
+        {
+            briefing.providers.insert(setup.id, setup.clone());
+            self.batch.push(ToWorker::Provider { run, setup: setup.clone() });
+        }
+        let provider = request.provider.as_ref().map(|setup| setup.id);
+        self.batch.push(ToWorker::Dispatch { attempt, provider, call: request.call.clone() });
+    }
+
+    pub fn close_provider(&mut self, run: RunId, provider: ProviderId) {
+        if self.briefings.get_mut(&run).and_then(|briefing| briefing.providers.remove(&provider)).is_some() {
+            self.tell(ToWorker::CloseProvider { run, provider });
+        }
+    }
+
+    // The next two go to every worker, since one may know the run from an earlier link.
+
+    pub fn close_phase(&mut self, run: RunId) {
+        if let Some(briefing) = self.briefings.get_mut(&run) {
+            briefing.providers.clear();
+        }
+        self.tell(ToWorker::ClosePhase(run));
+    }
+
+    pub fn close_run(&mut self, run: RunId) {
+        self.briefings.remove(&run);
+        self.tell(ToWorker::CloseRun(run));
+    }
+}

@@ -1,0 +1,134 @@
+//! What the dispatcher holds for one run: the payloads that the scheduler only names.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::SpawnHandle;
+use crossbeam_channel::Sender;
+use foldhash::HashMap;
+use nigari_graph::{Attempt, Response, Task};
+use nigari_proto::cluster::RunContext;
+use nigari_scheduler::Mark;
+use nigari_store::Position;
+use tracing::Span;
+
+use super::messages::{Audience, Inbound, Open, Work, Written};
+use crate::book::Book;
+use crate::snapshot::Snapshots;
+use crate::step::resulting_id;
+use crate::{Event, Progress};
+
+pub(super) struct Run {
+    pub context: Option<Arc<RunContext>>,
+    pub tasks: HashMap<Task, Pending>,
+    /// Responses to changes, from their journaling to their delivery.
+    pub results: HashMap<Attempt, Arc<Response>>,
+    pub files: Vec<Written>,
+    pub book: Option<Arc<Book>>,
+    pub watcher: Option<SpawnHandle>,
+    pub snapshots: Option<Snapshots>,
+    /// Journal entries that are not durable yet.
+    pub marks: VecDeque<(Position, Mark)>,
+    pub interrupts: u32,
+    pub shown: Progress,
+    /// Since when its pool has had no worker, and whether the user has been told.
+    pub stranded: Option<(Instant, bool)>,
+    pub said_unsaved: bool,
+    pub store_away: bool,
+    pub journal_failed: bool,
+    pub pool: String,
+    pub span: Span,
+    inbox: Sender<Vec<Inbound>>,
+    audience: Audience,
+    inbound: Vec<Inbound>,
+    events: Vec<Event>,
+}
+
+pub(super) struct Pending {
+    pub work: Work,
+    flight: Option<(Instant, Span)>,
+}
+
+impl Run {
+    pub fn new(open: Open, files: Vec<Written>) -> Self {
+        Self {
+            context: None,
+            tasks: HashMap::default(),
+            results: HashMap::default(),
+            files,
+            book: None,
+            watcher: None,
+            snapshots: None,
+            marks: VecDeque::new(),
+            interrupts: 0,
+            shown: Progress::default(),
+            stranded: None,
+            said_unsaved: false,
+            store_away: false,
+            journal_failed: false,
+            pool: open.policy.rules().pool.clone(),
+            span: open.span,
+            inbox: open.inbox,
+            audience: open.audience,
+            inbound: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+
+    pub fn pass(&mut self, inbound: Inbound) {
+        self.inbound.push(inbound);
+    }
+
+    pub fn announce(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    /// Events go first, so that none is overtaken by what the run's thread says in answer.
+    pub fn flush(&mut self) {
+        if !self.events.is_empty() {
+            (self.audience)(std::mem::take(&mut self.events));
+        }
+        if !self.inbound.is_empty() {
+            self.inbox.send(std::mem::take(&mut self.inbound)).ok();
+        }
+    }
+
+    pub fn hold(&mut self, task: Task, work: Work) {
+        self.tasks.insert(task, Pending { work, flight: None });
+    }
+
+    pub fn began(&mut self, task: Task, worker: &Arc<str>) {
+        let Some(pending) = self.tasks.get_mut(&task) else { return };
+        let Some(step) = pending.work.step.clone() else { return };
+        let span = tracing::info_span!(
+            parent: &self.span, "operation", address = %step.addr, activity = %step.activity, worker = &**worker
+        );
+        pending.flight = Some((Instant::now(), span));
+        self.events.push(Event::Began { key: key(task), step, worker: worker.clone() });
+    }
+
+    /// Forgets a task that has its response, or will never have one.
+    pub fn ended(&mut self, task: Task, response: Option<&Response>) {
+        let Some(Pending { work: Work { step: Some(step), .. }, flight }) = self.tasks.remove(&task) else {
+            return;
+        };
+        // A change that an earlier leader dispatched has no flight here, and still deserves its line.
+        if flight.is_some() || response.is_some() {
+            self.events.push(Event::Ended {
+                key: key(task),
+                step,
+                succeeded: response.is_some_and(Response::succeeded),
+                id: response.and_then(resulting_id),
+                elapsed: flight.map(|(began, _)| began.elapsed()).unwrap_or_default(),
+            });
+        }
+    }
+}
+
+fn key(task: Task) -> u64 {
+    match task {
+        Task::Call(call) => call << 1,
+        Task::Read(operation) | Task::Change { operation, .. } => u64::from(operation.0) << 1 | 1,
+    }
+}

@@ -1,0 +1,161 @@
+//! The dispatcher's side of its conversations with workers.
+
+use std::sync::Arc;
+
+use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult};
+use nigari_graph::{Outcome, WorkerId};
+use nigari_proto::cluster::{Closed, Completion, FromWorker, Hello, Link, Receiver, Sender, ToWorker};
+use nigari_scheduler::{Event as Input, Presence};
+
+use super::commands::InHand;
+use super::peer::Peer;
+use super::{Aftermath, Census, Connect, Dispatcher, Release, TakeCensus, WorkerSummary};
+use crate::Event;
+
+struct Heard {
+    worker: WorkerId,
+    connection: u64,
+    batch: Result<Vec<FromWorker>, Closed>,
+}
+
+impl Message for Heard {
+    type Result = ();
+}
+
+impl Dispatcher {
+    fn join(
+        &mut self,
+        hello: Hello,
+        rest: Vec<FromWorker>,
+        sender: Sender<ToWorker>,
+        mut receiver: Receiver<FromWorker>,
+        ctx: &mut Context<Self>,
+    ) {
+        let Hello { worker, name, pool, slots, running, finished } = hello;
+        tracing::info!(%worker, name, pool, slots, "a worker joined");
+        self.connections += 1;
+        let (this, connection) = (ctx.address(), self.connections);
+        let listener = ctx.spawn(actix::fut::wrap_future(async move {
+            loop {
+                let batch = receiver.recv().await;
+                let closed = batch.is_err();
+                this.do_send(Heard { worker, connection, batch });
+                if closed {
+                    return;
+                }
+            }
+        }));
+        let name: Arc<str> = name.into();
+        self.names.insert(worker, name.clone());
+        if let Some(replaced) = self.peers.insert(worker, Peer::new(name, connection, sender, listener)) {
+            ctx.cancel_future(replaced.listener);
+        }
+        let holds: Vec<_> = running.into_iter().chain(finished.iter().map(|result| result.attempt)).collect();
+        if let Some(aftermath) = &self.aftermath {
+            aftermath.send(Aftermath::Returned { worker, holds: holds.clone() }).ok();
+        }
+        self.feed(Input::Joined { worker, pool, slots, holds }, ctx);
+        for message in finished.into_iter().map(FromWorker::Completed).chain(rest) {
+            self.hear(worker, message, ctx);
+        }
+    }
+
+    fn hear(&mut self, worker: WorkerId, message: FromWorker, ctx: &mut Context<Self>) {
+        match message {
+            FromWorker::Completed(Completion { attempt, response, files }) => {
+                let input = match response.outcome {
+                    Outcome::Lost => Input::Interrupted { worker, attempt },
+                    _ => Input::Answered { worker, attempt },
+                };
+                self.feed_with(
+                    input,
+                    Some(InHand { worker, attempt, response: Arc::new(response), files }),
+                    ctx,
+                );
+            }
+            FromWorker::Output { attempt, line } => {
+                if let Some(run) = self.runs.get_mut(&attempt.run)
+                    && let Some(step) = run.tasks.get(&attempt.task).and_then(|task| task.work.step.clone())
+                {
+                    run.announce(Event::Output { step, line });
+                }
+            }
+            FromWorker::Draining => {
+                self.feed(Input::Draining { worker }, ctx);
+                if let Some(peer) = self.peers.get_mut(&worker) {
+                    peer.tell(ToWorker::Drained);
+                }
+            }
+            FromWorker::Hello(_) => tracing::warn!(%worker, "a worker said hello twice"),
+        }
+    }
+}
+
+impl Handler<Connect> for Dispatcher {
+    type Result = ();
+
+    fn handle(&mut self, Connect(Link { sender, mut receiver }): Connect, ctx: &mut Context<Self>) {
+        sender.send(vec![ToWorker::Lead(self.fence)]);
+        let greeting = async move { (receiver.recv().await, receiver) };
+        ctx.spawn(actix::fut::wrap_future(greeting).map(|(batch, receiver), this: &mut Self, ctx| {
+            let mut batch = batch.unwrap_or_default().into_iter();
+            match batch.next() {
+                Some(FromWorker::Hello(hello)) => this.join(hello, batch.collect(), sender, receiver, ctx),
+                _ => sender.close(Closed::Refused("a worker must begin with its hello".into())),
+            }
+            this.flush(ctx);
+        }));
+    }
+}
+
+impl Handler<Heard> for Dispatcher {
+    type Result = ();
+
+    fn handle(&mut self, Heard { worker, connection, batch }: Heard, ctx: &mut Context<Self>) {
+        if self.peers.get(&worker).is_none_or(|peer| peer.connection != connection) {
+            return;
+        }
+        match batch {
+            Ok(batch) => batch.into_iter().for_each(|message| self.hear(worker, message, ctx)),
+            Err(why) => {
+                tracing::info!(%worker, %why, "a worker is away");
+                self.peers.remove(&worker);
+                self.feed(Input::Away { worker }, ctx);
+            }
+        }
+        self.flush(ctx);
+    }
+}
+
+impl Handler<Release> for Dispatcher {
+    type Result = ();
+
+    fn handle(&mut self, Release(worker, attempt): Release, _: &mut Context<Self>) {
+        if let Some(peer) = self.peers.get_mut(&worker) {
+            peer.tell(ToWorker::Release(vec![attempt]));
+            peer.flush();
+        }
+    }
+}
+
+impl Handler<TakeCensus> for Dispatcher {
+    type Result = MessageResult<TakeCensus>;
+
+    fn handle(&mut self, _: TakeCensus, _: &mut Context<Self>) -> Self::Result {
+        let connected = self.scheduler.workers().filter_map(|worker| {
+            let peer = self.peers.get(&worker.id)?;
+            Some(WorkerSummary {
+                id: worker.id,
+                name: peer.name.to_string(),
+                pool: worker.pool.to_string(),
+                slots: worker.slots,
+                busy: worker.busy,
+                draining: matches!(worker.presence, Presence::Draining),
+                connected_for: peer.since.elapsed(),
+            })
+        });
+        let mut workers: Vec<_> = connected.collect();
+        workers.sort_by(|a, b| (&a.pool, &a.name).cmp(&(&b.pool, &b.name)));
+        MessageResult(Census { workers, queue_depth: self.scheduler.queue_depth() as u64 })
+    }
+}

@@ -1,0 +1,30 @@
+//! Tells a person what they need to settle a create that was never answered.
+
+use std::fmt::Write;
+
+use nigari_state::Doubt;
+use nigari_value::Diagnostic;
+
+/// Who was asked to create what and when, and the two commands that settle it.
+pub fn explain(doubt: &Doubt) -> String {
+    let time = doubt.time.strftime("%F %T UTC");
+    let mut text = format!(
+        "Its create was sent to the worker {} at {time}, by run {}, and never answered.",
+        doubt.worker, doubt.run
+    );
+    if !doubt.planned.is_empty() {
+        text.push_str(" It was planned with:");
+    }
+    for (name, value) in &doubt.planned {
+        write!(text, "\n  {name} = {value}").ok();
+    }
+    let addr = format!("'{}'", doubt.addr.to_string().replace('\'', r"'\''"));
+    format!(
+        "{text}\n\nLook for the object. If it exists, adopt it:\n  nigari resolve -import=ID {addr}\n\
+         If it does not, let the next apply create it:\n  nigari resolve -retry {addr}"
+    )
+}
+
+pub(crate) fn error(doubt: &Doubt) -> Diagnostic {
+    Diagnostic::error(format!("{} is in doubt", doubt.addr), explain(doubt))
+}

@@ -1,0 +1,43 @@
+//! A command's hold on a run, which is the same with and without a cluster.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+use serde::{Deserialize, Serialize};
+
+use crate::Event;
+
+/// A run in progress. Dropping it waits for all that this process started for it.
+pub struct Run {
+    /// Ends with [`Event::Finished`] or [`Event::Detached`].
+    pub events: Receiver<Vec<Event>>,
+    pub(crate) control: Control,
+    pub(crate) runtime: tokio::runtime::Handle,
+    pub(crate) _engine: Box<dyn Send>,
+}
+
+/// What a user can say to a run.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Signal {
+    Interrupt,
+    Answer { round: u16, approved: bool },
+}
+
+pub(crate) type Control = Arc<dyn Fn(Signal) + Send + Sync>;
+
+impl Run {
+    /// Answers an [`Event::Planned`] that awaits approval.
+    pub fn answer(&self, round: u16, approved: bool) {
+        (self.control)(Signal::Answer { round, approved });
+    }
+
+    /// Runs a task beside the run, with a function that interrupts it. The first interrupt lets what
+    /// is running finish; the second stops the providers.
+    pub fn supervise<F>(&self, supervisor: impl FnOnce(Box<dyn Fn() + Send>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (control, _inside) = (self.control.clone(), self.runtime.enter());
+        self.runtime.spawn(supervisor(Box::new(move || control(Signal::Interrupt))));
+    }
+}

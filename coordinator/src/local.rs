@@ -1,0 +1,210 @@
+//! The engine within one process: the dispatcher and a worker on one actix thread, joined in memory.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use actix::{Addr, System};
+use nigari_backend::{LockInfo, StateStore};
+use nigari_functions::Disk;
+use nigari_graph::{Fence, RunId};
+use nigari_planner::Host;
+use nigari_proto::cluster::{Link, RunContext, WorkerLink, Workspace};
+use nigari_scheduler::{Rules, Timing};
+use nigari_state::State;
+use nigari_store::Journal;
+use nigari_value::{Diagnostic, Diagnostics};
+
+use crate::book::lock;
+use crate::custody::{Custody, Ending, Storage};
+use crate::dispatcher::{Audience, Connect, Dispatcher, Inherited, Order, Orders, Resign};
+use crate::driver::{self, Mission, Session};
+use crate::handle::Signal;
+use crate::job::{policy, unusable};
+use crate::recovery::{Archive, Bystander, Claim, Locking, Receipt, Shelf};
+use crate::remote_state::Backends;
+use crate::rescue::rescue;
+use crate::{Event, Job, Report, Run, Verdict};
+
+/// A coordinator and its one worker. Dropping it waits until the worker's plugins have stopped.
+pub struct Machine {
+    dispatcher: Addr<Dispatcher>,
+    runtime: tokio::runtime::Handle,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Machine {
+    /// Starts the actors. `worker` runs beside them until its link closes.
+    pub fn start<F: Future + 'static>(
+        worker: impl FnOnce(WorkerLink) -> F + Send + 'static,
+    ) -> Result<Self, Diagnostic> {
+        let (started, handles) = crossbeam_channel::bounded(1);
+        let actors =
+            thread::Builder::new().name("actors".into()).stack_size(crate::ACTOR_STACK).spawn(move || {
+                System::new().block_on(async {
+                    let dispatcher = Dispatcher::launch(Fence::default(), Timing::default(), None);
+                    let (near, far) = Link::pair();
+                    dispatcher.do_send(Connect(near));
+                    started.send((dispatcher, tokio::runtime::Handle::current())).ok();
+                    // However the worker ends, the dispatcher goes with this system, so no run waits for it.
+                    worker(far).await;
+                });
+            });
+        let threads = vec![actors.map_err(cannot_start)?];
+        let (dispatcher, runtime) = handles.recv().map_err(cannot_start)?;
+        Ok(Self { dispatcher, runtime, threads })
+    }
+
+    /// Runs a job. Its journal goes on `shelf`; `others` are looked at for what earlier runs left.
+    pub fn run(
+        mut self,
+        job: Job,
+        shelf: Box<dyn Shelf>,
+        others: Vec<Box<dyn Archive>>,
+    ) -> Result<Run, Diagnostic> {
+        let run = RunId::random();
+        let origin = job.origin(None)?;
+        let custody = Arc::new(LocalCustody {
+            run,
+            store: Mutex::new(job.state.open().map_err(unusable)?),
+            info: job.lock_info(run),
+            locking: job.locking,
+            is_file: job.state.is_local(),
+            shelf,
+            others,
+            dir: job.dir.clone(),
+        });
+        let (sender, events) = crossbeam_channel::unbounded();
+        let audience: Audience = Arc::new(move |batch| drop(sender.send(batch)));
+        let session = self.open(run, job.rules.clone(), audience, &job.dir, job.max_providers)?;
+        let thread = driver::spawn(move || {
+            let report = with_host(&session, &job.dir, |host| {
+                Mission { session: &session, custody, host, inputs: &job.inputs, goal: &job.goal, origin }
+                    .pursue(None)
+            });
+            let report = report.unwrap_or_else(|| {
+                let detail = "nigari has a bug, and the panic's message tells where. The next command here will \
+                              recover this run from its journal. Please report it.";
+                session.report(Diagnostic::error("Internal error", detail).into());
+                Report { verdict: Verdict::Failed, applied: None }
+            });
+            session.announce(Event::Finished(Box::new(report)));
+        });
+        self.threads.push(thread.map_err(cannot_start)?);
+        let dispatcher = self.dispatcher.clone();
+        let control = Arc::new(move |signal: Signal| dispatcher.do_send(Orders(run, vec![signal.into()])));
+        Ok(Run { events, control, runtime: self.runtime.clone(), _engine: Box::new(self) })
+    }
+
+    /// Lends the worker to one of the planner's other entry points, on a stack that is large enough.
+    pub fn lend<T: Send>(
+        self,
+        dir: &Path,
+        rules: Rules,
+        work: impl FnOnce(&Host) -> T + Send,
+    ) -> Result<T, Diagnostic> {
+        let session = self.open(RunId::random(), rules, Arc::new(drop), dir, None)?;
+        thread::scope(|scope| {
+            let lent = thread::Builder::new().stack_size(nigari_planner::STACK_SIZE).spawn_scoped(
+                scope,
+                move || {
+                    let result = with_host(&session, dir, work);
+                    session.close(true);
+                    result
+                },
+            );
+            let outcome = lent.map_err(cannot_start)?.join();
+            outcome.map_err(|_| Diagnostic::error("Internal error", "nigari has a bug. Please report it."))
+        })
+    }
+
+    fn open(
+        &self,
+        run: RunId,
+        rules: Rules,
+        audience: Audience,
+        dir: &Path,
+        max_providers: Option<u32>,
+    ) -> Result<Session, Diagnostic> {
+        let session =
+            Session::open(run, self.dispatcher.clone(), policy(rules)?, audience, Inherited::default());
+        let context =
+            RunContext { run, workspace: Workspace::InPlace(dir.to_owned()), env: Vec::new(), max_providers };
+        session.order(Order::Context(Arc::new(context)));
+        Ok(session)
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.dispatcher.do_send(Resign);
+        for thread in self.threads.drain(..) {
+            // A panic has been printed, and reported as the run's failure.
+            thread.join().ok();
+        }
+    }
+}
+
+fn with_host<T>(session: &Session, dir: &Path, work: impl FnOnce(&Host) -> T) -> T {
+    let files = Disk::new(dir);
+    let remote_states = Backends { files: &files, env: &BTreeMap::new() };
+    work(&Host { workers: session, files: &files, remote_states: &remote_states })
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error("The engine cannot start", cause.to_string())
+}
+
+struct LocalCustody {
+    run: RunId,
+    store: Mutex<Box<dyn StateStore>>,
+    info: LockInfo,
+    locking: Locking,
+    is_file: bool,
+    shelf: Box<dyn Shelf>,
+    others: Vec<Box<dyn Archive>>,
+    dir: PathBuf,
+}
+
+impl Custody for LocalCustody {
+    fn acquire(&self, bystander: &dyn Bystander) -> Result<State, Diagnostic> {
+        let mut archives: Vec<&dyn Archive> = vec![&*self.shelf];
+        archives.extend(self.others.iter().map(Box::as_ref));
+        let claim = Claim { info: &self.info, locking: self.locking, archives: &archives, bystander };
+        self.shelf.enrol(self.run, &claim)?;
+        claim.take(&mut **lock(&self.store))
+    }
+
+    fn write(&self, state: &State) -> nigari_backend::Result<()> {
+        lock(&self.store).write(state)
+    }
+
+    fn open_journal(&self) -> Result<Journal, Diagnostic> {
+        self.shelf.open_journal(self.run)
+    }
+
+    fn journal_place(&self) -> String {
+        self.shelf.place()
+    }
+
+    fn is_apart_from_journal(&self) -> bool {
+        !(self.is_file && self.shelf.is_on_this_machine())
+    }
+
+    fn release(&self, ending: Ending) -> Diagnostics {
+        let mut problems = Diagnostics::new();
+        if let Storage::Refused(state) = &ending.storage {
+            problems.push(rescue(state, &self.dir));
+        }
+        let tidied = match lock(&self.store).unlock() {
+            Ok(()) if matches!(ending.storage, Storage::Saved) => {
+                self.shelf.discard(Receipt { run: self.run, late: Vec::new() })
+            }
+            Ok(()) => Ok(()),
+            Err(cause) => Err(crate::custody::still_locked(&cause)),
+        };
+        problems.extend(tidied.err().map(|error| Diagnostic::warning(error.summary, error.detail)));
+        problems
+    }
+}

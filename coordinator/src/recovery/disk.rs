@@ -1,0 +1,117 @@
+//! Journals in the working directory. Each run has a marker file, which it keeps locked while it lives.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use nigari_backend::StateLocation;
+use nigari_graph::RunId;
+use nigari_proto::cluster::Digest;
+use nigari_store::{Journal, disk};
+use nigari_value::Diagnostic;
+
+use super::{Archive, Claim, Inspection, Leftover, Receipt, Remains, Shelf};
+use crate::book::lock;
+use crate::job::unusable;
+
+const MARKER: &str = "run";
+const JOURNAL: &str = "journal";
+
+/// The journals of one state.
+pub struct DiskShelf {
+    folder: PathBuf,
+    /// Of this process's run.
+    marker: Mutex<Option<File>>,
+}
+
+impl DiskShelf {
+    /// `folder` is nigari's own in the data directory.
+    pub fn new(folder: &Path, state: &StateLocation) -> Result<Self, Diagnostic> {
+        // By its relative path, a state file's journals are still found when its folder has moved.
+        let name = match state.file() {
+            Some(file) => file.strip_prefix(&state.backend.dir).unwrap_or(&file).display().to_string(),
+            None => state.key().map_err(unusable)?,
+        };
+        let folder = folder.join("journals").join(format!("{:.16}", Digest::of(name.as_bytes()).to_string()));
+        Ok(Self { folder, marker: Mutex::default() })
+    }
+
+    fn path(&self, run: RunId, extension: &str) -> PathBuf {
+        self.folder.join(format!("{run}.{extension}"))
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Diagnostic {
+        Diagnostic::error("The journal cannot be used", format!("In {}: {cause}", self.folder.display()))
+    }
+
+    fn runs(&self) -> io::Result<Vec<RunId>> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut runs = Vec::new();
+        for entry in entries.flatten() {
+            let path = entry.path();
+            let run = path.file_stem().and_then(|stem| stem.to_str()?.parse::<RunId>().ok());
+            if let (Some(run), Ok(written)) = (run, entry.metadata().and_then(|metadata| metadata.modified()))
+                && path.extension().is_some_and(|extension| extension == MARKER)
+            {
+                runs.push((written, run));
+            }
+        }
+        runs.sort();
+        Ok(runs.into_iter().map(|(_, run)| run).collect())
+    }
+}
+
+impl Archive for DiskShelf {
+    fn inspect(&self) -> Result<Inspection, Diagnostic> {
+        let mut leftovers = Vec::new();
+        for run in self.runs().map_err(|cause| self.failure(cause))? {
+            let Ok(marker) = File::open(self.path(run, MARKER)) else { continue };
+            if marker.try_lock_shared().is_ok() {
+                let lock = io::read_to_string(&marker).map_err(|cause| self.failure(cause))?;
+                let records = disk::read(&self.path(run, JOURNAL)).map_err(|cause| self.failure(cause))?;
+                let remains = records.map_or(Remains::Nothing, Remains::Journal);
+                leftovers.push(Leftover { run, lock, remains, late: Vec::new() });
+            }
+        }
+        Ok(Inspection::Free(leftovers))
+    }
+
+    fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
+        disk::remove(&self.path(receipt.run, JOURNAL)).map_err(|cause| self.failure(cause))?;
+        match fs::remove_file(self.path(receipt.run, MARKER)) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(self.failure(cause)),
+            _ => Ok(()),
+        }
+    }
+
+    fn place(&self) -> String {
+        format!("{} on {}", self.folder.display(), crate::host_name())
+    }
+}
+
+impl Shelf for DiskShelf {
+    fn enrol(&self, run: RunId, claim: &Claim) -> Result<(), Diagnostic> {
+        // Locked before it has its name, so that it is never taken for a dead run's.
+        let create = || -> io::Result<File> {
+            fs::create_dir_all(&self.folder)?;
+            let mut marker = tempfile::NamedTempFile::new_in(&self.folder)?;
+            marker.as_file().lock()?;
+            marker.write_all(claim.info.id.as_bytes())?;
+            Ok(marker.persist(self.path(run, MARKER))?)
+        };
+        *lock(&self.marker) = Some(create().map_err(|cause| self.failure(cause))?);
+        Ok(())
+    }
+
+    fn open_journal(&self, run: RunId) -> Result<Journal, Diagnostic> {
+        disk::create(&self.path(run, JOURNAL)).map_err(|cause| self.failure(cause))
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run that is over may have left, and how that goes into a state.
+
+use std::collections::BTreeMap;
+
+use nigari_graph::RunId;
+use nigari_scheduler::{LateResult, Record, RecoveryError, fold};
+use nigari_state::{Edit, Object, State};
+use nigari_value::addr::InstanceAddr;
+use serde::{Deserialize, Serialize};
+
+use super::count;
+use crate::step::id_of;
+
+/// The remains of a run that is over.
+#[derive(Serialize, Deserialize)]
+pub struct Leftover {
+    pub run: RunId,
+    /// The id of the backend's lock, which the run may never have released.
+    pub lock: String,
+    pub remains: Remains,
+    pub late: Vec<LateResult>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Remains {
+    Nothing,
+    /// The run died, or its backend refused its last snapshot.
+    Journal(Vec<Record>),
+    /// The run was taken over and finished, but its first leader could still have written an old snapshot.
+    Precaution(Vec<Record>),
+    /// The run's result for a local state file, which it built on the state with this lineage and serial.
+    Uncollected {
+        lineage: String,
+        serial: u64,
+        state: State,
+    },
+}
+
+impl Leftover {
+    /// What it knows of each object, in words.
+    pub fn objects(&self) -> BTreeMap<InstanceAddr, String> {
+        let exists = |object: &Object| {
+            id_of(object).map_or_else(|| "exists".to_owned(), |id| format!("exists, with id {id}"))
+        };
+        let outcome = |edit: &Edit| match edit {
+            Edit::Put { addr, object, deposed: None, .. } => Some((addr.clone(), exists(object))),
+            Edit::Remove { addr, deposed: None } => Some((addr.clone(), "was deleted".to_owned())),
+            _ => None,
+        };
+        let mut objects = BTreeMap::new();
+        match &self.remains {
+            Remains::Nothing => {}
+            Remains::Journal(records) | Remains::Precaution(records) => {
+                for record in records {
+                    match record {
+                        Record::Started { doubt: Some(doubt), .. } => {
+                            objects.extend([(doubt.addr.clone(), "may exist".to_owned())])
+                        }
+                        Record::Completed { response, .. } => {
+                            objects.extend(response.edits.iter().filter_map(outcome))
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            Remains::Uncollected { state, .. } => {
+                objects.extend(
+                    state
+                        .instances()
+                        .filter_map(|(addr, instance)| Some((addr, exists(instance.current.as_ref()?)))),
+                );
+            }
+        }
+        objects.extend(self.late.iter().flat_map(|late| &late.edits).filter_map(outcome));
+        objects
+    }
+}
+
+impl Remains {
+    /// The state with these remains in it and what to say of that, or `None` if they add nothing.
+    pub(crate) fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
+        let from_journal = |records: &[Record]| -> Result<_, RecoveryError> {
+            let folded = fold(stored.clone(), records)?;
+            let mut notice =
+                format!("Recovered run {run} from its journal, with {}.", count(folded.results, "result"));
+            if folded.doubts > 0 {
+                notice +=
+                    &format!(" It left {} in doubt: see `nigari doubts`.", count(folded.doubts, "create"));
+            }
+            Ok(folded.changed.then_some((folded.state, notice)))
+        };
+        let is_runs = stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string());
+        match self {
+            Self::Nothing => Ok(None),
+            Self::Precaution(_) if !is_runs => Ok(None),
+            Self::Journal(records) | Self::Precaution(records) => {
+                from_journal(&records).map_err(|cause| cause.to_string())
+            }
+            Self::Uncollected { state, .. }
+                if state.lineage == stored.lineage && state.same_content(stored) =>
+            {
+                Ok(None)
+            }
+            Self::Uncollected { lineage, serial, state }
+                if is_runs || (lineage == stored.lineage && serial == stored.serial) =>
+            {
+                Ok(Some((state, format!("Collected the result of run {run}."))))
+            }
+            Self::Uncollected { serial, .. } => Err(format!(
+                "the run built on serial {serial}, and something else has written serial {} since",
+                stored.serial
+            )),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Reads other configurations' states for `terraform_remote_state`.
+
+use std::collections::BTreeMap;
+
+use nigari_functions::{FileError, Files};
+use nigari_planner::RemoteStates;
+use nigari_state::State;
+use nigari_value::Value;
+
+pub(crate) struct Backends<'a> {
+    /// A state file is read through these, since a coordinator must not read its own disk.
+    pub files: &'a dyn Files,
+    pub env: &'a BTreeMap<String, String>,
+}
+
+impl RemoteStates for Backends<'_> {
+    fn read(&self, backend: &str, config: &Value, workspace: &str) -> Result<Option<State>, String> {
+        let location =
+            nigari_backend::locate_remote_state(backend, config, workspace, self.files.cwd(), self.env)
+                .map_err(|cause| cause.to_string())?;
+        let Some(path) = location.file() else {
+            return location.open().and_then(|mut store| store.read()).map_err(|cause| cause.to_string());
+        };
+        let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
+        match self.files.read(&path) {
+            Err(FileError::NotFound) => Ok(None),
+            Err(cause) => Err(unreadable(&cause)),
+            Ok(bytes) if bytes.is_empty() => Ok(None),
+            Ok(bytes) => nigari_state::file::read(&bytes).map(Some).map_err(|cause| unreadable(&cause)),
+        }
+    }
+}
