@@ -1,0 +1,106 @@
+//! `nigari apply`, and its special cases `destroy` and `refresh`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nigari_coordinator::{Approval, Goal, Rounds};
+use nigari_graph::PlanMode;
+
+use crate::context::Context;
+use crate::engine::{self, Job};
+use crate::error::{Error, Result};
+use crate::flags::{PlanningArgs, ReportArgs, RunArgs};
+use crate::follow::{Presentation, Purpose, follow};
+use crate::{backend, configuration, plan_file};
+
+const EXAMPLES: &str = "Examples:
+  nigari apply                                  plan, ask, and apply
+  nigari apply change.plan                      apply a saved plan, without asking
+  nigari apply -auto-approve -parallelism=100 -rate='aws_route53_*=5/s'
+  nigari apply -converge                        repeat until nothing is deferred";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A plan that `nigari plan -out` saved
+    #[arg(conflicts_with = "converge")]
+    plan: Option<PathBuf>,
+    #[command(flatten)]
+    shared: FreshArgs,
+}
+
+/// For an apply that makes its own plan.
+#[derive(clap::Args)]
+pub struct FreshArgs {
+    /// Apply without asking
+    #[arg(long)]
+    auto_approve: bool,
+    /// Plan and apply again while a round defers something; implies -allow-deferral
+    #[arg(long)]
+    converge: bool,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    planning: PlanningArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    match args.plan {
+        Some(path) => saved(&path, args.shared, context),
+        None if args.shared.planning.destroy => destroy(args.shared, context),
+        None => fresh(args.shared, Purpose::Apply, context),
+    }
+}
+
+pub fn destroy(mut args: FreshArgs, context: &Context) -> Result {
+    args.planning.destroy = true;
+    fresh(args, Purpose::Destroy, context)
+}
+
+pub fn refresh(mut args: FreshArgs, context: &Context) -> Result {
+    (args.planning.refresh_only, args.auto_approve) = (true, true);
+    fresh(args, Purpose::Refresh, context)
+}
+
+fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
+    let presentation = args.run.present(context, purpose, args.report);
+    if args.report.json && !args.auto_approve {
+        return Err(Error::new(
+            "The plan needs approval",
+            "-json cannot ask. Give -auto-approve or a saved plan.",
+        ));
+    }
+    args.planning.allow_deferral |= args.converge;
+    let goal = Goal::Apply {
+        options: args.planning.options()?,
+        approval: if args.auto_approve { Approval::Given } else { Approval::Ask },
+        rounds: if args.converge { Rounds::Converge } else { Rounds::One },
+    };
+    follow(context, args.run.start(context, presentation, goal)?, presentation).result
+}
+
+fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
+    let presentation = args.run.present(context, Purpose::Apply, args.report);
+    let plan = plan_file::read(path)?;
+    if plan.errored {
+        let detail =
+            format!("Planning failed, so {} is incomplete. Mend the errors and plan again.", path.display());
+        return Err(Error::new("The plan cannot be applied", detail));
+    }
+    args.planning.check_against(&plan.options)?;
+    let purpose = if plan.options.mode == PlanMode::Destroy { Purpose::Destroy } else { Purpose::Apply };
+    let job = Job {
+        inputs: configuration::load_saved(context, &plan, &args.run.variables)?,
+        state: backend::initialised(context, &args.run.state)?,
+        goal: Goal::ApplySaved(Arc::new(plan)),
+        lock: args.run.lock,
+    };
+    follow(
+        context,
+        engine::start(context, job, &args.run.execution)?,
+        Presentation { purpose, ..presentation },
+    )
+    .result
+}

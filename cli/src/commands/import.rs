@@ -1,0 +1,46 @@
+//! `nigari import`: puts an existing object into the state, without a plan.
+
+use nigari_render::Palette;
+use nigari_value::addr::InstanceAddr;
+
+use crate::backend::StateArgs;
+use crate::configuration::{self, Directory};
+use crate::context::Context;
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::flags::{InputArgs, LockArgs, VarArgs};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  nigari import 'aws_instance.web[0]' i-0a1b2c3d")]
+pub struct Args {
+    /// The instance of a resource in the configuration
+    address: InstanceAddr,
+    /// What the provider knows the object by
+    id: String,
+    #[command(flatten)]
+    variables: VarArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    lock: LockArgs,
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    configuration::require_files(context)?;
+    let directory = Directory::open_to_plan(context, &args.variables, args.input.enabled())?;
+    let location = directory.locate(context, &args.state)?;
+    let inputs = directory.load(context)?;
+    let mut held = engine::hold_state(context, &location, args.lock, "import")?;
+    let state = held.state.clone();
+    let (state, diagnostics) = engine::with_host(context, |host| {
+        nigari_planner::import(&inputs, state, &args.address, &args.id, host)
+    })?;
+    context.ui.check(&diagnostics)?;
+    held.save(state.ok_or(Error::REPORTED)?)?;
+    held.release()?;
+    let Palette { bold, green, reset, .. } = context.ui.palette();
+    context.ui.line(format_args!("{bold}{green}Import successful!{reset} {} is in the state.", args.address));
+    Ok(())
+}

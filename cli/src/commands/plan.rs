@@ -1,0 +1,54 @@
+//! `nigari plan`: shows what an apply would do, and can save that.
+
+use std::path::PathBuf;
+
+use nigari_coordinator::Goal;
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::flags::{PlanningArgs, ReportArgs, RunArgs};
+use crate::follow::{Purpose, follow};
+use crate::plan_file;
+
+const EXAMPLES: &str = "Examples:
+  nigari plan -var region=eu-west-1 -out=change.plan
+  nigari plan -target=module.network -refresh=false
+  nigari plan -detailed-exitcode -coordinator=https://nigari.example.com:7700";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Save the plan, for `nigari apply FILE`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    planning: PlanningArgs,
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let presentation = args.run.present(context, Purpose::Apply, args.report);
+    if args.run.execution.detach && (args.out.is_some() || args.detailed_exitcode) {
+        let detail = "-out and -detailed-exitcode need the plan, which -detach does not wait for.";
+        return Err(Error::new("Flags that do not go together", detail));
+    }
+    let run = args.run.start(context, presentation, Goal::Plan(args.planning.options()?))?;
+    let ending = follow(context, run, presentation);
+    let Some(plan) = ending.plan else { return ending.result };
+    // A failed plan is saved too: it cannot be applied, but `show` can tell how far it got.
+    args.out.as_ref().map(|path| plan_file::write(path, &plan)).transpose()?;
+    ending.result?;
+    let has_work = plan.has_changes() || !plan.deferred.is_empty();
+    if let Some(path) = args.out.filter(|_| has_work && !args.report.json && !context.in_automation()) {
+        let path = path.to_string_lossy();
+        let word = shlex::try_quote(&path).unwrap_or_else(|_| path.clone());
+        context.ui.line(format_args!("\nThe plan is saved. To apply exactly this:\n    nigari apply {word}"));
+    }
+    if args.detailed_exitcode && has_work { context.ui.finish().and(Err(Error::Exit(2))) } else { Ok(()) }
+}

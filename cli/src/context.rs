@@ -1,0 +1,41 @@
+//! Where a command runs: the working directory, its data directory, and the terminal.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::error::{OrFail, Result};
+use crate::ui::Ui;
+
+/// The process's current directory is the root module, so relative paths need no joining.
+pub struct Context {
+    pub ui: Ui,
+    /// The root module's directory, absolute.
+    pub dir: PathBuf,
+    /// Where the command was started, before `-chdir`: the value of `path.cwd`.
+    pub original_dir: PathBuf,
+    /// `TF_DATA_DIR` or `.terraform`, as given, so possibly relative.
+    pub data_dir: PathBuf,
+}
+
+impl Context {
+    /// Changes into the directory that `-chdir` names, if any.
+    pub fn enter(chdir: Option<&Path>, ui: Ui) -> Result<Self> {
+        let current = || env::current_dir().or_fail("Cannot read the current directory");
+        let original_dir = current()?;
+        if let Some(dir) = chdir {
+            env::set_current_dir(dir).or_fail(format_args!("Cannot change into {}", dir.display()))?;
+        }
+        let data_dir = variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".to_owned()).into();
+        Ok(Self { ui, dir: current()?, original_dir, data_dir })
+    }
+
+    /// Whether a program runs us, so that hints about the next command would be noise.
+    pub fn in_automation(&self) -> bool {
+        variable("TF_IN_AUTOMATION").is_some()
+    }
+}
+
+/// An environment variable, where empty means unset.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,125 @@
+//! The bottom of a terminal during a run: a bar, counts, and the oldest running steps.
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use nigari_coordinator::{Event, Progress};
+use nigari_render::Palette;
+
+use super::running::Running;
+use super::wording::{clock, doing, subject};
+
+const STEPS_SHOWN: usize = 8;
+const BAR_WIDTH: u64 = 24;
+
+pub struct Live {
+    palette: Palette,
+    /// Absent until the first tick of a phase, so that a quick run never flickers.
+    display: Option<ProgressBar>,
+    phase: Phase,
+    since: Instant,
+    ended: u64,
+    failed: u64,
+}
+
+enum Phase {
+    /// Between a plan and its apply, when the screen belongs to the question.
+    Idle,
+    Planning,
+    Applying(Progress),
+}
+
+impl Live {
+    /// `None` unless standard output is a terminal that can redraw.
+    pub fn on_terminal(palette: Palette) -> Option<Self> {
+        let live =
+            Self { palette, display: None, phase: Phase::Idle, since: Instant::now(), ended: 0, failed: 0 };
+        (!ProgressDrawTarget::stdout().is_hidden()).then_some(live)
+    }
+
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Began { .. } if matches!(self.phase, Phase::Idle) => self.enter(Phase::Planning),
+            Event::Progress(progress) => self.enter(Phase::Applying(progress.clone())),
+            Event::Ended { succeeded: true, .. } => self.ended += 1,
+            Event::Ended { succeeded: false, .. } => self.failed += 1,
+            Event::Planned { .. } | Event::Finished(_) | Event::Detached(_) => {
+                (self.phase, self.display, self.ended, self.failed) = (Phase::Idle, None, 0, 0);
+            }
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        if let Phase::Idle = std::mem::replace(&mut self.phase, phase) {
+            self.since = Instant::now();
+        }
+    }
+
+    /// Takes the view off the screen while `print` writes.
+    pub fn above(&self, print: impl FnOnce()) {
+        match &self.display {
+            Some(display) => display.suspend(print),
+            None => print(),
+        }
+    }
+
+    pub fn draw(&mut self, running: &Running) {
+        let Some(text) = self.text(running) else { return };
+        let display = self.display.get_or_insert_with(|| {
+            let style =
+                ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout())
+                .with_style(style)
+                .with_finish(ProgressFinish::AndClear)
+        });
+        display.set_message(text);
+    }
+
+    fn text(&self, running: &Running) -> Option<String> {
+        let Palette { bold, dim, red, cyan, reset, .. } = self.palette;
+        let steps = running.oldest_first();
+        let mut text = match &self.phase {
+            Phase::Idle => return None,
+            Phase::Planning => format!("\n{bold}Working{reset} {} done, {} running", self.ended, steps.len()),
+            Phase::Applying(progress) => {
+                let share = |of: u64| {
+                    (progress.ended.min(progress.total) * of).checked_div(progress.total).unwrap_or(of)
+                };
+                let (full, empty) = (
+                    "━".repeat(share(BAR_WIDTH) as usize),
+                    "─".repeat((BAR_WIDTH - share(BAR_WIDTH)) as usize),
+                );
+                let counts =
+                    format!("{} done, {} running, {} queued", self.ended, steps.len(), progress.queued);
+                format!(
+                    "\n{bold}Applying{reset} {cyan}{full}{reset}{dim}{empty}{reset} {:>3}%  {counts}",
+                    share(100)
+                )
+            }
+        };
+        if self.failed > 0 {
+            let _ = write!(text, ", {red}{} failed{reset}", self.failed);
+        }
+        let _ = write!(text, "  {}", clock(self.since.elapsed()));
+        for underway in steps.iter().take(STEPS_SHOWN) {
+            let (age, doing) = (clock(underway.since.elapsed()).to_string(), doing(&underway.step.activity));
+            let _ = write!(
+                text,
+                "\n{age:>8}  {doing} {} {dim}on {}{reset}",
+                subject(&underway.step),
+                underway.worker
+            );
+        }
+        if steps.len() > STEPS_SHOWN {
+            let _ = write!(text, "\n{:10}{dim}and {} more{reset}", "", steps.len() - STEPS_SHOWN);
+        }
+        if let Phase::Applying(Progress { waiting_for, .. }) = &self.phase
+            && !waiting_for.is_empty()
+        {
+            let _ = write!(text, "\n{:10}{dim}waiting for {waiting_for}{reset}", "");
+        }
+        Some(text)
+    }
+}

@@ -1,0 +1,139 @@
+//! A run as lines of text, with a live view below them on a terminal.
+
+use std::fmt::{Display, Write};
+
+use nigari_coordinator::{Activity, Applied, Event, Verdict};
+use nigari_render::Palette;
+
+use super::live::Live;
+use super::running::Running;
+use super::{Presentation, Purpose, View, pace, wording};
+use crate::error::{OrFail, Result};
+use crate::ui::Ui;
+
+pub struct TextView {
+    ui: Ui,
+    presentation: Presentation,
+    running: Running,
+    live: Option<Live>,
+    /// Not printed yet: one write for a batch of events costs much less than one a line.
+    pending: String,
+}
+
+impl TextView {
+    pub fn new(ui: Ui, presentation: Presentation) -> Self {
+        let live =
+            (presentation.purpose != Purpose::Inspect).then(|| Live::on_terminal(ui.palette())).flatten();
+        Self { ui, presentation, running: Running::default(), live, pending: String::new() }
+    }
+
+    fn line(&mut self, text: impl Display) {
+        let _ = writeln!(self.pending, "{text}");
+    }
+
+    /// Prints the pending lines, and then lets `more` print, both above the live view.
+    fn flush(&mut self, more: impl FnOnce(&Ui)) {
+        let print = || {
+            self.ui.print(&self.pending);
+            more(&self.ui);
+        };
+        match &self.live {
+            Some(live) => live.above(print),
+            None => print(),
+        }
+        self.pending.clear();
+    }
+
+    fn step(&mut self, event: &Event) {
+        let Palette { red, reset, .. } = self.ui.palette();
+        match event {
+            // The live view shows what is under way.
+            Event::Began { step, .. } if self.live.is_none() => self.line(wording::began(step)),
+            Event::Ended { step, succeeded: false, elapsed, .. } => {
+                self.line(format_args!("{red}{}{reset}", wording::failed(step, *elapsed)));
+            }
+            Event::Ended { step, id, elapsed, .. }
+                if !matches!(step.activity, Activity::Refresh | Activity::Provision(_)) =>
+            {
+                self.line(wording::completed(step, id.as_deref(), *elapsed));
+            }
+            Event::Output { step, line } => self.line(wording::printed(step, line)),
+            _ => {}
+        }
+    }
+
+    fn applied(&mut self, applied: &Applied, verdict: Verdict) {
+        let palette @ Palette { bold, green, reset, .. } = self.ui.palette();
+        let purpose = self.presentation.purpose;
+        self.pending.extend(pace::explain(&applied.pace, palette));
+        if verdict != Verdict::Succeeded {
+            return self
+                .line(format_args!("\nApply incomplete. Resources: {}", wording::tally(applied).applied()));
+        }
+        if purpose != Purpose::Refresh {
+            self.line(format_args!("\n{bold}{green}{}{reset}", wording::complete(applied, purpose)));
+        }
+        if let Some(left_over) = wording::left_over(applied) {
+            self.line(left_over);
+        }
+        if !applied.outputs.is_empty() {
+            self.line(format_args!("\n{bold}{green}Outputs:{reset}\n"));
+            self.pending +=
+                &nigari_render::text::outputs(&applied.outputs, self.presentation.report.secrets.secrets());
+        }
+    }
+
+    fn shows_steps(&self) -> bool {
+        !self.presentation.report.concise && self.presentation.purpose != Purpose::Inspect
+    }
+}
+
+impl View for TextView {
+    fn show(&mut self, events: &[Event]) -> Result {
+        let mut outcome = Ok(());
+        for event in events {
+            self.running.observe(event);
+            if let Some(live) = &mut self.live {
+                live.observe(event);
+            }
+            match event {
+                Event::Notice(notice) => self.flush(|ui| ui.note(notice)),
+                Event::Diagnostics(diagnostics) => self.flush(|ui| ui.diagnostics(diagnostics)),
+                Event::Planned { round, plan, .. }
+                    if matches!(self.presentation.purpose, Purpose::Apply | Purpose::Destroy) =>
+                {
+                    if *round > 0 {
+                        self.line(format_args!(
+                            "\nRound {}: planning what was deferred.",
+                            u32::from(*round) + 1
+                        ));
+                    }
+                    match nigari_render::text::plan(plan, self.ui.style(self.presentation.report.secrets)) {
+                        Ok(text) => self.flush(|ui| ui.print(text)),
+                        Err(error) => outcome = Err(error).or_fail("Cannot show the plan"),
+                    }
+                }
+                Event::Finished(report) => {
+                    report.applied.iter().for_each(|applied| self.applied(applied, report.verdict))
+                }
+                Event::Detached(id) => self.line(id),
+                step if self.shows_steps() => self.step(step),
+                _ => {}
+            }
+        }
+        if !self.pending.is_empty() {
+            self.flush(|_| ());
+        }
+        outcome
+    }
+
+    fn tick(&mut self) {
+        if let Some(live) = &mut self.live {
+            live.draw(&self.running);
+        } else if self.shows_steps() {
+            for (step, age) in self.running.overdue() {
+                self.ui.line(wording::still(&step, age));
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Logs, as `TF_LOG`, `TF_LOG_PATH` and `NIGARI_LOG_FORMAT` ask for them.
+
+use std::fs::File;
+use std::sync::Mutex;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::prelude::*;
+
+use crate::context::variable;
+use crate::error::{Error, OrFail, Result};
+
+/// Installs the subscriber. `default` is the level without `TF_LOG`.
+pub fn start(default: LevelFilter) -> Result {
+    let asked = variable("TF_LOG_CORE").or_else(|| variable("TF_LOG"));
+    // As in OpenTofu, any word that is not a level, such as `JSON` or `1`, means everything.
+    let level = asked.as_deref().map_or(default, |word| match word.parse() {
+        Ok(level) if word.parse::<u8>().is_err() => level,
+        _ => LevelFilter::TRACE,
+    });
+    if level == LevelFilter::OFF {
+        return Ok(());
+    }
+    let writer = match variable("TF_LOG_PATH") {
+        Some(path) => {
+            let file = File::options().create(true).append(true).open(&path);
+            BoxMakeWriter::new(Mutex::new(file.or_fail(format_args!("Cannot open the log {path}"))?))
+        }
+        None => BoxMakeWriter::new(std::io::stderr),
+    };
+    let json = match variable("NIGARI_LOG_FORMAT").as_deref() {
+        None => asked.is_some_and(|word| word.eq_ignore_ascii_case("json")),
+        Some("json") => true,
+        Some("text") => false,
+        Some(other) => {
+            let detail = format!("NIGARI_LOG_FORMAT is {other:?}; it can be \"text\" or \"json\".");
+            return Err(Error::new("Unknown log format", detail));
+        }
+    };
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(writer);
+    let lines = if json { lines.json().boxed() } else { lines.boxed() };
+    // Libraries stay at warnings: below that they print frames and headers, which can hold secrets.
+    let targets = Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_target("nigari", level)
+        .with_target("provider", level);
+    tracing_subscriber::registry().with(lines).with(targets).try_init().or_fail("Cannot start logging")
+}
