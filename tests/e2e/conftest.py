@@ -10,7 +10,9 @@ from harness.cluster import Cluster
 from harness.ledger import Ledger
 from harness.processes import Processes
 from harness.project import Project
+from harness.registry import Registry
 from harness.state_server import StateServer
+from harness.trial import Trial
 from harness.valkey import Valkey
 
 
@@ -64,6 +66,21 @@ def ledger(project: Project) -> Iterator[Ledger]:
 
 
 @pytest.fixture
+def trial(project: Project, ledger: Ledger) -> Trial:
+    return Trial(project, ledger)
+
+
+@pytest.fixture
 def state_server() -> Iterator[StateServer]:
     with StateServer() as server:
         yield server
+
+
+@pytest.fixture
+def registry(project: Project, tmp_path: Path) -> Iterator[Registry]:
+    """`project` trusts its certificate, and installs only from it. `cli.tfrc` is the CLI configuration."""
+    with Registry(tmp_path) as registry:
+        only_here = f'provider_installation {{ direct {{ include = ["{registry.host}/*/*"] }} }}\n'
+        project.env["TF_CLI_CONFIG_FILE"] = str(project.write("cli.tfrc", only_here))
+        project.env["SSL_CERT_FILE"] = str(registry.authority)
+        yield registry

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
@@ -22,6 +22,7 @@ class Request:
 class Reply:
     status: int
     body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class LoopbackServer(ThreadingHTTPServer, ABC):
@@ -61,8 +62,9 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(Request(self.command, path, query, self.headers, self._body()))
         # Without a Date header, which a provider would copy into the state.
         self.send_response_only(reply.status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(reply.body)))
+        usual = {"Content-Type": "application/json", "Content-Length": str(len(reply.body))}
+        for name, value in (usual | reply.headers).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply.body)
 

@@ -12,7 +12,7 @@ use nigari_value::{Diagnostic, Span};
 use crate::declarations::Declarations;
 use crate::decode::{call, named, provider, refactoring, resource, settings};
 use crate::early::{Early, Surroundings};
-use crate::passing::{Handover, Providers};
+use crate::passing::{Handover, Providers, warn_of_shared_for_each};
 use crate::report::Report;
 use crate::{
     Config, Inputs, Loaded, Locator, Manifest, Module, ModuleCall, ModuleId, ModuleRequest, Registry,
@@ -181,6 +181,7 @@ impl Loader<'_> {
                 &mut self.report,
             );
         }
+        warn_of_shared_for_each(&module, &mut self.report);
         providers.finish(&mut module);
         self.modules.insert(module.id, module);
         Some(())

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
+use nigari_lang::references;
 use nigari_value::Span;
-use nigari_value::addr::{ModulePath, ProviderConfigAddr, ProviderSource};
+use nigari_value::addr::{Mode, ModulePath, ProviderConfigAddr, ProviderSource};
 
 use crate::report::Report;
 use crate::{
     KeySite, LocalProvider, Module, ModuleCall, ModuleId, ProviderBinding, ProviderBlock, ProviderKey,
-    ProviderRef, Registry, Table,
+    ProviderRef, Registry, Repetition, Table,
 };
 
 /// The provider configurations within reach of one module.
@@ -202,6 +203,28 @@ impl Providers {
         }
         module.bindings = bindings;
         module.provider_sources = self.sources;
+    }
+}
+
+/// Warns where a block repeats over the same collection as its provider. Removing an element would
+/// then remove the provider instance that has to destroy that element's objects.
+pub(crate) fn warn_of_shared_for_each(module: &Module, report: &mut Report) {
+    let managed = module.resources.values().filter(|resource| resource.addr.mode == Mode::Managed);
+    let resources = managed.map(|resource| (&resource.repetition, &resource.provider_ref));
+    let calls = (module.calls.values())
+        .flat_map(|call| call.providers.iter().map(|passed| (&call.repetition, &passed.in_parent)));
+    for (repetition, ProviderRef { local, .. }) in resources.chain(calls) {
+        if let Repetition::ForEach(own) = repetition
+            && let Some(theirs) = module.providers.get(local).and_then(|block| block.for_each.as_ref())
+            && report.sources.text(&own.span) == report.sources.text(&theirs.expr.span)
+            && !references(own).is_empty()
+        {
+            let detail = format!(
+                "Removing an element would also remove the instance of {local} that has to destroy its \
+                 objects. Use a subset of the provider's collection here."
+            );
+            report.warning(&own.span, "Same for_each as the provider", detail);
+        }
     }
 }
 
