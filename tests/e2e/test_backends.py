@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import boto3
@@ -10,6 +10,7 @@ import botocore.config
 import pytest
 
 from harness import environment
+from harness.cluster import Cluster
 from harness.ports import free_port
 from harness.postgres import PASSWORD, Postgres
 from harness.processes import Process, Processes, prose
@@ -18,7 +19,10 @@ from harness.state import instances
 
 # The provisioner of `slow` keeps an apply, and so its lock, open until the test creates the file `go`.
 CONFIGURATION = """
-variable "size" { default = 1 }
+variable "size" {
+  type    = number
+  default = 1
+}
 variable "hold" { default = 0 }
 resource "terraform_data" "item" {
   count = var.size
@@ -183,7 +187,7 @@ def test_a_killed_run_s_lock_is_taken_over_by_its_recovery(project: Project, bac
 @pytest.mark.parametrize("backend", ["http", "s3-lockfile", "s3-dynamodb"], indirect=True)
 def test_force_unlock_releases_the_lock_of_a_killed_tofu(project: Project, backend: str) -> None:
     start_holding(project, environment.tofu()).kill()
-    lock_id = re.search(r"ID: (\S+)", project.plan(code=1).text)[1]
+    lock_id = re.search(r"\bID: ([0-9a-f-]{36})", project.plan(code=1).text)[1]
     if backend != "http":
         assert lock_id in project.nigari("force-unlock", "-force", "other", code=1).text
     project.nigari("force-unlock", lock_id, stdin="no\n", code=1)
@@ -194,7 +198,7 @@ def test_force_unlock_releases_the_lock_of_a_killed_tofu(project: Project, backe
 @pytest.mark.parametrize("backend", ["s3-dynamodb"], indirect=True)
 def test_tofu_can_force_unlock_nigari_s_item(project: Project, backend: str) -> None:
     start_holding(project, environment.nigari()).kill()
-    lock_id = re.search(r"ID: (\S+)", project.tofu("plan", *QUIET, code=1).text)[1]
+    lock_id = re.search(r"\bID: ([0-9a-f-]{36})", project.tofu("plan", *QUIET, code=1).text)[1]
     project.tofu("force-unlock", "-force", lock_id)
     project.tofu("plan", *QUIET)
 
@@ -289,12 +293,11 @@ def test_s3_calls_are_signed_with_a_profile_s_keys(project: Project, processes: 
     assert project.outputs() == {"size": 1}
 
 
-def test_s3_assumes_a_role_encrypts_and_tags(project: Project, moto: Moto) -> None:
+def test_s3_assumes_a_role_and_encrypts(project: Project, moto: Moto) -> None:
     role = {"role_arn": "arn:aws:iam::111122223333:role/states", "duration": "1h", "tags": {"a": "b"}}
     settings = {
         "encrypt": True,
         "kms_key_id": "alias/states",
-        "state_tags": {"owner": "a b"},
         "key": "a b+é/c",
     }
     use_backend(project, "s3", moto.arguments(allowed_account_ids=["111122223333"], **settings))
@@ -306,7 +309,14 @@ def test_s3_assumes_a_role_encrypts_and_tags(project: Project, moto: Moto) -> No
     project.apply()
     where = {"Bucket": "states", "Key": "a b+é/c"}
     assert moto.client("s3").head_object(**where)["ServerSideEncryption"] == "aws:kms"
-    assert moto.client("s3").get_object_tagging(**where)["TagSet"] == [{"Key": "owner", "Value": "a b"}]
+
+
+def test_s3_tags_the_state(project: Project, moto: Moto) -> None:
+    use_backend(project, "s3", moto.arguments(state_tags={"owner": "a b"}))
+    project.init()
+    project.apply()
+    tagging = moto.client("s3").get_object_tagging(Bucket="states", Key="team/net.tfstate")
+    assert tagging["TagSet"] == [{"Key": "owner", "Value": "a b"}]
 
 
 def test_s3_refuses_a_state_that_its_digest_does_not_match(project: Project, moto: Moto) -> None:
@@ -353,3 +363,14 @@ def test_pg_takes_its_lock_again_after_losing_the_connection(
     assert postgres.query(f"SELECT pg_terminate_backend(pid, 60000) {sessions}") == "t\n"
     finish(project, holder)
     project.tofu("plan", "-detailed-exitcode", "-var=hold=1", *QUIET)
+
+
+@pytest.mark.parametrize("backend", ["s3-dynamodb", "pg"], indirect=True)
+def test_a_cluster_reaches_the_backend_with_the_client_s_credentials(
+    project: Project, backend: str, start_cluster: Callable[..., Cluster]
+) -> None:
+    start_cluster(workers=1)
+    project.env["NIGARI_PASS_ENV"] = "AWS_*,PGPASSWORD"
+    project.apply("-var=size=2")
+    assert project.tofu("output", "-raw", "size").stdout == "2"
+    project.tofu("plan", "-detailed-exitcode", "-var=size=2", *QUIET)

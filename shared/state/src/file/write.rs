@@ -62,8 +62,8 @@ pub fn write(state: &State, mut out: impl Write) -> io::Result<()> {
 fn write_output(out: &mut impl Write, output: &Output) -> io::Result<()> {
     let ty = output.value.ty();
     let mut record = Container::object(out)?;
-    record.raw("value", &json::encode(&output.value, &ty).map_err(io::Error::other)?)?;
-    record.raw("type", &json::encode_type(&ty))?;
+    record.raw("value", &json::encode(&output.value, ty).map_err(io::Error::other)?)?;
+    record.raw("type", &json::encode_type(ty))?;
     if output.sensitive {
         record.field("sensitive", &true)?;
     }
