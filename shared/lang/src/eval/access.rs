@@ -40,7 +40,8 @@ pub fn index(collection: &Value, key: &Value) -> Result<Value, Diagnostic> {
     let key = convert(key, &key_type)
         .map_err(|error| invalid(format!("This key does not suit the collection: {error}.")))?;
     let found = match (key.kind(), shape(collection)) {
-        (Kind::Unknown(_), _) | (_, Some(Type::List(_) | Type::Map(_))) => {
+        // OpenTofu checks no key against an unknown object's type, unlike the name after a dot.
+        (Kind::Unknown(_), _) | (_, Some(Type::List(_) | Type::Map(_) | Type::Object(_))) => {
             let element = collection.ty().element().cloned().unwrap_or(Type::Dynamic);
             return Ok(Value::unknown(element).with_marks(collection.marks()));
         }
@@ -48,8 +49,7 @@ pub fn index(collection: &Value, key: &Value) -> Result<Value, Diagnostic> {
         _ => key.as_str().and_then(|name| member(collection, name)),
     };
     // As in OpenTofu, a key's marks pass to an element of a collection or a tuple, but not to an attribute.
-    let is_object =
-        matches!(collection.kind(), Kind::Object(_)) || matches!(shape(collection), Some(Type::Object(_)));
+    let is_object = matches!(collection.kind(), Kind::Object(_));
     let marks = if is_object { collection.marks() } else { collection.marks() | key.marks() };
     found.map(|found| found.with_marks(marks)).ok_or_else(|| invalid(no_element(collection, &key)))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 use foldhash::HashSet;
-use nigari_value::{Marks, Type, Value};
+use nigari_value::{Marks, Type, Value, convert};
 
 use super::{Bindings, Evaluator, describe};
 use crate::ast::{Expr, ExprKind, For, ForResult, ObjectItem};
@@ -15,6 +15,8 @@ struct Outline {
     marks: Marks,
     /// A key or a condition was unknown or failed, so not even the result's type is known.
     unknown: bool,
+    /// In a `for`, OpenTofu refuses no key or condition of an element after one that was unknown.
+    lenient: bool,
 }
 
 impl Evaluator<'_> {
@@ -73,8 +75,10 @@ impl Evaluator<'_> {
         outline: &mut Outline,
         bindings: Bindings<'_>,
     ) -> Option<Value> {
-        let value =
-            self.eval_cleanly(expr, bindings).and_then(|value| self.require(&value, ty, role, &expr.span));
+        let value = self.eval_cleanly(expr, bindings).and_then(|value| match outline.lenient {
+            true => convert(&value, ty).ok().filter(|value| !value.is_null()),
+            false => self.require(&value, ty, role, &expr.span),
+        });
         outline.marks |= value.as_ref().map_or(Marks::NONE, Value::marks);
         let known = value.filter(Value::is_known);
         outline.unknown |= known.is_none();
@@ -93,15 +97,16 @@ impl Evaluator<'_> {
         if collection.is_unknown() {
             return Value::DYNAMIC.with_marks(collection.marks() | condition_marks);
         }
-        let mut outline = Outline { marks: collection.marks(), unknown: false };
+        let mut outline = Outline { marks: collection.marks(), ..Outline::default() };
         let (mut keys, mut values) = (Vec::new(), Vec::new());
         for (key, value) in collection.iter() {
-            bind(each, &key, value, bindings, |bindings| self.iteration(each, &mut outline, bindings))
-                .into_iter()
-                .for_each(|(key, value)| {
-                    keys.extend(key);
-                    values.push(value);
-                });
+            outline.lenient = outline.unknown;
+            let kept =
+                bind(each, &key, value, bindings, |bindings| self.iteration(each, &mut outline, bindings));
+            if let Some((key, value)) = kept {
+                keys.extend(key);
+                values.push(value);
+            }
         }
         let result = self.gather(&each.result, keys, values, outline.marks);
         if outline.unknown { Value::DYNAMIC } else { result }.with_marks(outline.marks)

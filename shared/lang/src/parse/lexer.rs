@@ -54,7 +54,7 @@ pub(super) fn next_token(text: &str, mut start: usize, newlines: Newlines) -> To
         let rest = text.get(start..).unwrap_or_default();
         let (kind, length) = match rest.as_bytes() {
             [b' ' | b'\t', ..] => (None, 1),
-            [b'#', ..] | [b'/', b'/', ..] => (None, rest.find('\n').unwrap_or(rest.len())),
+            [b'#', ..] | [b'/', b'/', ..] => (None, line_comment_length(rest)),
             [b'/', b'*', ..] => match rest[2..].find("*/") {
                 Some(inside) => (None, inside + 4),
                 None => (Some(Kind::Invalid("This comment has no closing */.")), 2),
@@ -156,6 +156,13 @@ fn heredoc_opener(rest: &str) -> (Kind, usize) {
             name_end,
         ),
     }
+}
+
+/// It stops at a lone carriage return, which is then refused. Otherwise a file with such line ends
+/// would be one comment, and its plan would destroy everything.
+fn line_comment_length(rest: &str) -> usize {
+    let line = rest.split('\n').next().unwrap_or(rest);
+    line.trim_end().find('\r').unwrap_or(line.len())
 }
 
 fn advice_for(character: char) -> &'static str {
