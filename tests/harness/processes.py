@@ -70,7 +70,7 @@ def run(
             stdin=subprocess.PIPE,
             stdout=out,
             stderr=err,
-            start_new_session=True,
+            process_group=0,
         )
         hung = False
         try:
@@ -105,7 +105,7 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                process_group=0,
             )
 
     @property
