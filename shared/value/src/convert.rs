@@ -112,7 +112,9 @@ fn cast(value: &Value, to: &Type) -> Result<Value, PathError> {
             Value::unknown(resolve(value.ty(), to))
         }
         (_, Type::List(element)) => Value::list(when_empty(element), cast_elements(value, element)?),
-        (_, Type::Set(element)) => Value::set(when_empty(element), cast_elements(value, element)?),
+        (_, Type::Set(element)) => {
+            Value::set(when_empty(element), cast_elements(value, element)?.into_iter().map(unmark_null))
+        }
         (Kind::Map(entries) | Kind::Object(entries), Type::Map(element)) => {
             Value::map(when_empty(element), entries.keys().zip(cast_elements(value, element)?))
         }
@@ -129,6 +131,11 @@ fn cast(value: &Value, to: &Type) -> Result<Value, PathError> {
         _ => return Err(mismatch(value.ty(), to)),
     };
     Ok(converted.with_marks(value.marks()))
+}
+
+/// As in OpenTofu, a null loses its marks on becoming an attribute or a set's element.
+fn unmark_null(value: Value) -> Value {
+    if value.is_null() { value.unmark().0 } else { value }
 }
 
 fn cast_child(parent: &Value, step: PathStep, child: &Value, to: &Type) -> Result<Value, PathError> {
@@ -164,8 +171,8 @@ fn cast_attributes(value: &Value, object: &ObjectType) -> Result<Vec<Value>, Pat
             if matches!(value.kind(), Kind::Map(_)) {
                 check(given.ty(), to).map_err(|error| error.inside(step.clone()))?;
             }
-            // As in OpenTofu, a null attribute loses its marks here.
-            cast_child(value, step, given, to).map(|cast| if cast.is_null() { cast.unmark().0 } else { cast })
+
+            cast_child(value, step, given, to).map(unmark_null)
         }
         None if object.is_optional(name) => Ok(Value::null(to.without_optional())),
         None => Err(missing(name)),

@@ -87,7 +87,9 @@ impl Evaluator<'_> {
                 "An output of the root module takes a sensitive value only with `sensitive = true`.",
             )
         } else {
-            return Ok(value.with_marks(declared_marks(output)));
+            return Ok(
+                nigari_value::msgpack::with_encoded_precision(&value).with_marks(declared_marks(output))
+            );
         };
         Err(self.fail(Diagnostic::error(refusal.0, refusal.1).at(&output.span)))
     }

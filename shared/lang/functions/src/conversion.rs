@@ -1,8 +1,8 @@
 //! Functions that change a value's type or its marks.
 
-use nigari_value::{Marks, Type, Value, can_convert};
+use nigari_value::{Marks, Type, Value, can_convert, convert};
 
-use crate::call::{Call, Outcome, failed};
+use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::function::{ANY, Function};
 
 pub fn functions() -> Vec<Function> {
@@ -35,6 +35,8 @@ fn to(name: &'static str, ty: Type) -> Function {
     let run = move |call: &Call| match &call.args[0] {
         // As in OpenTofu, the result keeps nothing of an unknown argument, not even its element type.
         value if value.is_unknown() && can_convert(value.ty(), &ty) => Ok(Value::unknown(ty.clone())),
+        value if value.as_str().is_some() => convert(value, &ty)
+            .map_err(|error| bad_argument(0, format!("cannot convert {}: {error}", call.shown(0)))),
         _ => call.converted(0, &ty),
     };
     Function::new(name, [ANY.null().unknown().untyped().marked()], Type::Dynamic, run).nullable()

@@ -1,7 +1,7 @@
 //! Set algebra and the Cartesian product.
 
 use foldhash::HashSet;
-use nigari_value::{Refinements, Type, Value, unify};
+use nigari_value::{Refinements, Type, Value, convert, unify};
 
 use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::function::{ANY, Function, Parameter};
@@ -45,7 +45,7 @@ fn operands(call: &Call) -> Outcome<(Type, Vec<Value>)> {
 
 fn setunion(call: &Call) -> Outcome {
     let (element, sets) = operands(call)?;
-    Ok(Value::set(element, sets.iter().flat_map(Value::values).cloned()))
+    convert(&Value::tuple(sets.iter().flat_map(Value::values).cloned()), &Type::set(element)).map_err(failed)
 }
 
 /// The first set's elements whose membership in each of the others is `in_others`.
@@ -76,7 +76,7 @@ fn setproduct(call: &Call) -> Outcome {
         (0..call.args.len()).map(|index| factor_element(call, index)).collect::<Outcome<Vec<_>>>()?;
     let combination = Type::tuple(elements.clone());
     let is_set = call.args.iter().any(|factor| matches!(factor.ty(), Type::Set(_)));
-    if call.args.iter().any(|factor| factor.is_unknown() || factor.length_bounds().0 != factor.len()) {
+    if call.args.iter().any(|factor| factor.is_unknown() || has_open_length(factor)) {
         let ty = if is_set { Type::set(combination) } else { Type::list(combination) };
         return Ok(Value::refined(ty, product_bounds(call.args)).with_marks(call.marks()));
     }
@@ -102,10 +102,15 @@ fn setproduct(call: &Call) -> Outcome {
     Ok(product.with_marks(call.marks()))
 }
 
+/// Whether it is a known set whose unknown elements may yet merge.
+fn has_open_length(factor: &Value) -> bool {
+    factor.is_known() && factor.length_bounds().0 != factor.len()
+}
+
 /// OpenTofu bounds the length of small products only.
 fn product_bounds(factors: &[Value]) -> Refinements {
     let most = factors.iter().try_fold(1, |product: usize, factor| {
-        let length = factor.length_bounds().1.filter(|length| *length <= 1024)?;
+        let length = factor.length_bounds().1.filter(|length| *length <= 1024 && !has_open_length(factor))?;
         Some(product * length).filter(|product| *product <= 2048)
     });
     Refinements { min_length: most.map_or(0, |most| most.min(1)), max_length: most, ..Refinements::NONE }

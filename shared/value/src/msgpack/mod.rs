@@ -7,6 +7,8 @@ mod write;
 pub use read::decode;
 pub use write::encode;
 
+use crate::{Kind, Type, Value};
+
 const PLAIN_UNKNOWN: i8 = 0;
 /// Its payload is a map from the keys below.
 const REFINED_UNKNOWN: i8 = 12;
@@ -17,3 +19,18 @@ const LOWER_BOUND: u8 = 3;
 const UPPER_BOUND: u8 = 4;
 const MIN_LENGTH: u8 = 5;
 const MAX_LENGTH: u8 = 6;
+
+/// The value as it would come back from being encoded, but with its marks: a number that fits a machine integer or
+/// a double has only that precision afterwards. OpenTofu passes every output through this encoding.
+pub fn with_encoded_precision(value: &Value) -> Value {
+    fn has_number(value: &Value) -> bool {
+        value.as_number().is_some() || value.values().any(has_number)
+    }
+    match value.kind() {
+        Kind::Number(_) => encode(value, &Type::Number)
+            .and_then(|bytes| decode(&bytes, &Type::Number))
+            .map_or_else(|_| value.clone(), |number| number.with_marks(value.marks())),
+        _ if has_number(value) => value.map_children(|_, child| with_encoded_precision(child)),
+        _ => value.clone(),
+    }
+}

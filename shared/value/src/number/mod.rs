@@ -52,6 +52,7 @@ enum Repr {
     },
     Infinite {
         negative: bool,
+        precision: u16,
     },
 }
 
@@ -59,11 +60,15 @@ type Outcome = Result<Number, NumberError>;
 
 impl Number {
     pub const ZERO: Self = Self(Repr::Small { value: 0, precision: DOUBLE_PRECISION });
-    pub const INFINITY: Self = Self(Repr::Infinite { negative: false });
-    pub const NEG_INFINITY: Self = Self(Repr::Infinite { negative: true });
+    pub const INFINITY: Self = Self::infinite(false, DOUBLE_PRECISION);
+    pub const NEG_INFINITY: Self = Self::infinite(true, DOUBLE_PRECISION);
 
     fn zero(negative: bool, precision: u16) -> Self {
         Self(if negative { Repr::NegativeZero { precision } } else { Repr::Small { value: 0, precision } })
+    }
+
+    const fn infinite(negative: bool, precision: u16) -> Self {
+        Self(Repr::Infinite { negative, precision })
     }
 
     /// A fast result, if no rounding is due.
@@ -100,7 +105,7 @@ impl Number {
         match &self.0 {
             Repr::Small { precision, .. } | Repr::NegativeZero { precision } => *precision,
             Repr::Big(float) => float.precision(),
-            Repr::Infinite { .. } => DOUBLE_PRECISION,
+            Repr::Infinite { precision, .. } => *precision,
         }
     }
 
@@ -108,7 +113,7 @@ impl Number {
     pub fn from_f64(value: f64) -> Outcome {
         match value {
             _ if value.is_nan() => Err(NumberError::Undefined),
-            _ if value.is_infinite() => Ok(Self(Repr::Infinite { negative: value < 0.0 })),
+            _ if value.is_infinite() => Ok(Self::infinite(value < 0.0, DOUBLE_PRECISION)),
             0.0 => Ok(Self::zero(value.is_sign_negative(), DOUBLE_PRECISION)),
             _ => Ok(Self::of(Float::from_f64(value))),
         }
@@ -143,8 +148,8 @@ impl Number {
             Repr::Small { value, .. } => *value as f64,
             Repr::Big(float) => float.to_f64(),
             Repr::NegativeZero { .. } => -0.0,
-            Repr::Infinite { negative: true } => f64::NEG_INFINITY,
-            Repr::Infinite { negative: false } => f64::INFINITY,
+            Repr::Infinite { negative: true, .. } => f64::NEG_INFINITY,
+            Repr::Infinite { negative: false, .. } => f64::INFINITY,
         }
     }
 
@@ -176,7 +181,7 @@ impl Number {
             Repr::Small { value, .. } => *value < 0,
             Repr::Big(float) => float.is_negative(),
             Repr::NegativeZero { .. } => true,
-            Repr::Infinite { negative } => *negative,
+            Repr::Infinite { negative, .. } => *negative,
         }
     }
 
@@ -185,7 +190,7 @@ impl Number {
         match (self.to_i64(), self.float()) {
             (Some(0), _) => Self::zero(!self.has_minus(), self.precision()),
             (_, Some(float)) => Self::of(float.negate()),
-            (_, None) => Self(Repr::Infinite { negative: !self.has_minus() }),
+            (_, None) => Self::infinite(!self.has_minus(), self.precision()),
         }
     }
 
@@ -222,8 +227,8 @@ impl Number {
         match (self.float(), other.float()) {
             (Some(a), Some(b)) => Self::checked(a.add(&b, precision)),
             (None, None) if self.has_minus() != other.has_minus() => Err(NumberError::Undefined),
-            (None, _) => Ok(self.clone()),
-            (_, None) => Ok(other.clone()),
+            (None, _) => Ok(Self::infinite(self.has_minus(), precision)),
+            (_, None) => Ok(Self::infinite(other.has_minus(), precision)),
         }
     }
 
@@ -247,7 +252,7 @@ impl Number {
         }
         match self.float().zip(other.float()) {
             Some((a, b)) => Self::checked(a.multiply(&b, LITERAL_PRECISION).with_least_precision(precision)),
-            None => Ok(Self(Repr::Infinite { negative })),
+            None => Ok(Self::infinite(negative, precision)),
         }
     }
 
@@ -262,14 +267,14 @@ impl Number {
                 Self::checked(a.divide(&b, precision))
             }
             _ if self.is_zero() || !other.is_finite() => Ok(Self::zero(negative, precision)),
-            _ => Ok(Self(Repr::Infinite { negative })),
+            _ => Ok(Self::infinite(negative, precision)),
         }
     }
 
     /// The remainder has this number's sign; that of dividing by zero is this number.
     pub fn rem(&self, other: &Self) -> Outcome {
         let precision = self.precision();
-        if other.is_zero() {
+        if other.is_zero() || self.is_zero() && other.is_finite() && !other.is_negative() {
             return Ok(self.clone());
         }
         let quick = self.both_small(other).filter(|_| precision >= INTEGER_PRECISION);
