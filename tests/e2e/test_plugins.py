@@ -120,8 +120,14 @@ def test_a_cap_of_one_process_serves_chained_providers(project, lab):
 
 
 def test_a_busy_plugin_is_replaced_by_a_fresh_process(project, lab):
-    lab.configure('resource "lab_thing" "a" {\n count = 1400\n name = "a"\n}')
+    lab.configure('resource "lab_thing" "a" {\n count = 1400\n name = count.index\n}')
     project.plan()
     assert len(lab.events("plan")) == 1400
     assert len({event["pid"] for event in lab.events("plan")}) == 2
     assert lab.living() == []
+
+
+def test_a_configuration_is_validated_once(project, lab):
+    lab.configure('resource "lab_thing" "a" {\n count = 6\n name = count.index % 2\n}')
+    project.apply("-parallelism=1")
+    assert [event["name"] for event in lab.events("validate") if isinstance(event["name"], str)] == ["0", "1"]

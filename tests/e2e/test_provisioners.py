@@ -1,10 +1,17 @@
 """Provisioners: `local-exec`, and `remote-exec` and `file` against a real sshd."""
 
 import os
+import select
 import signal
+import socket
+import socketserver
+import tempfile
+import threading
+from contextlib import suppress
 
 import pytest
 
+from harness import environment
 from harness.lab import is_running
 from harness.ports import free_port
 from harness.sshd import Sshd
@@ -137,3 +144,52 @@ def test_a_second_interrupt_ends_a_command_and_its_children(project):
     assert apply.wait() == 1
     wait_until(lambda: not is_running(int(project.read("pid"))), "the command's child to end")
     assert statuses(project) == ["tainted"]
+
+
+def test_a_key_in_the_agent_logs_in(project, processes, sshd, remote):
+    programs = environment.program("sshd").resolve().parent
+    with tempfile.TemporaryDirectory() as short:
+        project.env["SSH_AUTH_SOCK"] = f"{short}/agent"
+        agent = processes.start("agent", [programs / "ssh-agent", "-D", "-a", f"{short}/agent"])
+        agent.wait_for_log("Agent pid")
+        project.run(programs / "ssh-add", str(sshd.client_key))
+        upload = block('provisioner "file"', content='"x"', destination=f'"{remote}/file"')
+        configure(project, connection(sshd, private_key="null", agent="null"), upload)
+        project.apply()
+    assert (remote / "file").read_text() == "x"
+
+
+def test_a_certificate_logs_in_through_a_proxy(project, sshd, remote):
+    key, authority = sshd.new_key("certified"), sshd.new_key("authority")
+    project.run(
+        environment.program("ssh-keygen"), "-s", str(authority), "-I", "test", "-n", sshd.user, f"{key}.pub"
+    )
+    trusted = sshd.client_key.with_suffix(".pub")
+    trusted.write_text("cert-authority " + authority.with_suffix(".pub").read_text())
+    requests = []
+
+    class Tunnel(socketserver.BaseRequestHandler):
+        def handle(self):
+            requests.append(self.request.recv(4096).decode())
+            with socket.create_connection(("127.0.0.1", sshd.port)) as onward, suppress(ConnectionError):
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {self.request: onward, onward: self.request}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        through = {
+            "proxy_host": '"127.0.0.1"',
+            "proxy_port": proxy.server_address[1],
+            "proxy_user_name": '"u"',
+            "proxy_user_password": '"p"',
+        }
+        login = connection(
+            sshd, private_key=f'file("{key}")', certificate=f'file("{key}-cert.pub")', **through
+        )
+        configure(project, login, block('provisioner "file"', content='"x"', destination=f'"{remote}/file"'))
+        project.apply()
+    assert (remote / "file").read_text() == "x"
+    assert requests[0].startswith(f"CONNECT 127.0.0.1:{sshd.port} ")
+    assert "Basic dTpw" in requests[0]

@@ -80,6 +80,7 @@ class Lab:
 
     def validate(self, request: Any) -> Any:
         config = decode(request.config)
+        self.log("validate", name=config.get("name"))
         if config.get("secret") is not None and not request.features.write_only:
             return pb.Problems(problems=[error("This client cannot keep a secret", "secret")])
         return pb.Problems(problems=[error("The name is empty", "name")] if config.get("name") == "" else [])

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures::FutureExt;
 use nigari_graph::{Call, Outcome, ProviderId, ProviderSetup, Response};
-use nigari_proto::cluster::{FileChange, RunContext};
+use nigari_proto::cluster::RunContext;
 use nigari_value::{Diagnostic, Diagnostics};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::cluster::Blobs;
 use crate::lifecycle::Report;
@@ -21,6 +21,9 @@ use crate::{builtin, provision};
 
 pub(crate) struct Run {
     pub workspace: Workspace,
+    /// Held from a look for changed files until its findings are sent. One call's look may find another's files,
+    /// which must reach the coordinator before that other call's result does.
+    pub reporting: Mutex<()>,
     providers: Providers,
     instances: RefCell<HashMap<ProviderId, Rc<Instance>>>,
     interrupted: watch::Sender<bool>,
@@ -32,6 +35,7 @@ impl Run {
     pub fn new(context: &RunContext, pool: Rc<Pool>, blobs: Option<Rc<Blobs>>) -> Rc<Self> {
         Rc::new(Self {
             workspace: Workspace::new(context, blobs),
+            reporting: Mutex::new(()),
             providers: Providers::new(pool, context.max_providers),
             instances: RefCell::default(),
             interrupted: watch::Sender::new(false),
@@ -88,33 +92,15 @@ impl Run {
         self.activity.subscribe()
     }
 
-    /// Executes a call, and gives its response with the files that it changed.
     pub async fn execute(
         &self,
         instance: Option<&Instance>,
         call: &Call,
         print: impl Fn(String) + 'static,
-    ) -> (Response, Vec<FileChange>) {
+    ) -> Response {
         let mut report = Report::default();
         let result = guarded(call, self.perform(instance, call, print, &mut report)).await;
-        let mut response = report.conclude(result);
-        let uses_files =
-            instance.is_none_or(|instance| ProviderSetup::uses_files(&instance.setup.addr.config.source));
-        let may_write = matches!(
-            call,
-            Call::Apply(_) | Call::Provision(_) | Call::ReadData(_) | Call::OpenEphemeral { .. }
-        );
-        if !(uses_files && may_write) {
-            return (response, Vec::new());
-        }
-        let files = self.workspace.changes().await.unwrap_or_else(|error| {
-            response.diagnostics.push(error);
-            if response.succeeded() {
-                response.outcome = Outcome::Failed;
-            }
-            Vec::new()
-        });
-        (response, files)
+        report.conclude(result)
     }
 
     async fn perform(

@@ -2,42 +2,77 @@
 
 use std::rc::Rc;
 
-use nigari_graph::{Attempt, Call, ProviderSetup, Response};
+use actix::Addr;
+use nigari_graph::{Attempt, Call, Outcome, ProviderSetup, Response};
 use nigari_proto::cluster::Completion;
 use nigari_value::Diagnostic;
+use nigari_value::addr::ProviderSource;
+use tokio::sync::MutexGuard;
 
+use super::{Event, Worker};
 use crate::cluster::Outbox;
 use crate::plugin::Instance;
 use crate::run::Run;
 
-/// Runs an attempt. With an outbox, it is on disk as accepted before it starts, and as finished before anybody hears.
+/// With an outbox, the attempt is on disk as accepted before it starts, and as finished before anybody hears.
 pub async fn execute(
+    worker: Addr<Worker>,
     run: &Run,
     attempt: Attempt,
     instance: Option<Rc<Instance>>,
     call: &Call,
     outbox: Option<Outbox>,
-    print: impl Fn(String) + 'static,
-) -> Completion {
+) {
+    let source = instance.as_ref().map(|instance| &instance.setup.addr.config.source);
     // To say "I never got it" of a change that leaves nothing behind only has it repeated, which is safe.
-    let repeatable = matches!(call, Call::Apply(_))
-        && instance
-            .as_ref()
-            .is_some_and(|instance| !ProviderSetup::has_remote_objects(&instance.setup.addr.config.source));
+    let repeatable = matches!(call, Call::Apply(_)) && !source.is_none_or(ProviderSetup::has_remote_objects);
     if let Some(outbox) = outbox.as_ref().filter(|_| !repeatable)
         && let Err(error) = outbox.accept(attempt).await
     {
-        return refusal(attempt, format!("It cannot write to its data directory: {error}."));
+        return worker.do_send(Event::Finished(refusal(
+            attempt,
+            format!("It cannot write to its data directory: {error}."),
+        )));
     }
-    let (response, files) = run.execute(instance.as_deref(), call, print).await;
+    let printer = worker.clone();
+    let response = run
+        .execute(instance.as_deref(), call, move |line| printer.do_send(Event::Printed(attempt, line)))
+        .await;
     tracing::debug!(succeeded = response.succeeded(), "finished");
-    let completion = Completion { attempt, response, files };
+    let mut completion = Completion { attempt, response, files: Vec::new() };
+
+    let _turn =
+        if may_write_files(source, call) { Some(add_files(run, &mut completion).await) } else { None };
     if let Some(outbox) = outbox
         && let Err(error) = outbox.finish(&completion).await
     {
         tracing::error!(%error, "cannot write a result to the outbox; it is held in memory only");
     }
-    completion
+    worker.do_send(Event::Finished(completion));
+}
+
+fn may_write_files(source: Option<&ProviderSource>, call: &Call) -> bool {
+    match call {
+        Call::Provision(_) => true,
+        Call::Apply(_) | Call::ReadData(_) | Call::OpenEphemeral { .. } => {
+            source.is_some_and(ProviderSetup::uses_files)
+        }
+        _ => false,
+    }
+}
+
+async fn add_files<'a>(run: &'a Run, completion: &mut Completion) -> MutexGuard<'a, ()> {
+    let turn = run.reporting.lock().await;
+    match run.workspace.changes().await {
+        Ok(files) => completion.files = files,
+        Err(error) => {
+            completion.response.diagnostics.push(error);
+            if completion.response.succeeded() {
+                completion.response.outcome = Outcome::Failed;
+            }
+        }
+    }
+    turn
 }
 
 pub fn refusal(attempt: Attempt, why: String) -> Completion {

@@ -208,6 +208,11 @@ impl Worker {
                     outbox.release(attempts);
                 }
             }
+            ToWorker::Wanted(digest) => {
+                if let Some(blobs) = self.blobs.clone() {
+                    actix::spawn(blobs.give(digest));
+                }
+            }
             ToWorker::Drained if self.duty == Duty::Draining => self.duty = Duty::Drained,
             ToWorker::Drained => {}
         }
@@ -241,9 +246,7 @@ impl Worker {
         let address = call.addr().map(tracing::field::display);
         let span = tracing::info_span!("operation", run = %attempt.run, %attempt, address);
         let task = async move {
-            let printer = worker.clone();
-            let print = move |line| printer.do_send(Event::Printed(attempt, line));
-            worker.do_send(Event::Finished(execute(&run, attempt, instance, &call, outbox, print).await));
+            execute(worker, &run, attempt, instance, &call, outbox).await;
             drop(active);
         };
         actix::spawn(task.instrument(span));

@@ -76,6 +76,18 @@ impl Blobs {
         Ok(blob)
     }
 
+    /// Sends a blob back to a leader that lacks it, if it is here.
+    pub async fn give(self: Rc<Self>, digest: Digest) {
+        let mut files =
+            std::fs::read_dir(self.cache.join(digest.to_string())).into_iter().flatten().flatten();
+        // A download in progress has a name that starts with a dot.
+        if let Some(file) = files.find(|file| !file.file_name().as_encoded_bytes().starts_with(b"."))
+            && let Err(error) = self.coordinators.store(digest, &file.path()).await
+        {
+            tracing::warn!(%digest, %error, "cannot give the leader a provider that it lacks");
+        }
+    }
+
     async fn ensure(&self, blob: &Blob, folder: &Path) -> Result<(), FetchError> {
         if !blob.path.exists() {
             eviction::make_room(&self.cache, ROOM, |entry| self.in_use.borrow().contains_key(entry))?;

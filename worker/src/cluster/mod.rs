@@ -100,12 +100,12 @@ async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>) -> S
 
 async fn listen(mut link: WorkerLink, worker: &Addr<Worker>) -> Closed {
     worker.do_send(Event::Connected(link.sender));
+    let mut last_awake = Instant::now();
     loop {
-        let asked = Instant::now();
         let received = tokio::time::timeout(SILENCE / 6, link.receiver.recv()).await;
         // This process was frozen for so long that the leader has given the link up. What waits on it may have
         // been given up too, so none of it must start.
-        if asked.elapsed() > SILENCE {
+        if std::mem::replace(&mut last_awake, Instant::now()).elapsed() > SILENCE {
             return Closed::Lost;
         }
         let Ok(received) = received else { continue };

@@ -71,7 +71,10 @@ pub async fn apply(
             }
             let left = Remote { identity: left.identity.or(planned.identity), ..left };
             let value = marked(subject, &left.value, &prior.sensitive_paths);
-            Ok(Some(put(addr, encode(subject, Some(prior), &value, &left)?, *deposed, None)))
+            // OpenTofu drops the flag from an object that survives its delete.
+            let object =
+                Object { create_before_destroy: false, ..encode(subject, Some(prior), &value, &left)? };
+            Ok(Some(put(addr, object, *deposed, None)))
         }
     }
 }

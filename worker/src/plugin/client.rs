@@ -1,7 +1,9 @@
 //! A plugin process as a [`Provider`].
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use nigari_graph::ProviderSetup;
 use nigari_proto::plugin as pb;
 use nigari_state::{Attributes, Object};
@@ -22,6 +24,24 @@ pub(crate) struct Client<'a> {
     pub process: &'a Process,
     pub catalog: &'a Catalog,
     pub setup: &'a ProviderSetup,
+    pub accepted: &'a Accepted,
+}
+
+/// Recent configurations that a provider instance found nothing to say about. The instances of a block often
+/// have the same one, above all while their inputs are unknown.
+#[derive(Default)]
+pub(crate) struct Accepted(RefCell<HashSet<(Mode, String, Value)>>);
+
+impl Accepted {
+    const ROOM: usize = 256;
+
+    fn insert(&self, entry: (Mode, String, Value)) {
+        let mut entries = self.0.borrow_mut();
+        if entries.len() == Self::ROOM {
+            entries.clear();
+        }
+        entries.insert(entry);
+    }
 }
 
 pub(super) fn invalid_schema(source: &ProviderSource, error: &SchemaError) -> Diagnostics {
@@ -206,6 +226,11 @@ fn encode_identity(subject: &Subject<'_>, remote: &Remote) -> Result<Option<pb::
     Ok(Some(pb::Identity { value: wire::encode(identity, schema.block.implied_type())? }))
 }
 
+/// Without a readable answer to a change, something may exist now and there is no way to record what.
+fn unanswered(halt: Halt) -> Halt {
+    if let Halt::Failed(errors) = halt { Halt::Lost(errors) } else { halt }
+}
+
 fn precision(legacy: bool) -> Precision {
     if legacy { Precision::Legacy } else { Precision::Exact }
 }
@@ -225,7 +250,14 @@ impl Provider for Client<'_> {
             Mode::Data => method::VALIDATE_DATA,
             Mode::Ephemeral => method::VALIDATE_EPHEMERAL,
         };
+        let entry = (subject.mode, subject.kind.to_owned(), config.clone());
+        if self.accepted.0.borrow().contains(&entry) {
+            return Ok(());
+        }
         let reply: pb::Problems = self.call(method, self.config_request(subject, config)?).await?;
+        if reply.problems.is_empty() {
+            self.accepted.insert(entry);
+        }
         self.heed(subject.diagnostics, reply.problems, None)
     }
 
@@ -365,13 +397,9 @@ impl Provider for Client<'_> {
             meta: self.meta(subject)?,
             identity: encode_identity(subject, planned)?,
         };
-        let reply: pb::ApplyReply = self.call(method::APPLY, request).await?;
+        let reply: pb::ApplyReply = self.call(method::APPLY, request).await.map_err(unanswered)?;
         subject.diagnostics.extend(reply.problems.into_iter().map(wire::diagnostic));
-        let value = match self.decode(subject, reply.value) {
-            // Something may exist now, and there is no way to record what.
-            Err(Halt::Failed(errors)) => return Err(Halt::Lost(errors)),
-            other => other?,
-        };
+        let value = self.decode(subject, reply.value).map_err(unanswered)?;
         let identity = match self.decode_identity(subject, reply.identity) {
             Err(Halt::Failed(errors)) => {
                 subject.diagnostics.extend(errors);

@@ -59,6 +59,8 @@ pub(crate) struct Process {
     /// Becomes an account of how the process ended.
     ended: watch::Receiver<Option<String>>,
     kill: watch::Sender<()>,
+    /// Outlives the socket, because whatever the plugin starts inherits its name.
+    _sockets: tempfile::TempDir,
 }
 
 impl Process {
@@ -66,7 +68,6 @@ impl Process {
         let failed = |error: std::io::Error| PluginError::Launch(format!("{}: {error}.", binary.display()));
         let weight =
             if binary.metadata().map_err(failed)?.len() > 100 << 20 { Weight::Heavy } else { Weight::Light };
-        // Removed as soon as the one connection exists: nobody else can connect, and a kill leaves nothing behind.
         let sockets = tempfile::Builder::new()
             .prefix("nigari-")
             .permissions(std::fs::Permissions::from_mode(0o700))
@@ -95,8 +96,21 @@ impl Process {
         let endpoint = endpoint.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
         let grpc = Grpc::new(endpoint.connect().await.map_err(unreachable)?)
             .max_decoding_message_size(LARGEST_MESSAGE);
+        // Ours is the only connection that the plugin ever gets.
+        for socket in sockets.path().read_dir().map_err(failed)?.flatten() {
+            std::fs::remove_file(socket.path()).map_err(failed)?;
+        }
         tokio::spawn(drain_printed(grpc.clone(), name.to_owned(), logs));
-        Ok(Self { protocol, weight, grpc, broken: Cell::new(false), calls: Cell::new(0), ended, kill })
+        Ok(Self {
+            protocol,
+            weight,
+            grpc,
+            broken: Cell::new(false),
+            calls: Cell::new(0),
+            ended,
+            kill,
+            _sockets: sockets,
+        })
     }
 
     pub fn is_alive(&self) -> bool {

@@ -12,7 +12,7 @@ use nigari_value::{Diagnostics, Value};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::catalog::Catalog;
-use super::client::{Client, invalid_schema};
+use super::client::{Accepted, Client, invalid_schema};
 use super::ephemeral::Ephemerals;
 use super::method::{self, Protocol};
 use super::pool::{Lease, Member, Pool, Purpose};
@@ -35,12 +35,13 @@ pub(crate) struct Instance {
     /// A replacement's warnings would repeat the first process's.
     has_warned: Cell<bool>,
     ephemerals: Ephemerals,
+    accepted: Accepted,
 }
 
 impl Instance {
     pub fn new(setup: Arc<ProviderSetup>) -> Rc<Self> {
-        let (serving, preparing, has_warned, ephemerals) = Default::default();
-        Rc::new(Self { setup, serving, preparing, has_warned, ephemerals })
+        let (serving, preparing, has_warned, ephemerals, accepted) = Default::default();
+        Rc::new(Self { setup, serving, preparing, has_warned, ephemerals, accepted })
     }
 }
 
@@ -108,7 +109,8 @@ impl Providers {
             None => launcher.any(catalog).await,
         };
         let lease = lease.map_err(Halt::Unusable)?;
-        let client = Client { process: &lease, catalog, setup: &instance.setup };
+        let client =
+            Client { process: &lease, catalog, setup: &instance.setup, accepted: &instance.accepted };
         match call {
             Call::ValidateProvider { config } => {
                 client.validate_provider(config, &mut report.diagnostics).await.map(|()| Outcome::Done)
@@ -288,7 +290,8 @@ impl Launcher<'_> {
                 None => self.start(Some(catalog)).await?,
             };
             let mut report = Report::default();
-            let client = Client { process: &lease, catalog, setup: &instance.setup };
+            let client =
+                Client { process: &lease, catalog, setup: &instance.setup, accepted: &instance.accepted };
             let Err(halt) = client.configure(config, &mut report.diagnostics).await else {
                 return Ok((lease, report.diagnostics));
             };
