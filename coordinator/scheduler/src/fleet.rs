@@ -1,6 +1,7 @@
 //! The workers: their pools, their free slots, and the grace of those that are away.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -104,12 +105,16 @@ impl Fleet {
 
     /// Notes a worker that a journal names, unless it is known.
     pub fn expect(&mut self, id: WorkerId, pool: &str, expiry: Duration) {
-        if !self.workers.contains_key(&id) {
+        if let Entry::Vacant(place) = self.workers.entry(id) {
             let (pool, attempts) = (pool.to_owned(), BTreeMap::new());
-            self.workers.insert(
-                id,
-                Worker { pool, slots: 0, presence: Presence::Away, attempts, busy: 0, expiry: None },
-            );
+            place.insert(Worker {
+                pool,
+                slots: 0,
+                presence: Presence::Away,
+                attempts,
+                busy: 0,
+                expiry: None,
+            });
             self.set_expiry(id, Some(expiry));
         }
     }

@@ -79,8 +79,13 @@ impl Driver<'_> {
             });
             untouched == Some(true)
         } else if plan.graph.operations().iter().any(|operation| operation.is_durable()) {
-            let (ledger, begun) =
-                Ledger::begin(&self.stored, plan.prior_state.clone(), self.session.run, self.note());
+            let (ledger, begun) = Ledger::begin(
+                &self.stored,
+                plan.origin.serial,
+                plan.prior_state.clone(),
+                self.session.run,
+                self.note(),
+            );
             self.keep(Book::begin(custody.open_journal()?, ledger, &begun));
             self.mission.custody.is_apart_from_journal() || !plan.prior_state.same_content(&self.stored)
         } else {

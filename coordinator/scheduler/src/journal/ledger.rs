@@ -50,10 +50,18 @@ pub(super) enum Age {
 impl Ledger {
     /// `working` is the plan's prior state. If it differs from the `stored` one, a snapshot has to be written
     /// before the first change, because a recovery builds on what the backend has.
-    pub fn begin(stored: &State, working: State, run: RunId, note: UnfinishedRun) -> (Self, Record) {
-        let begun = Record::Begun { run, lineage: stored.lineage.clone(), serial: stored.serial };
-        // A state that already has this run's note shows that the store has lost the whole journal.
-        let has_gap = stored.notes.unfinished.as_ref().is_some_and(|earlier| earlier.run == note.run);
+    ///
+    /// `planned_on` is the serial that the plan was made for. The run has held the lock since, so any other shows
+    /// that it has written the state under an earlier leader, and that the store has lost its whole journal.
+    pub fn begin(
+        stored: &State,
+        planned_on: u64,
+        working: State,
+        run: RunId,
+        note: UnfinishedRun,
+    ) -> (Self, Record) {
+        let begun = Record::Begun { run, lineage: stored.lineage.clone(), serial: planned_on };
+        let has_gap = stored.serial != planned_on;
         let working = if has_gap { stored.clone() } else { working };
         (Self::on(stored.clone(), working, note, has_gap), begun)
     }
@@ -165,7 +173,9 @@ impl Ledger {
         self.closed |= last;
         let mut snapshot = self.state.clone();
         snapshot.notes.unfinished = (!last).then(|| self.note.clone());
-        if snapshot.follow(&self.last_snapshot) {
+        // Workers drop results after a snapshot, also those that changed nothing. Its own serial is what shows a
+        // later leader that the journal has lost them.
+        if snapshot.follow(&self.last_snapshot) || !last {
             self.highest_serial = self.highest_serial.saturating_add(1);
             snapshot.serial = self.highest_serial;
         }

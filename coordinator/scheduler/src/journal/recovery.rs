@@ -42,7 +42,7 @@ pub struct Folded {
 enum Base {
     /// It holds this many of the records.
     Holds(usize),
-    /// The run wrote it, after records that the journal has lost. It holds at least this many.
+    /// It was written after records that the journal has lost. It holds at least this many.
     Ahead(usize),
 }
 
@@ -107,10 +107,11 @@ fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
     if stored.lineage == *lineage && stored.serial == *serial {
         return Ok(Base::Holds(0));
     }
-    if let Some(held) =
-        position.into_iter().chain([records.len()]).find(|&held| lacks_nothing(stored, &records[..held]))
-    {
+    if let Some(held) = position.filter(|&held| lacks_nothing(stored, &records[..held])) {
         return Ok(Base::Holds(held));
+    }
+    if lacks_nothing(stored, records) {
+        return Ok(Base::Ahead(records.len()));
     }
     if !lineage.is_empty() && stored.lineage != *lineage {
         let (expected, found) = (lineage.clone(), stored.lineage.clone());

@@ -49,7 +49,7 @@ fn completed(index: u32) -> Record {
 fn dead_run() -> (State, State, Vec<Record>) {
     let stored = State::with_new_lineage();
     let note = UnfinishedRun { run: RUN.to_string(), journal: "here".into(), started: Default::default() };
-    let (mut ledger, begun) = Ledger::begin(&stored, stored.clone(), RUN, note);
+    let (mut ledger, begun) = Ledger::begin(&stored, 0, stored.clone(), RUN, note);
     let mut records = vec![begun, started(0), started(1), completed(0)];
     records.iter().for_each(|record| ledger.apply(record));
     let (snapshot, saving) = ledger.snapshot(false);

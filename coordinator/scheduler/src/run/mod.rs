@@ -141,6 +141,8 @@ impl Run {
 
     pub fn cancel(&mut self, cx: &mut Context) {
         self.cancelled = true;
+        // Their entries may never become durable: a journal that fails is one cause of a cancellation.
+        self.journaled(self.last_mark, cx);
         self.reconsider();
         for job in self.queue.take_all() {
             self.enqueue(job, cx);

@@ -15,6 +15,7 @@ use crate::{Policy, Rules, Workload};
 
 /// The first two keep to one process, the third is spread by a flag, and the last has no remote objects.
 pub const PROVIDERS: [&str; 4] = ["alpha", "beta", "wide", "null"];
+pub const PRIOR_SERIAL: u64 = 1;
 pub const LIMITED: &str = "alpha";
 pub const RATED: &str = "wide";
 pub const RATE_MILLIS: u64 = 125;
@@ -82,7 +83,7 @@ impl Case {
 
     pub fn prior_state(&self) -> State {
         let mut state = State::default();
-        (state.lineage, state.serial) = ("lineage".into(), 1);
+        (state.lineage, state.serial) = ("lineage".into(), PRIOR_SERIAL);
         for instance in self.instances.iter().filter(|instance| instance.half == Half::Delete) {
             state.apply(&instance.put("prior"));
         }

@@ -26,6 +26,7 @@ pub enum Fault {
 
 pub struct Weather {
     faults: Vec<Fault>,
+    pub is_lossy: bool,
     pub late_messages: f64,
     /// The chance that a leader dies after any one command.
     pub crashes: f64,
@@ -48,6 +49,7 @@ impl Weather {
         let mut sometimes = |chance| if rng.random_bool(0.3) { chance } else { 0.0 };
         Self {
             faults,
+            is_lossy,
             late_messages: sometimes(if is_lossy { 0.0 } else { 0.05 }),
             crashes: sometimes(0.01),
             refused_snapshots: sometimes(0.4),

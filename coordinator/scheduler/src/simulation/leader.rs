@@ -8,7 +8,7 @@ use nigari_graph::{Attempt, Fence, Half, OpId, Operation, Response, RunId, Worke
 use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 use rand::RngExt;
 
-use super::case::doubt;
+use super::case::{PRIOR_SERIAL, doubt};
 use super::world::{Connection, FromWorker, GRACE, Happening, LEASE, Millis, ROLL_CALL, ToWorker, World};
 use crate::{
     Command, Demand, Effect, Entry, Event, History, LateResult, Ledger, Mark, Place, Record, Scheduler, Step,
@@ -122,11 +122,16 @@ impl World {
         };
         let note = UnfinishedRun { run: id.to_string(), journal: String::new(), started: Default::default() };
         let ledger = if records.is_empty() {
-            let (ledger, begun) = Ledger::begin(&stored.state, stored.state.clone(), id, note);
+            let (ledger, begun) = Ledger::begin(&stored.state, PRIOR_SERIAL, stored.state.clone(), id, note);
             records.push(begun);
             ledger
+        } else if let Ok(ledger) = Ledger::recover(stored.state.clone(), note, &records) {
+            ledger
         } else {
-            Ledger::recover(stored.state.clone(), note, &records).unwrap()
+            // The last snapshot is written, but the journal no longer shows that it is the run's.
+            assert!(self.weather.is_lossy, "a journal was refused for its own state");
+            stored.owed = Some(BTreeMap::new());
+            return;
         };
         let run = Run {
             ledger,
