@@ -31,6 +31,7 @@ class Ledger(LoopbackServer):
         self.objects: dict[str, Created] = {}
         self.violations: list[str] = []
         self.in_flight = 0
+        self._waiting = 0
         self.most_in_flight = 0
         self._held: Callable[[dict[str, str]], bool] = lambda _: False
         self._changed = threading.Condition()
@@ -52,6 +53,12 @@ class Ledger(LoopbackServer):
         with self._changed:
             self._held = which
             self._changed.notify_all()
+
+    @property
+    def held(self) -> int:
+        """How many changes wait for `release`."""
+        with self._changed:
+            return self._waiting
 
     def release(self) -> None:
         self.hold(lambda _: False)
@@ -93,5 +100,7 @@ class Ledger(LoopbackServer):
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
         time.sleep(self.latency)
         with self._changed:
+            self._waiting += 1
             self._changed.wait_for(lambda: not self._held(body))
+            self._waiting -= 1
             self.in_flight -= 1
