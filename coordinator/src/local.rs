@@ -1,6 +1,5 @@
 //! The engine within one process: the dispatcher and a worker on one actix thread, joined in memory.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -79,16 +78,18 @@ impl Machine {
         let audience: Audience = Arc::new(move |batch| drop(sender.send(batch)));
         let session = self.open(run, job.rules.clone(), audience, &job.dir, job.max_providers)?;
         let thread = driver::spawn(move || {
-            let report = with_host(&session, &job.dir, |host| {
+            let pursue = |host: &Host| {
                 Mission { session: &session, custody, host, inputs: &job.inputs, goal: &job.goal, origin }
                     .pursue(None)
-            });
-            let report = report.unwrap_or_else(|| {
-                let detail = "nigari has a bug, and the panic's message tells where. The next command here will \
-                              recover this run from its journal. Please report it.";
-                session.report(Diagnostic::error("Internal error", detail).into());
-                Report { verdict: Verdict::Failed, applied: None }
-            });
+            };
+            // Here a run loses its dispatcher only to a panic.
+            let report = driver::guarded(|| with_host(&session, &job.dir, pursue))
+                .ok()
+                .flatten()
+                .unwrap_or_else(|| {
+                    session.report(driver::internal_error().into());
+                    Report { verdict: Verdict::Failed, applied: None }
+                });
             session.announce(Event::Finished(Box::new(report)));
         });
         self.threads.push(thread.map_err(cannot_start)?);
@@ -115,7 +116,7 @@ impl Machine {
                 },
             );
             let outcome = lent.map_err(cannot_start)?.join();
-            outcome.map_err(|_| Diagnostic::error("Internal error", "nigari has a bug. Please report it."))
+            outcome.map_err(|_| driver::internal_error())
         })
     }
 
@@ -148,7 +149,7 @@ impl Drop for Machine {
 
 fn with_host<T>(session: &Session, dir: &Path, work: impl FnOnce(&Host) -> T) -> T {
     let files = Disk::new(dir);
-    let remote_states = Backends { files: &files, env: &BTreeMap::new() };
+    let remote_states = Backends { files: &files, client_env: None };
     work(&Host { workers: session, files: &files, remote_states: &remote_states })
 }
 

@@ -10,15 +10,19 @@ use nigari_value::Value;
 pub(crate) struct Backends<'a> {
     /// A state file is read through these, since a coordinator must not read its own disk.
     pub files: &'a dyn Files,
-    pub env: &'a BTreeMap<String, String>,
+    /// On a coordinator, the variables that the client passed. `None` on the user's own machine.
+    pub client_env: Option<&'a BTreeMap<String, String>>,
 }
 
 impl RemoteStates for Backends<'_> {
     fn read(&self, backend: &str, config: &Value, workspace: &str) -> Result<Option<State>, String> {
-        let location =
-            nigari_backend::locate_remote_state(backend, config, workspace, self.files.cwd(), self.env)
-                .map_err(|cause| cause.to_string())?;
+        let mut location = nigari_backend::locate_remote_state(backend, config, workspace, self.files.cwd())
+            .map_err(|cause| cause.to_string())?;
         let Some(path) = location.file() else {
+            if let Some(env) = self.client_env {
+                location.backend.env.clone_from(env);
+                location.backend.confine().map_err(|cause| cause.to_string())?;
+            }
             return location.open().and_then(|mut store| store.read()).map_err(|cause| cause.to_string());
         };
         let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());

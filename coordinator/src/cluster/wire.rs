@@ -53,6 +53,8 @@ pub(super) struct Places {
     pub dir: PathBuf,
     /// Where the command was started.
     pub cwd: String,
+    /// `cwd` without its links.
+    pub real_cwd: PathBuf,
     pub home: Option<PathBuf>,
     /// The files and folders that the bundle holds.
     pub bundled: Vec<PathBuf>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use actix::Message;
 use crossbeam_channel::Sender;
 use nigari_graph::{Attempt, OpId, ProviderId, Request, Response, RunId, Task, WorkerId};
-use nigari_proto::cluster::{FileChange, FromWorker, Link, RunContext, ToWorker};
+use nigari_proto::cluster::{Digest, FileChange, FromWorker, Link, RunContext, ToWorker};
 use nigari_scheduler::{Cause, Demand, History, Policy, Route, Summary, Workload};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
@@ -137,6 +137,13 @@ pub(crate) enum Aftermath {
 pub(crate) struct Release(pub WorkerId, pub Attempt);
 
 impl Message for Release {
+    type Result = ();
+}
+
+/// A worker needs a blob that this coordinator lacks, and that another worker may have.
+pub(crate) struct Want(pub Digest);
+
+impl Message for Want {
     type Result = ();
 }
 

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, SpawnHandle};
 use foldhash::HashMap;
 use nigari_graph::{Fence, RunId, Task, WorkerId};
-use nigari_proto::cluster::ToWorker;
-use nigari_scheduler::{Command, Event as Input, Scheduler, Step as Stepped, Timing};
+use nigari_proto::cluster::{Digest, ToWorker};
+use nigari_scheduler::{Command, Constraint, Event as Input, Scheduler, Step as Stepped, Timing};
 use nigari_store::Health;
 use nigari_value::Diagnostic;
 use tokio::sync::mpsc::UnboundedSender;
@@ -39,6 +39,8 @@ pub(crate) struct Dispatcher {
     /// Kept while a worker is away, for the messages about what it took with it.
     names: HashMap<WorkerId, Arc<str>>,
     connections: u64,
+    /// When a worker was last asked for each blob, and how many were before it.
+    wanted: HashMap<Digest, (Instant, usize)>,
     alarm: Option<(Duration, SpawnHandle)>,
     commands: Vec<Command>,
     aftermath: Option<UnboundedSender<Aftermath>>,
@@ -55,6 +57,7 @@ impl Dispatcher {
             peers: HashMap::default(),
             names: HashMap::default(),
             connections: 0,
+            wanted: HashMap::default(),
             alarm: None,
             commands: Vec::new(),
             aftermath,
@@ -179,19 +182,16 @@ impl Dispatcher {
 
     fn report_progress(&mut self) {
         for (&id, run) in &mut self.runs {
-            let has_worker = self.scheduler.workers().any(|worker| worker.pool == run.pool);
-            if has_worker || run.tasks.is_empty() {
+            let Some(status) = self.scheduler.status(id) else { continue };
+            if !matches!(status.waiting_for, Constraint::NoWorker { .. }) {
                 run.stranded = None;
             } else if let (since, said @ false) = run.stranded.get_or_insert((Instant::now(), false))
                 && since.elapsed() > STRANDED_AFTER
             {
                 *said = true;
-                let pool = run.pool.clone();
-                run.announce(Event::Notice(format!(
-                    "Waiting for a worker in the pool {pool:?}: start one with `nigari worker -pool={pool}`."
-                )));
+                let advice = status.waiting_for.advice().unwrap_or_default();
+                run.announce(Event::Notice(format!("Waiting for {}: {advice}.", status.waiting_for)));
             }
-            let Some(status) = self.scheduler.status(id).filter(|status| status.total > 0) else { continue };
             let progress = Progress {
                 total: status.total as u64,
                 ended: status.ended as u64,
@@ -199,7 +199,7 @@ impl Dispatcher {
                 queued: status.queued as u64,
                 waiting_for: status.waiting_for.to_string(),
             };
-            if progress != run.shown {
+            if progress.total > 0 && progress != run.shown {
                 run.shown = progress.clone();
                 run.announce(Event::Progress(progress));
             }

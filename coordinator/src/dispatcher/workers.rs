@@ -1,6 +1,7 @@
 //! The dispatcher's side of its conversations with workers.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult};
 use nigari_graph::{Outcome, WorkerId};
@@ -9,8 +10,11 @@ use nigari_scheduler::{Event as Input, Presence};
 
 use super::commands::InHand;
 use super::peer::Peer;
-use super::{Aftermath, Census, Connect, Dispatcher, Release, TakeCensus, WorkerSummary};
+use super::{Aftermath, Census, Connect, Dispatcher, Release, TakeCensus, Want, WorkerSummary};
 use crate::Event;
+
+/// How long a worker has to send a wanted blob before the next one is asked.
+const ASK_EVERY: Duration = Duration::from_secs(1);
 
 struct Heard {
     worker: WorkerId,
@@ -133,6 +137,25 @@ impl Handler<Release> for Dispatcher {
     fn handle(&mut self, Release(worker, attempt): Release, _: &mut Context<Self>) {
         if let Some(peer) = self.peers.get_mut(&worker) {
             peer.tell(ToWorker::Release(vec![attempt]));
+            peer.flush();
+        }
+    }
+}
+
+impl Handler<Want> for Dispatcher {
+    type Result = ();
+
+    /// Asks the workers in turn, so that they do not all send it.
+    fn handle(&mut self, Want(digest): Want, _: &mut Context<Self>) {
+        let turn = match self.wanted.get(&digest) {
+            Some((asked, _)) if asked.elapsed() < ASK_EVERY => return,
+            Some((_, turn)) => turn + 1,
+            None => 0,
+        };
+        self.wanted.insert(digest, (Instant::now(), turn));
+        let index = turn.checked_rem(self.peers.len());
+        if let Some(peer) = index.and_then(|index| self.peers.values_mut().nth(index)) {
+            peer.tell(ToWorker::Wanted(digest));
             peer.flush();
         }
     }

@@ -27,6 +27,17 @@ pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<thread::
     thread::Builder::new().name("run".into()).stack_size(nigari_planner::STACK_SIZE).spawn(work)
 }
 
+/// Turns a panic into an error, so that it fails a run and never hangs one.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| internal_error())
+}
+
+pub(crate) fn internal_error() -> Diagnostic {
+    let detail = "nigari has a bug, and the panic's message tells where. Please report it. What the run did is in \
+                  the state, or in the journal for the next command to recover.";
+    Diagnostic::error("Internal error", detail)
+}
+
 /// Why a run does not reach its goal.
 pub(crate) enum Halt {
     /// With what has not been reported yet.
@@ -100,10 +111,8 @@ impl Mission<'_> {
             executing: false,
             inherited,
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| driver.drive(resumption))).unwrap_or_else(|_| {
-            let detail = "nigari has a bug, and the panic's message tells where. What had started was finished \
-                          and saved. Please report it.";
-            session.order(Order::Fail(Diagnostic::error("Internal error", detail)));
+        let outcome = guarded(|| driver.drive(resumption)).unwrap_or_else(|error| {
+            session.order(Order::Fail(error));
             driver.wind_down()
         });
         driver.put_away(session.verdict_of(outcome)?)

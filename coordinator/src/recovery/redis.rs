@@ -102,7 +102,9 @@ impl Archive for RedisShelf {
     }
 
     fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
-        self.lease()?.remove_run(receipt.run).map_err(failure)
+        // Without the lease, this process has neither enrolled a run nor seen any.
+        let lease = lock(&self.lease).as_ref().map(|(lease, _)| lease.clone());
+        lease.map_or(Ok(()), |lease| lease.remove_run(receipt.run)).map_err(failure)
     }
 
     fn place(&self) -> String {

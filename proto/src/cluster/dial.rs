@@ -108,7 +108,8 @@ impl Coordinators {
     pub async fn store(&self, digest: Digest, path: &Path) -> Result<(), DialError> {
         let mut leader = self
             .on_leader(|mut client| async move {
-                client.ask(self.request(tokio_stream::empty::<Frame>())).await?;
+                // An empty blob finds the leader, so that the real one is sent only once.
+                client.store(self.request(tokio_stream::once(Frame::default()))).await?;
                 Ok(client)
             })
             .await?;

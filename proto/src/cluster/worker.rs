@@ -11,7 +11,7 @@ use std::sync::Arc;
 use nigari_graph::{Attempt, Call, Fence, ProviderId, ProviderSetup, Response, RunId, WorkerId};
 use serde::{Deserialize, Serialize};
 
-use super::{Bundle, FileChange, Link};
+use super::{Bundle, Digest, FileChange, Link};
 
 /// A worker's end of its link to the leader.
 pub type WorkerLink = Link<FromWorker, ToWorker>;
@@ -40,6 +40,8 @@ pub enum ToWorker {
     ClosePhase(RunId),
     /// Closes the run's providers and removes its files, once its running attempts have finished.
     CloseRun(RunId),
+    /// The leader lacks this provider binary, as after a takeover. A worker that has it stores it there.
+    Wanted(Digest),
     /// Answers [`FromWorker::Draining`]: no dispatch follows this message.
     Drained,
 }

@@ -29,13 +29,14 @@ pub fn run(args: Args, context: &Context) -> Result {
     let (client, run) = args.selection.find(context)?;
     let secrets = Secrets { env: args.pass_env.variables()?, ..Secrets::default() };
     let mut attachment = Attachment { home: None, secrets, plugins: Vec::new() };
-    let location = args.selection.locate(context)?;
-    let is_home = state_key(&location)? == run.state;
-    if is_home {
-        attachment.home = Some((location.clone(), context.dir.clone()));
-    }
+    // Anywhere but in the run's own directory, the command only watches.
+    let location =
+        args.selection.locate(context).ok().filter(|here| state_key(here).is_ok_and(|key| key == run.state));
+    attachment.home = location.clone().map(|location| (location, context.dir.clone()));
     // After a takeover the run may need its ephemeral variables and its provider binaries again.
-    if is_home && !matches!(run.phase, Phase::Ended { .. }) && nigari_config::has_configuration(&context.dir)
+    if location.is_some()
+        && !matches!(run.phase, Phase::Ended { .. })
+        && nigari_config::has_configuration(&context.dir)
     {
         let inputs = Directory::open(context, &args.selection.variables)?.load(context)?;
         attachment.secrets.variables = Secrets::split(&inputs).0;
@@ -47,7 +48,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let result =
         follow(context, attached, Presentation { purpose: Purpose::Apply, report: args.report, may_ask })
             .result;
-    if is_home && run.uncollected {
+    if let Some(location) = location.filter(|_| run.uncollected) {
         engine::read_state_in(context, &location, &args.selection.cluster.into())?;
     }
     result

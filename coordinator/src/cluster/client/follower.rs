@@ -107,7 +107,7 @@ impl Follower {
     }
 
     pub fn attach(&self, Attachment { home, secrets, plugins }: Attachment) -> Result<Event, Diagnostic> {
-        let mut home = home.map(|(state, dir)| Home { dir, state, file: None });
+        let mut home = home.map(|(state, dir)| Home::new(dir, state));
         if let Some(here) = home.as_mut().filter(|home| home.state.is_local()) {
             let mut store = here.state.open().map_err(unusable)?;
             match store.try_lock(&LockInfo { info: format!("run {}", self.run), ..LockInfo::new("attach") }) {

@@ -17,9 +17,15 @@ pub(super) struct Home {
     pub state: StateLocation,
     /// A state file, locked, and what it holds.
     pub file: Option<(Box<dyn StateStore>, State)>,
+    /// Whether the file is known to follow the run, since this client has written it.
+    in_step: bool,
 }
 
 impl Home {
+    pub fn new(dir: PathBuf, state: StateLocation) -> Self {
+        Self { dir, state, file: None, in_step: false }
+    }
+
     /// The state file and its companions, which no worker gets or changes.
     pub fn own_files(state: &StateLocation) -> Vec<PathBuf> {
         let Some(file) = state.file() else { return Vec::new() };
@@ -30,14 +36,16 @@ impl Home {
     }
 
     /// Writes one of a run's snapshots, unless something else has written the file meanwhile.
-    pub fn save(&mut self, run: RunId, (lineage, serial): (String, u64), state: State) -> Result<(), String> {
+    pub fn save(&mut self, run: RunId, base: (String, u64), state: State) -> Result<(), String> {
         let Some((store, stored)) = &mut self.file else {
             return Err("this client does not hold the file".into());
         };
+        let (lineage, serial) = if self.in_step { (stored.lineage.clone(), stored.serial) } else { base };
         if let Some((state, _)) = (Remains::Uncollected { lineage, serial, state }).onto(stored, run)? {
             store.write(&state).map_err(|cause| cause.to_string())?;
             *stored = state;
         }
+        self.in_step = true;
         Ok(())
     }
 

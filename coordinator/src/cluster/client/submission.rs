@@ -62,7 +62,13 @@ pub(super) fn prepare(
             rules: job.rules,
             max_providers: job.max_providers,
             bundle,
-            places: Places { dir: job.dir, cwd: job.inputs.cwd, home: std::env::home_dir(), bundled },
+            places: Places {
+                real_cwd: std::fs::canonicalize(&job.inputs.cwd).unwrap_or_else(|_| job.dir.clone()),
+                dir: job.dir,
+                cwd: job.inputs.cwd,
+                home: std::env::home_dir(),
+                bundled,
+            },
         },
     };
     Ok(Prepared {
@@ -80,7 +86,7 @@ fn claim(
     local: &[Box<dyn Archive>],
     bystander: &dyn Bystander,
 ) -> Result<Home, Diagnostic> {
-    let mut home = Home { dir: job.dir.clone(), state: job.state.clone(), file: None };
+    let mut home = Home::new(job.dir.clone(), job.state.clone());
     let cluster = client.archive(&job.state)?;
     let archives: Vec<&dyn Archive> =
         local.iter().map(Box::as_ref).chain([&cluster as &dyn Archive]).collect();

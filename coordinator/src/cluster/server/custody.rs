@@ -52,7 +52,7 @@ impl ClusterCustody {
             }));
         };
         location.backend.env = lock(&self.live.secrets).clone().unwrap_or_default().env;
-        location.open().map_err(unusable)
+        location.backend.confine().and_then(|()| location.open()).map_err(unusable)
     }
 
     /// Writes all that followers will need, and then the record that says the run has ended.

@@ -49,7 +49,9 @@ impl BundleFiles {
 
     /// Where one of the client's paths is here.
     fn locate(&self, path: &Path) -> Result<PathBuf, FileError> {
-        let absolute = crate::cluster::client::normalize(&self.places.dir.join(path));
+        let Places { dir, cwd, real_cwd, .. } = &self.places;
+        let real = path.strip_prefix(cwd).map_or_else(|_| dir.join(path), |below| real_cwd.join(below));
+        let absolute = crate::cluster::client::normalize(&real);
         if !self.places.bundled.iter().any(|bundled| absolute.starts_with(bundled)) {
             return Err(FileError::OutsideBundle);
         }
@@ -80,7 +82,7 @@ impl Files for BundleFiles {
     }
 
     fn cwd(&self) -> &Path {
-        &self.places.dir
+        if self.places.real_cwd == self.places.dir { Path::new(&self.places.cwd) } else { &self.places.dir }
     }
 
     fn home(&self) -> Option<&Path> {

@@ -27,6 +27,9 @@ use crate::recovery::Bystander;
 use crate::remote_state::Backends;
 use crate::{Event, Report, Verdict};
 
+/// Each has a thread, and holds its plan in memory.
+const MAX_LIVE_RUNS: usize = 256;
+
 /// Stores a new run, and starts it.
 pub(super) async fn submit(
     term: &Arc<Term>,
@@ -36,6 +39,12 @@ pub(super) async fn submit(
 ) -> Result<Arc<Entry>, Diagnostic> {
     let NewRun { spec, state_key, lock: info, state } = new;
     policy(spec.rules.clone())?;
+    if lock(&term.runs).values().filter(|entry| entry.live().is_some()).count() >= MAX_LIVE_RUNS {
+        let detail = format!(
+            "It has {MAX_LIVE_RUNS} unfinished runs, which is the limit. `nigari runs list` shows them."
+        );
+        return Err(Diagnostic::error("The cluster is full", detail));
+    }
     let bundle = term.blobs.read(spec.bundle.digest).await;
     let bundle =
         bundle.map_err(|cause| Diagnostic::error("The bundle has not been sent", cause.to_string()))?;
@@ -90,19 +99,29 @@ pub(super) async fn take_over(term: &Arc<Term>) -> Result<(), StoreError> {
     for entry in term.entries().iter().filter(|entry| entry.live().is_some()) {
         tracing::info!(run = %entry.id, "taking over a run");
         if let Err(error) = resume(term, entry).await {
-            // One damaged run must not keep the cluster from the others. Its journal stays for a recovery.
-            tracing::error!(run = %entry.id, %error, "a run cannot be taken over");
-            let report = Box::new(Report { verdict: Verdict::Failed, applied: None });
-            term.put(
-                entry.id,
-                Part::Transcript,
-                &[Event::Diagnostics(error.into()), Event::Finished(report.clone())][..].to_vec(),
-            )
-            .await?;
-            let phase = Phase::Ended { at: jiff::Timestamp::now(), report };
-            term.update(entry, |record| (record.phase, record.kept) = (phase, Kept::Journal)).await?;
-            entry.retire();
+            // One damaged run must not keep the cluster from the others.
+            give_up(term, entry, error).await?;
         }
+    }
+    Ok(())
+}
+
+/// Ends a run that cannot be driven. Its journal and its backend's lock stay, for the next command's recovery.
+async fn give_up(term: &Term, entry: &Entry, error: Diagnostic) -> Result<(), StoreError> {
+    tracing::error!(run = %entry.id, %error, "a run is given up");
+    let report = Box::new(Report { verdict: Verdict::Failed, applied: None });
+    let last_words = vec![Event::Diagnostics(error.into()), Event::Finished(report.clone())];
+    term.put(entry.id, Part::Transcript, &last_words).await?;
+    term.update(entry, |record| {
+        if !record.has_ended() {
+            (record.phase, record.kept) =
+                (Phase::Ended { at: jiff::Timestamp::now(), report }, Kept::Journal);
+        }
+    })
+    .await?;
+    if let Some(live) = entry.live() {
+        entry.retire();
+        live.feed.publish(last_words);
     }
     Ok(())
 }
@@ -171,10 +190,18 @@ fn start(
     session.pass_files_to(custody.clone());
     let thread = driver::spawn(move || {
         let _pinned = custody.term.blobs.pin(&spec);
-        if let Some(report) = drive(&session, &custody, &spec, &earlier, resumption) {
-            tracing::info!(run = %session.run, verdict = ?report.verdict, "a run ended");
-            custody.entry.retire();
-            session.announce(Event::Finished(Box::new(report)));
+        match driver::guarded(|| drive(&session, &custody, &spec, &earlier, resumption)) {
+            Ok(None) => {}
+            Ok(Some(report)) => {
+                tracing::info!(run = %session.run, verdict = ?report.verdict, "a run ended");
+                custody.entry.retire();
+                session.announce(Event::Finished(Box::new(report)));
+            }
+            Err(error) => {
+                let term = &custody.term;
+                session.close(false);
+                term.runtime.block_on(give_up(term, &custody.entry, error)).unwrap_or_else(|_| term.end());
+            }
         }
     });
     thread.map(drop).map_err(|cause| Diagnostic::error("The run cannot start", cause.to_string()))
@@ -205,7 +232,8 @@ fn drive(
         max_providers: spec.max_providers,
     };
     session.order(Order::Context(Arc::new(context)));
-    let host = Host { workers: session, files, remote_states: &Backends { files, env: &secrets.env } };
+    let host =
+        Host { workers: session, files, remote_states: &Backends { files, client_env: Some(&secrets.env) } };
     let origin = spec.origin.clone();
     Mission { session, custody: custody.clone(), host: &host, inputs: &inputs, goal: &spec.goal, origin }
         .pursue(resumption)

@@ -16,7 +16,7 @@ use super::blobs::Blobs;
 use super::term::Term;
 use super::tokens::{Role, Tokens};
 use super::{follow, questions};
-use crate::dispatcher::Connect;
+use crate::dispatcher::{Connect, Want};
 
 /// Questions are small, and a viewer may ask them.
 const MAX_QUESTION: u64 = 1 << 20;
@@ -89,17 +89,19 @@ impl Cluster for Service {
     }
 
     async fn fetch(&self, request: Request<Blob>) -> Result<Response<Frames>, Status> {
-        self.admit(&request, Role::Worker)?;
+        let term = self.admit(&request, Role::Worker)?;
         let digest = request.get_ref().sha256[..].try_into().map(Digest);
         let digest = digest.map_err(|_| Status::invalid_argument("a checksum has 32 bytes"))?;
-        // After a takeover, it comes again with the run's client.
-        let absent =
-            |_| Status::unavailable(format!("it lacks the file {digest}; `nigari runs attach` sends it"));
+        let absent = |_| {
+            term.dispatcher.do_send(Want(digest));
+            Status::unavailable(format!("it lacks the file {digest}; `nigari runs attach` sends it again"))
+        };
         Ok(Response::new(blob::send(&self.blobs.path(digest)).map_err(absent)?))
     }
 
     async fn store(&self, request: Request<Streaming<Frame>>) -> Result<Response<Blob>, Status> {
-        self.admit(&request, Role::Submitter)?;
+        let is_worker = self.tokens.admit(request.metadata(), Role::Worker).is_ok();
+        self.admit(&request, if is_worker { Role::Worker } else { Role::Submitter })?;
         let (digest, file) = blob::receive(request.into_inner(), self.blobs.scratch_folder()).await?;
         let blobs = self.blobs.clone();
         let kept = tokio::task::spawn_blocking(move || blobs.keep(digest, file))
