@@ -233,3 +233,14 @@ def test_a_state_that_terraform_made_keeps_its_addresses(project: Project) -> No
     for name in [LOCK, "terraform.tfstate"]:
         assert "registry.terraform.io/hashicorp/null" in project.read(name)
         assert "opentofu.org" not in project.read(name)
+
+
+def test_a_credentials_helper_is_asked_for_a_token(project: Project, registry: Registry) -> None:
+    registry.add_provider("a", "1.0.0")
+    registry.token = f"flag get {registry.host}"
+    script = '#!/bin/sh\necho "{\\"token\\": \\"$*\\"}"\n'
+    project.write("home/.terraform.d/plugins/terraform-credentials-vault", script).chmod(0o755)
+    project.write("cli.tfrc", project.read("cli.tfrc") + 'credentials_helper "vault" { args = ["flag"] }')
+    require(project, registry.host, a="1.0.0")
+    project.nigari("init", env={"HOME": str(project.folder / "home")})
+    assert installed(project) == ["terraform-provider-a_v1.0.0"]

@@ -138,7 +138,10 @@ impl fmt::Display for Constraints {
                 Operator::AtLeast => write!(f, ">= {bound}"),
                 Operator::Exactly => write!(f, "{bound}"),
                 Operator::SameMinor => write!(f, "~> {bound}"),
-                Operator::SameMajor => write!(f, "~> {}.{}", bound.major, bound.minor),
+                Operator::SameMajor => {
+                    let dash = if bound.pre.is_empty() { "" } else { "-" };
+                    write!(f, "~> {}.{}{dash}{}", bound.major, bound.minor, bound.pre)
+                }
                 Operator::AtMost => write!(f, "<= {bound}"),
                 Operator::Below => write!(f, "< {bound}"),
                 Operator::Except => write!(f, "!= {bound}"),

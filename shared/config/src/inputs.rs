@@ -112,20 +112,7 @@ impl Inputs {
         root.variables.values().filter(missing).collect()
     }
 
-    /// The value of each of the root module's variables as it was given, or else its default.
-    /// [`Variable::finalize`] is still to be applied.
-    pub fn resolve(&self, root: &Module) -> (BTreeMap<ArcStr, Value>, Diagnostics) {
-        let mut diagnostics = self.undeclared(root);
-        let mut values = BTreeMap::new();
-        for variable in root.variables.values() {
-            let default = || variable.default.clone().ok_or_else(|| variable.unset().into());
-            let value = diagnostics.take(self.value(variable).unwrap_or_else(default));
-            values.extend(value.map(|value| (variable.name.clone(), value)));
-        }
-        (values, diagnostics)
-    }
-
-    /// The value given for a variable, if there is one.
+    /// The value given for a variable, if there is one. [`Variable::finalize`] is still to be applied.
     pub fn value(&self, variable: &Variable) -> Option<Result<Value, Diagnostics>> {
         Some(match self.given.get(&variable.name)? {
             Given::Environment(text) => parse_text(variable, text, "the environment"),

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use nigari_value::Value;
 use nigari_value::addr::{Mode, Resource as ResourceAddr};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use crate::*;
@@ -131,6 +133,7 @@ fn faults_are_named() {
         ("terraform {\n encryption {}\n}", "State encryption is not supported"),
         ("terraform { required_version = \">= 1.12\" }", "Unsupported language version"),
         ("variable \"a\" {}\nvariable \"a\" {}", "Duplicate variable block a"),
+        ("# A comment.\rresource \"a_b\" \"c\" {}\r", "Invalid character"),
         ("variable \"count\" {}", "Reserved variable name"),
         ("variable \"a\" {\n type = number\n default = \"x\"\n}", "Invalid default value"),
         ("resource \"a_b\" \"c\" { provider = a.west }", "No such provider configuration"),
@@ -173,10 +176,9 @@ fn later_inputs_win_and_types_decide_how_text_is_read() {
             .unwrap();
     let root = RootModule::load(dir.path(), &LoadOptions::default()).value.unwrap().module;
     assert_eq!(inputs.missing(&root)[0].name, "d");
-    let (values, diagnostics) = inputs.resolve(&root);
+    let values = root.variables.values().filter_map(|variable| inputs.value(variable)?.ok());
     let expected = [Value::string("${auto}"), Value::string("[3]"), Value::tuple([Value::number(2i64)])];
-    assert_eq!(values.into_values().collect::<Vec<_>>(), expected);
-    assert_eq!(diagnostics.errors().count(), 1);
+    assert_eq!(values.collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -192,4 +194,25 @@ fn finalize_applies_defaults_and_marks() {
     assert_eq!(number(Some(Value::empty_object())), 1);
     assert_eq!(number(Some(Value::null(nigari_value::Type::Dynamic))), 2);
     assert_eq!(number(None), 2);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_constraint_reads_back_from_its_normal_form(text in "((|=|!=|>|>=|<|<=|~>) ?v?[0-2](\\.[0-2]){0,3}(-rc1)?,?){1,3}") {
+        if let Ok(parsed) = Constraints::parse(&text, Constrained::Provider) {
+            let normal = parsed.to_string();
+            prop_assert_eq!(Constraints::parse(&normal, Constrained::Provider).unwrap().to_string(), normal);
+        }
+    }
+
+    #[test]
+    fn a_subdirectory_never_leaves_its_package(text in "(git::|https://|github.com/|a/b/|git@h:)(é|a|/|//|\\.\\.|\\.|\\?|::){0,12}") {
+        if let Ok(ModuleSource::Registry { subdir, .. } | ModuleSource::Remote(RemoteSource { subdir, .. })) =
+            ModuleSource::parse(&text, Registry::OpenTofu)
+        {
+            prop_assert!(!subdir.starts_with('/') && subdir.split('/').all(|part| part != ".."));
+        }
+    }
 }

@@ -50,7 +50,7 @@ impl Variable {
             .map_err(|error| if secret { error.message } else { error.to_string() })
     }
 
-    pub(crate) fn unset(&self) -> Diagnostic {
+    fn unset(&self) -> Diagnostic {
         let name = &self.name;
         let detail = format!("var.{name} has no default. Set it with -var, -var-file or TF_VAR_{name}.");
         Diagnostic::error("No value for a required variable", detail).at(&self.span)

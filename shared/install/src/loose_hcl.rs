@@ -67,7 +67,7 @@ impl Parser<'_> {
         loop {
             self.rest = self.rest.trim_start();
             if self.rest.starts_with('#') || self.rest.starts_with("//") {
-                self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
+                self.rest = self.rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
             } else if let Some(comment) = self.rest.strip_prefix("/*") {
                 self.rest = comment.split_once("*/").ok_or("a comment is not closed")?.1;
             } else {
@@ -147,6 +147,9 @@ impl Parser<'_> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -166,5 +169,14 @@ mod tests {
         assert_eq!(parse("a = 1\nb {\n").err().unwrap(), "line 3: a block is not closed");
         assert!(parse(&format!("a = {}", "[".repeat(100_000))).is_err());
         assert!(parse(&"a ".repeat(100_000)).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_read_or_refused_with_a_line(text in r#"[aé"\\{}\[\]=:,#/* \n]{0,24}"#) {
+            prop_assert!(parse(&text).err().is_none_or(|error| error.starts_with("line ")));
+        }
     }
 }

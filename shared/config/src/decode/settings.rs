@@ -1,5 +1,8 @@
 //! The parts of the `terraform` block that decide whether, and against which state, a module can run.
 
+use nigari_lang::Expr;
+use nigari_value::Value;
+
 use super::constant;
 use crate::declarations::{Declarations, label};
 use crate::report::Report;
@@ -8,7 +11,8 @@ use crate::{Backend, Constrained, LANGUAGE_VERSION};
 /// Whether the module's `required_version` is met.
 pub(crate) fn check_version(declared: &Declarations, report: &mut Report) -> bool {
     let mut met = true;
-    for expr in &declared.required_versions {
+    let is_null = |expr: &&Expr| expr.as_literal().is_some_and(Value::is_null);
+    for expr in declared.required_versions.iter().filter(|expr| !is_null(expr)) {
         let Some(text) = constant::string_of(expr, "required_version", report) else { continue };
         let Some(allowed) = constant::constraints(&text, Constrained::Module, &expr.span, report) else {
             continue;
