@@ -1,7 +1,7 @@
 //! The root module's outputs: how a plan changes them, and what the state keeps.
 
 use nigari_config::{ModuleId, Output};
-use nigari_graph::{Action, OutputChange, PlanMode};
+use nigari_graph::{Action, OutputChange, PlanMode, PlanOptions};
 use nigari_state::State;
 use nigari_value::Value;
 
@@ -39,12 +39,12 @@ pub(crate) enum Standing {
 /// Plans the outputs, and gives the prior state those that are known already.
 pub(crate) fn plan(
     eval: &Evaluator,
-    mode: PlanMode,
+    options: &PlanOptions,
     is_limited: bool,
     standing: impl Fn(NodeId) -> Standing,
     prior: &mut State,
 ) -> Vec<OutputChange> {
-    let (root, mut changes) = (eval.root(), Vec::new());
+    let (root, mode, mut changes) = (eval.root(), options.mode, Vec::new());
     for (node, output) in declared(eval.outline()) {
         let value = match standing(node) {
             Standing::LeftOut => continue,
@@ -57,7 +57,7 @@ pub(crate) fn plan(
         if mode != PlanMode::Destroy {
             changes.push(change(output, prior.outputs.get(output.name.as_str()), &value));
         }
-        if value.is_wholly_known() {
+        if value.is_wholly_known() && !(mode == PlanMode::Destroy && options.skip_refresh) {
             store(prior, output, &value);
         }
     }

@@ -67,7 +67,7 @@ fn make(
         progress if progress.postponed => Standing::Deferred,
         _ => Standing::Evaluated,
     };
-    let outputs = outputs::plan(&eval, options.mode, selection.is_limited(), standing, &mut prior);
+    let outputs = outputs::plan(&eval, &options, selection.is_limited(), standing, &mut prior);
     let by_address =
         |one: &Change, other: &Change| (&one.addr, one.deposed).cmp(&(&other.addr, other.deposed));
     let mut changes: Vec<_> = changes.into_iter().map(Arc::new).collect();

@@ -67,6 +67,15 @@ impl<'o> Selection<'o> {
         outline.spread_to_dependencies(&mut self.nodes);
     }
 
+    /// Whether an apply writes an output that its plan left out. As in OpenTofu it does if the output reads a
+    /// block that is in use, and every such block is selected. What it reads of other blocks may be null.
+    pub fn covers_changes_behind(&self, outline: &Outline, output: NodeId, in_use: &[bool]) -> bool {
+        let used = outline[output].waits.iter().filter(|first| in_use[first.index()]);
+        let behind = used.flat_map(|first| [first].into_iter().chain(outline[*first].ancestors.iter()));
+        let mut blocks = behind.filter(|&&id| outline[id].block().is_some()).peekable();
+        blocks.peek().is_some() && blocks.all(|&id| self.has_node(id))
+    }
+
     pub fn is_limited(&self) -> bool {
         !(self.options.targets.is_empty() && self.options.excludes.is_empty())
     }

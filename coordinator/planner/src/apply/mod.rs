@@ -2,6 +2,7 @@
 //! state: it evaluates what an operation needs, and keeps the results that later expressions read.
 
 mod conclusion;
+mod records;
 mod setup;
 mod steps;
 
@@ -34,8 +35,7 @@ pub struct Applier<'a> {
     restored: HashMap<OpId, bool>,
     /// The changes whose create or update is among them.
     written: HashSet<ChangeId>,
-    /// By node: whether the objects that it writes are recorded as `create_before_destroy`.
-    creates_first: Vec<bool>,
+    creates_first: records::CreatesFirst,
 }
 
 enum Work {

@@ -8,6 +8,7 @@ use nigari_value::addr::InstanceKey;
 use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
 
 use super::Applier;
+use super::records::CreatesFirst;
 use crate::checks::Checks;
 use crate::eval::{Evaluator, Instance, Phase, Settings};
 use crate::program::Program;
@@ -37,8 +38,8 @@ impl<'a> Applier<'a> {
             }
         }
         let (work, restored, written) = Default::default();
-        let creates_first = vec![false; eval.outline().len()];
-        let mut applier = Self {
+        let creates_first = CreatesFirst::of(plan, eval.outline());
+        let applier = Self {
             plan,
             eval,
             work,
@@ -48,11 +49,11 @@ impl<'a> Applier<'a> {
             creates_first,
         };
         applier.load_instances();
-        applier.eval.outline().spread_to_dependencies(&mut applier.creates_first);
+
         Ok(applier)
     }
 
-    fn load_instances(&mut self) {
+    fn load_instances(&self) {
         for (resource, stored) in self.plan.prior_state.resources() {
             let Some((frame, node)) = self.eval.site(&resource.instance(InstanceKey::None)) else { continue };
             for (key, object) in
@@ -71,22 +72,13 @@ impl<'a> Applier<'a> {
             let Some((frame, node)) = self.eval.site(&change.addr) else { continue };
             let Some(block) = self.eval.outline()[node].block() else { continue };
             let key = change.addr.key.clone();
-            let is_written = match change.action {
+            match change.action {
                 Action::Delete | Action::Forget => {
-                    frame.slot(node).members.borrow_mut().instances.remove(&key);
-                    false
+                    drop(frame.slot(node).members.borrow_mut().instances.remove(&key))
                 }
-                Action::NoOp => {
-                    frame.set(node, key, Instance::Value(block.as_read(change.after.clone())));
-                    block.has_conditions()
-                }
-                _ => {
-                    frame.set(node, key, Instance::Pending);
-                    true
-                }
-            };
-            self.creates_first[node.index()] |=
-                is_written && (block.creates_before_destroy() || change.action == Action::CreateThenDelete);
+                Action::NoOp => frame.set(node, key, Instance::Value(block.as_read(change.after.clone()))),
+                _ => frame.set(node, key, Instance::Pending),
+            }
         }
         for ephemeral in &self.plan.ephemerals {
             if let Some((frame, node)) = self.eval.site(&ephemeral.addr) {

@@ -112,7 +112,7 @@ impl<'a> Applier<'a> {
         let (node, block) = self.expect(self.block(&change.addr))?;
         let record = Record {
             dependencies: block.dependencies.clone(),
-            create_before_destroy: self.creates_first[node.index()],
+            create_before_destroy: self.creates_first.includes(node, &change.addr.key),
         };
         let write = if change.action != Action::Update {
             let tainted = self.provisioner(id, Half::Put, 0).is_some();

@@ -1,6 +1,7 @@
 //! The values of resources and module calls: one instance, or all of them as a tuple or an object.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use nigari_config::Repetition;
 use nigari_value::addr::{InstanceKey, Mode};
@@ -86,7 +87,12 @@ impl Evaluator<'_> {
             if frame.slot(call).members.borrow().unknown || self.settings.phase == Phase::Validate {
                 return Ok(self.call_shape(frame, call));
             }
-            let children = frame.children(call).into_iter().map(|child| self.frame(child));
+            // OpenTofu knows a module's instances only by their outputs, so without any a call looks empty.
+            let shows = |child: &Rc<Frame>| {
+                !self.program.config[child.module].outputs.is_empty()
+                    || self.outline()[call].repetition().expr().is_none()
+            };
+            let children = frame.children(call).into_iter().map(|child| self.frame(child)).filter(shows);
             let values = children
                 .map(|child| Ok((child.key().clone(), self.outputs(&child)?)))
                 .collect::<Attempt<_>>()?;

@@ -164,6 +164,14 @@ impl<'a> Evaluator<'a> {
         result
     }
 
+    /// Drops the diagnostics that `work` reports.
+    pub fn quietly<T>(&self, work: impl FnOnce() -> T) -> T {
+        let earlier = self.found.take();
+        let result = work();
+        self.found.replace(earlier);
+        result
+    }
+
     pub fn take_diagnostics(&self) -> Diagnostics {
         self.found.take()
     }

@@ -105,7 +105,10 @@ impl<'e, 'a> Place<'e, 'a> {
             return Ok(None);
         };
         let index = keys.evaluate(expr)?;
-        Ok(self.key_for(node, &index).map(|key| (key, index.marks())))
+        // As in any index, a tuple's element takes the marks of its key and an object's attribute does not.
+        let marks =
+            |key: &InstanceKey| if matches!(key, InstanceKey::Int(_)) { index.marks() } else { Marks::NONE };
+        Ok(self.key_for(node, &index).map(|key| (key.clone(), marks(&key))))
     }
 
     /// Reads one instance alone where the reference picks one.

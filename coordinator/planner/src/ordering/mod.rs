@@ -126,7 +126,7 @@ impl<'e> Builder<'e, '_> {
                 self.graph.add(Operation::Forget(id));
                 return;
             }
-            Action::NoOp if block.is_some_and(|block| block.has_conditions()) => {
+            Action::NoOp if change.deposed.is_none() && block.is_some_and(|block| block.has_conditions()) => {
                 Some(self.chain(Operation::Conditions(id), []))
             }
             // A check's data source is read when all else is done.

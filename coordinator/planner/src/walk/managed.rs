@@ -172,6 +172,15 @@ impl<'e, 'a> Walk<'e, 'a> {
         match (block, &sent.task.role, value) {
             (Some(block), Role::Declared { .. }, Some(value)) => self.publish(&sent.task, block, value),
             (Some(block), Role::Declared { frame, .. }, None) => self.absent(&sent.task, frame, block),
+            // An object that is no longer declared stays, so expressions still see it.
+            (Some(block), Role::Surplus { deposed: None, .. }, Some(value))
+                if self.brief.options.mode == PlanMode::RefreshOnly =>
+            {
+                if let Some(frame) = eval.frame_at(&sent.task.addr.module) {
+                    frame.set(node, sent.task.addr.key, Instance::Value(block.as_read(value)));
+                }
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -283,6 +292,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             (None, Some(found)) if matches!(task.role, Role::Surplus { .. }) && self.is_forgotten(task) => {
                 sent.change(Action::Forget, found.value.clone(), Value::null(found.value.ty().clone()))
+            }
+            (None, None) if task.deposed().is_some() && self.brief.options.mode == PlanMode::Normal => {
+                sent.change(Action::NoOp, Value::NULL, Value::NULL)
             }
             (None, _) => return None,
         };

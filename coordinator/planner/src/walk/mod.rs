@@ -13,8 +13,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use nigari_graph::{
-    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, PlanOptions, ProviderId, Reason,
-    Request, Response,
+    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, PlanMode, PlanOptions, ProviderId,
+    Reason, Request, Response,
 };
 use nigari_state::State;
 use nigari_value::Value;
@@ -254,7 +254,7 @@ impl Walk<'_, '_> {
 
     /// A change for this round, or for a later one if its block waits for something deferred.
     fn propose(&mut self, node: NodeId, change: Change) {
-        if change.action != Action::NoOp {
+        if change.action != Action::NoOp && self.brief.options.mode == PlanMode::Normal {
             self.progress(node).pending.insert(change.addr.module.clone());
         }
         if !self.progress(node).postponed {
