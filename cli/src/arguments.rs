@@ -44,9 +44,12 @@ pub fn parse(
     match root.try_get_matches_from(words).and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
         Ok(cli) => Ok(Invocation::Run(Box::new(cli))),
         Err(error) => {
-            let text = single_dashes(&error.render().to_string());
+            let text: String = error.render().to_string().split_inclusive('\n').map(respell).collect();
             match error.kind() {
                 ErrorKind::DisplayHelp => Ok(Invocation::Help(text)),
+                ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                    Err(Error::new("A command is missing", text))
+                }
                 _ => Err(usage(text.trim_start_matches("error: ").trim_end())),
             }
         }
@@ -55,6 +58,19 @@ pub fn parse(
 
 fn usage(detail: impl Into<String>) -> Error {
     Error::new("Invalid command line", detail)
+}
+
+/// Turns a line of clap's list of flags, `--flag <VALUE>`, into `-flag=VALUE`, and keeps its columns.
+fn respell(line: &str) -> String {
+    let Some((indent, rest)) =
+        line.split_once("--").filter(|(indent, _)| matches!(indent.trim(), "" | "-h,"))
+    else {
+        return single_dashes(line);
+    };
+    let (flag, about) = rest.split_at(rest.find("  ").or(rest.find('\n')).unwrap_or(rest.len()));
+    let spelt = flag.replace(" <", "=").replace('>', "");
+    let width = if about.trim().is_empty() { 0 } else { indent.len() + flag.len() - 1 };
+    format!("  -{spelt:width$}{}", single_dashes(about))
 }
 
 /// Spells clap's `--flag` as the `-flag` that we document.

@@ -21,7 +21,7 @@ impl Context {
     /// Changes into the directory that `-chdir` names, if any.
     pub fn enter(chdir: Option<&Path>, ui: Ui) -> Result<Self> {
         let current = || env::current_dir().or_fail("Cannot read the current directory");
-        let original_dir = current()?;
+        let original_dir = as_the_shell_names(current()?);
         if let Some(dir) = chdir {
             env::set_current_dir(dir).or_fail(format_args!("Cannot change into {}", dir.display()))?;
         }
@@ -29,10 +29,21 @@ impl Context {
         Ok(Self { ui, dir: current()?, original_dir, data_dir })
     }
 
+    /// The root module's directory as `abspath()` spells it.
+    pub fn named_dir(&self) -> PathBuf {
+        as_the_shell_names(self.dir.clone())
+    }
+
     /// Whether a program runs us, so that hints about the next command would be noise.
     pub fn in_automation(&self) -> bool {
         variable("TF_IN_AUTOMATION").is_some()
     }
+}
+
+/// `PWD` if it leads to the same directory through links, since OpenTofu stores that spelling in states.
+fn as_the_shell_names(dir: PathBuf) -> PathBuf {
+    let same = |named: &PathBuf| named.is_absolute() && named.canonicalize().is_ok_and(|real| real == dir);
+    env::var_os("PWD").map(PathBuf::from).filter(same).unwrap_or(dir)
 }
 
 /// An environment variable, where empty means unset.

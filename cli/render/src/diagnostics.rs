@@ -8,6 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use nigari_value::{Diagnostic, Diagnostics, Severity, Sources, Span};
 
 use crate::Palette;
+use crate::text::harmless;
 
 #[derive(Clone, Copy)]
 pub struct DiagnosticOptions {
@@ -91,7 +92,8 @@ fn full(Folded { first, more }: &Folded, sources: &Sources, renderer: &Renderer)
     }
     let mut text = format!("\n{}\n", renderer.render(&[group]));
     if !first.detail.is_empty() {
-        let _ = writeln!(text, "\n{}", first.detail.trim_end());
+        text.push('\n');
+        first.detail.trim_end().lines().for_each(|line| text.extend([&*harmless(line), "\n"]));
     }
     if *more > 0 {
         let _ = writeln!(text, "\n(and {more} more like it)");

@@ -80,7 +80,7 @@ fn on_cluster(
 
 fn on_this_machine(
     context: &Context,
-    job: nigari_coordinator::Job,
+    mut job: nigari_coordinator::Job,
     execution: &ExecutionArgs,
 ) -> Result<Run> {
     let needs_cluster = |what: &str| {
@@ -94,7 +94,8 @@ fn on_this_machine(
     }
     let disk = Box::new(journals::on_disk(context, &job.state)?);
     let redis = journals::in_redis(context, execution.redis.as_deref(), &job.state)?;
-    let machine = machine(context, job.rules.parallelism.unwrap_or(DEFAULT_PARALLELISM))?;
+    job.dir = context.named_dir();
+    let machine = machine(context, *job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM))?;
     Ok(match redis {
         Some(redis) => machine.run(job, Box::new(redis), vec![disk])?,
         None => machine.run(job, disk, Vec::new())?,
@@ -109,7 +110,7 @@ fn machine(context: &Context, slots: u32) -> Result<Machine> {
 /// Lends a worker in this process to the planner's entry points that make no run.
 pub fn with_host<T: Send>(context: &Context, work: impl FnOnce(&Host) -> T + Send) -> Result<T> {
     let rules = ExecutionArgs::default().rules(DEFAULT_POOL);
-    Ok(machine(context, DEFAULT_PARALLELISM)?.lend(&context.dir, rules, work)?)
+    Ok(machine(context, DEFAULT_PARALLELISM)?.lend(&context.named_dir(), rules, work)?)
 }
 
 /// Passes SIGINT and SIGTERM on to a run.

@@ -29,7 +29,7 @@ pub struct ViewArgs {
     #[arg(long, global = true)]
     pub compact_warnings: bool,
     /// Fold warnings that have the same summary
-    #[arg(long, global = true, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    #[arg(long, global = true, action = ArgAction::Set, default_value_t = true, value_name = "BOOL", hide_possible_values = true)]
     pub consolidate_warnings: bool,
     /// Fold errors that have the same summary
     #[arg(long, global = true)]
@@ -51,7 +51,7 @@ impl Default for ViewArgs {
 #[derive(Args, Clone, Copy, Default)]
 pub struct InputArgs {
     /// Ask for what is missing (also TF_INPUT)
-    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL", hide_possible_values = true)]
     input: bool,
 }
 
@@ -66,7 +66,7 @@ impl InputArgs {
 #[derive(Args, Clone, Copy)]
 pub struct LockArgs {
     /// Hold the state's lock
-    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL", hide_possible_values = true)]
     pub lock: bool,
     /// How long to wait for the lock, such as 30s
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration, value_name = "DURATION")]

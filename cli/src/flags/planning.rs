@@ -18,7 +18,7 @@ pub struct PlanningArgs {
     #[arg(long)]
     pub refresh_only: bool,
     /// Read each object before planning it
-    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL", hide_possible_values = true)]
     pub refresh: bool,
     /// Replace this instance even if it need not change
     #[arg(long, value_name = "ADDRESS")]

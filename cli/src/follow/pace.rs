@@ -38,8 +38,8 @@ pub fn explain(pace: &Pace, palette: Palette) -> Option<String> {
             writeln!(text, "{:>8.1}s  {} shorter operations", rest.as_secs_f64(), path.len() - slowest.len());
     }
     for limit in pace.limits.iter().filter(|limit| limit.lasted * 10 >= pace.elapsed) {
-        let advice = limit.advice.as_ref().map(|advice| format!(" {advice}")).unwrap_or_default();
-        let _ = writeln!(text, "For {} it was limited by {}.{advice}", clock(limit.lasted), limit.what);
+        let advice = limit.advice.as_ref().map(|advice| format!(": {advice}")).unwrap_or_default();
+        let _ = writeln!(text, "For {} it was limited by {}{advice}.", clock(limit.lasted), limit.what);
     }
     Some(text)
 }
@@ -65,14 +65,14 @@ mod tests {
                 took("plan b", 100),
                 took("create b", 40_000),
             ],
-            limits: vec![limit("slots", 70, Some("Raise -parallelism.")), limit("a rate", 1, None)],
+            limits: vec![limit("slots", 70, Some("raise -parallelism")), limit("a rate", 1, None)],
         }
     }
 
     #[test]
     fn a_long_apply_shows_its_slow_operations_in_order_and_its_main_limit() {
         let expected = "\nThe apply took 2m10s. Its critical path worked for 1m0s:\n    20.0s  create a\n    40.0s  create b\n     \
-                        0.2s  2 shorter operations\nFor 1m10s it was limited by slots. Raise -parallelism.\n";
+                        0.2s  2 shorter operations\nFor 1m10s it was limited by slots: raise -parallelism.\n";
         assert_eq!(explain(&pace(130), Palette::PLAIN).as_deref(), Some(expected));
     }
 

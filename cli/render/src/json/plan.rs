@@ -25,8 +25,10 @@ pub fn plan(plan: &Plan, config: &Config) -> Result<Vec<u8>, Error> {
     let changes = plan.changes.iter().map(AsRef::as_ref).filter(|change| is_listed(change));
     let changes: Vec<_> =
         changes.map(|change| ResourceChange::new(plan, change)).collect::<Result<_, _>>()?;
-    let variables =
-        plan.variables.iter().map(|(name, value)| (name.as_str(), Variable { value: Known(value.clone()) }));
+    let variables = config.root().variables.iter().filter_map(|(name, declared)| {
+        let value = plan.variables.get(name.as_str()).or(declared.default.as_ref())?;
+        Some((name.as_str(), Variable { value: Known(value.clone()) }))
+    });
     let mut relevant_attributes: Vec<_> = (plan.relevant_attributes.iter())
         .map(|(addr, path)| Relevant { resource: Shown(addr), attribute: value::path(path) })
         .collect();
@@ -51,7 +53,7 @@ pub fn plan(plan: &Plan, config: &Config) -> Result<Vec<u8>, Error> {
             .map(|output| (output.name.as_str(), ChangeJson::of_output(output)))
             .collect(),
         prior_state: (!plan.prior_state.is_empty())
-            .then(|| StateJson::new(&plan.prior_state, &plan.schemas))
+            .then(|| StateJson::new(&plan.prior_state, &plan.schemas, &[]))
             .transpose()?,
         configuration: ConfigJson::new(config, &plan.schemas),
         relevant_attributes,

@@ -29,15 +29,7 @@ pub(super) fn table(config: &Config, schemas: &Schemas) -> BTreeMap<String, Prov
     for module in &config.modules {
         let defaults =
             module.provider_sources.keys().map(|name| LocalProvider { name: name.clone(), alias: None });
-        let has_only_aliases = |local: &LocalProvider| {
-            !module.required_providers.contains_key(&local.name)
-                && module.providers.keys().any(|block| block.name == local.name)
-                && module.resources.values().all(|resource| resource.provider_ref.local != *local)
-        };
-        let locals: BTreeSet<_> = defaults
-            .filter(|local| !has_only_aliases(local))
-            .chain(module.providers.keys().cloned())
-            .collect();
+        let locals: BTreeSet<_> = defaults.chain(module.providers.keys().cloned()).collect();
         for local in locals.iter().filter(|local| passed_from(config, module, local).is_none()) {
             let Some(source) = module.provider_sources.get(&local.name) else { continue };
             let body = module.providers.get(local).zip(schemas.get(source));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nigari_graph::Schemas;
 use nigari_state::file::TERRAFORM_VERSION;
-use nigari_state::{Output, State, Status};
+use nigari_state::{CheckResult, Output, State, Status};
 use nigari_value::Value;
 use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, ModuleInstance, ProviderSource};
 use nigari_value::schema::ResourceSchema;
@@ -18,7 +18,7 @@ use crate::{Error, objects};
 
 /// What `show -json` prints for a state.
 pub fn state(state: &State, schemas: &Schemas) -> Result<Vec<u8>, Error> {
-    Ok(serde_json::to_vec(&StateJson::new(state, schemas)?)?)
+    Ok(serde_json::to_vec(&StateJson::new(state, schemas, &state.check_results)?)?)
 }
 
 /// What `output -json` prints.
@@ -42,7 +42,7 @@ pub(super) struct StateJson<'a> {
 }
 
 impl<'a> StateJson<'a> {
-    pub fn new(state: &'a State, schemas: &'a Schemas) -> Result<Self, Error> {
+    pub fn new(state: &'a State, schemas: &'a Schemas, results: &[CheckResult]) -> Result<Self, Error> {
         let mut json =
             Self { format_version: "1.0", terraform_version: None, values: None, checks: Vec::new() };
         if state.is_empty() {
@@ -64,7 +64,7 @@ impl<'a> StateJson<'a> {
         }
         json.terraform_version = Some(TERRAFORM_VERSION);
         json.values = Some(Values { outputs: output_table(&state.outputs), root_module });
-        json.checks = checks::checks(&state.check_results);
+        json.checks = checks::checks(results);
         Ok(json)
     }
 }

@@ -68,6 +68,10 @@ impl Stream {
     }
 
     pub fn plan(&mut self, plan: &Plan) -> Result<(), Error> {
+        // A summary of nothing would read as if all were well.
+        if plan.errored && !plan.has_changes() {
+            return Ok(());
+        }
         for change in drift(plan) {
             let json = ChangeJson::new(change);
             let message = format!("{}: Drift detected ({})", change.addr, json.action);

@@ -87,10 +87,20 @@ enum Syntax {
     Attribute,
 }
 
+/// How deep JSON in a string in JSON is unfolded. Each level may nest as deeply as a value.
+const DOCUMENT_LEVELS: u8 = 2;
+
 #[derive(Clone, Copy)]
-pub(super) struct Comparer(pub Secrets);
+pub(super) struct Comparer {
+    secrets: Secrets,
+    documents_left: u8,
+}
 
 impl Comparer {
+    pub fn new(secrets: Secrets) -> Self {
+        Self { secrets, documents_left: DOCUMENT_LEVELS }
+    }
+
     /// `forcing` are the paths whose change forces a replacement.
     pub fn block(self, pair: Pair, schema: &Block, forcing: &Paths) -> Node {
         self.node(pair, Guide::Object(schema), Syntax::Block, forcing)
@@ -102,7 +112,7 @@ impl Comparer {
 
     fn node(self, pair: Pair, guide: Guide, syntax: Syntax, forcing: &Paths) -> Node {
         let mut node = self.visible(pair, guide, syntax, forcing);
-        if self.0 == Secrets::Hidden && pair.sides().any(is_secret) {
+        if self.secrets == Secrets::Hidden && pair.sides().any(is_secret) {
             let secrecy = match (pair.0.map(is_secret), pair.1.map(is_secret)) {
                 (Some(false), Some(true)) => Secrecy::Begins,
                 (Some(true), Some(false)) => Secrecy::Ends,
@@ -123,7 +133,7 @@ impl Comparer {
     /// Compares the values whatever their own marks.
     fn visible(self, pair: Pair, guide: Guide, syntax: Syntax, forcing: &Paths) -> Node {
         if let Pair(Some(before), Some(after)) = pair
-            && !comparable(before, after)
+            && !self.comparable(before, after)
         {
             let half = |pair| self.visible(pair, guide, syntax, &Paths::default());
             let halves = [half(Pair(Some(before), None)), half(Pair(None, Some(after)))];
@@ -153,9 +163,11 @@ impl Comparer {
     fn string(self, pair: Pair, value: &Value, text: &str) -> Node {
         let texts = (pair.0.and_then(Value::as_str), pair.1.and_then(Value::as_str));
         let delta = pair.delta((texts.0 != texts.1).then_some(Delta::Changed).into_iter());
-        let documents = (texts.0.and_then(document), texts.1.and_then(document));
+        let documents =
+            (texts.0.and_then(|text| self.document(text)), texts.1.and_then(|text| self.document(text)));
         if documents.0.is_some() || documents.1.is_some() {
-            let inner = self.value(Pair(documents.0.as_ref(), documents.1.as_ref()));
+            let inner = Self { documents_left: self.documents_left - 1, ..self }
+                .value(Pair(documents.0.as_ref(), documents.1.as_ref()));
             return Node::new(delta, Shape::Json(Box::new(inner)));
         }
         if delta != Delta::Changed {
@@ -289,7 +301,7 @@ impl Comparer {
             nodes.iter_mut().for_each(|node| node.forces_replacement |= is_set && !forcing.0.is_empty());
             nodes.into_iter().map(|node| (None, node)).collect()
         };
-        let hidden = self.0 == Secrets::Hidden && pair.sides().any(is_secret);
+        let hidden = self.secrets == Secrets::Hidden && pair.sides().any(is_secret);
         for (label, node) in &mut found {
             node.forces_replacement =
                 node.delta != Delta::Same && (node.forces_replacement || forcing.end_here());
@@ -299,31 +311,33 @@ impl Comparer {
         }
         found
     }
-}
 
-/// Whether the two can be shown as one thing that changes inside, or does not change.
-fn comparable(before: &Value, after: &Value) -> bool {
-    match (before.kind(), after.kind()) {
-        (Kind::Null(_), Kind::Null(_)) => true,
-        (Kind::Bool(old), Kind::Bool(new)) => old == new,
-        (Kind::Number(old), Kind::Number(new)) => old == new,
-        (Kind::String(old), Kind::String(new)) => {
-            old == new
-                || match (document(old), document(new)) {
-                    (None, None) => old.contains('\n') || new.contains('\n'),
-                    (old, new) => old.is_some() && new.is_some(),
-                }
-        }
-        _ => {
-            (before.as_items().is_some() && after.as_items().is_some())
-                || (before.as_entries().is_some() && after.as_entries().is_some())
+    /// Whether the two can be shown as one thing that changes inside, or does not change.
+    fn comparable(self, before: &Value, after: &Value) -> bool {
+        match (before.kind(), after.kind()) {
+            (Kind::Null(_), Kind::Null(_)) => true,
+            (Kind::Bool(old), Kind::Bool(new)) => old == new,
+            (Kind::Number(old), Kind::Number(new)) => old == new,
+            (Kind::String(old), Kind::String(new)) => {
+                old == new
+                    || match (self.document(old), self.document(new)) {
+                        (None, None) => old.contains('\n') || new.contains('\n'),
+                        (old, new) => old.is_some() && new.is_some(),
+                    }
+            }
+            _ => {
+                (before.as_items().is_some() && after.as_items().is_some())
+                    || (before.as_entries().is_some() && after.as_entries().is_some())
+            }
         }
     }
-}
 
-/// The object or array that a string holds as JSON.
-fn document(text: &str) -> Option<Value> {
-    text.starts_with(['{', '[']).then(|| nigari_value::json::decode_implied(text).ok()).flatten()
+    /// The object or array that a string holds as JSON.
+    fn document(self, text: &str) -> Option<Value> {
+        (self.documents_left > 0 && text.starts_with(['{', '[']))
+            .then(|| nigari_value::json::decode_implied(text).ok())
+            .flatten()
+    }
 }
 
 fn lines(text: &str) -> Vec<&str> {

@@ -121,8 +121,12 @@ impl Page<'_> {
         let after = if change.action == Action::Forget { &change.before } else { &change.after };
         let forcing = Paths(change.replace_paths.iter().map(|path| &path[..]).collect());
         let node =
-            Comparer(self.style.secrets).block(Pair::of(&change.before, after), &schema.block, &forcing);
-        let unchanged = if change.importing.is_some() { Unchanged::Shown } else { Unchanged::Counted };
+            Comparer::new(self.style.secrets).block(Pair::of(&change.before, after), &schema.block, &forcing);
+        let unchanged = if change.importing.is_some() || change.action == Action::Forget {
+            Unchanged::Shown
+        } else {
+            Unchanged::Counted
+        };
         self.printer().node(&node, Place::top(unchanged));
         self.text.push('\n');
         Ok(())
@@ -164,7 +168,7 @@ impl Page<'_> {
             let marks = if is_sensitive(output) { Marks::SENSITIVE } else { Marks::NONE };
             let [before, after] =
                 [&output.before, &output.after].map(|value| Value::clone(value).with_marks(marks));
-            let node = Comparer(self.style.secrets).value(Pair::of(&before, &after));
+            let node = Comparer::new(self.style.secrets).value(Pair::of(&before, &after));
             let mut printer = self.printer();
             printer.begin(0, if node.delta == Delta::Same { Delta::Changed } else { node.delta });
             let _ = write!(printer.text, "{:width$} = ", output.name);

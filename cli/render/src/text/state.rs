@@ -43,7 +43,7 @@ pub fn instance(
         let _ = writeln!(text, "# {addr}:{remark}");
         declaration(&mut text, &addr.resource);
         let pair = Pair::of(&decoded.value, &decoded.value);
-        let node = Comparer(style.secrets).block(pair, &decoded.schema.block, &Paths::default());
+        let node = Comparer::new(style.secrets).block(pair, &decoded.schema.block, &Paths::default());
         Printer { text: &mut text, palette: style.palette, gutter: Gutter::None }
             .node(&node, Place::top(Unchanged::Shown));
         text.push('\n');

@@ -32,7 +32,7 @@ fn object(json: &str) -> Value {
 
 fn printed(before: &Value, after: &Value, forcing: &[Path], secrets: Secrets) -> String {
     let forcing = Paths(forcing.iter().map(|path| &path[..]).collect());
-    let node = Comparer(secrets).block(Pair::of(before, after), &schema(), &forcing);
+    let node = Comparer::new(secrets).block(Pair::of(before, after), &schema(), &forcing);
     let mut text = String::new();
     Printer { text: &mut text, palette: Palette::PLAIN, gutter: Gutter::Symbols }
         .node(&node, Place::top(Unchanged::Counted));
@@ -126,4 +126,12 @@ fn a_remote_value_cannot_steer_the_terminal() {
         Secrets::Hidden,
     );
     assert!(!text.contains(['\u{1b}', '\r']), "{text:?}");
+}
+
+#[test]
+fn json_inside_json_is_unfolded_only_so_far() {
+    let wrap = |text: String, _| serde_json::json!([text]).to_string();
+    let policy = (0..5).fold("core".to_owned(), wrap);
+    let created = object(&serde_json::json!({ "policy": policy }).to_string());
+    assert_eq!(printed(&Value::NULL, &created, &[], Secrets::Hidden).matches("jsonencode(").count(), 2);
 }
