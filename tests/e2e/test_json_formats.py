@@ -104,6 +104,12 @@ def test_a_providers_schema_is_opentofus(estate: Project) -> None:
     assert ours["provider_schemas"][random] == theirs["provider_schemas"][random]
 
 
+def test_the_version_is_opentofus_and_ours(estate: Project) -> None:
+    ours = estate.nigari("version", "-json").json()
+    assert f"nigari v{ours.pop('nigari_version')}" in estate.nigari("-version").stdout
+    assert ours == estate.tofu("version", "-json").json()
+
+
 def outline(result: Result) -> list[str]:
     """A stream's messages, less their prose, times and random values, in no order."""
     lines = []

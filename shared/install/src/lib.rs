@@ -21,7 +21,7 @@ pub use module::ModuleInstaller;
 pub use progress::{Meter, Progress};
 pub use provider::{LockMode, ProviderInstaller};
 pub use services::Services;
-pub use workdir::Workdir;
+pub use workdir::{Workdir, platform_name};
 
 /// Whether what is already selected or installed is kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -46,6 +46,12 @@ impl Workdir {
         file.maker.or_else(|| Registry::of(file.providers.keys()))
     }
 
+    /// The version of each provider in the lock file.
+    pub fn locked_versions(&self) -> Result<Vec<(ProviderSource, String)>, Diagnostics> {
+        let locks = LockFile::read(&self.root)?.providers;
+        Ok(locks.into_iter().map(|(source, lock)| (source, lock.version.to_string())).collect())
+    }
+
     /// Every locked provider, checked against its checksums, and those of `dev_overrides`.
     /// With a configuration, it is an error if they do not meet its requirements.
     pub fn plugins(
@@ -117,7 +123,7 @@ pub(crate) fn platform() -> (&'static str, &'static str) {
     (if OS == "macos" { "darwin" } else { OS }, arch)
 }
 
-pub(crate) fn platform_name() -> String {
+pub fn platform_name() -> String {
     let (os, arch) = platform();
     format!("{os}_{arch}")
 }

@@ -51,8 +51,7 @@ fn outcome(change: &Change, tense: Tense) -> (&'static str, &'static str, &'stat
     match (change.action, tense) {
         (Action::Delete, Tense::Found) => ("has been deleted", "", ""),
         (_, Tense::Found) => ("has changed", "", ""),
-        (Action::NoOp, _) if change.importing.is_some() => ("will be imported", "", ""),
-        (Action::NoOp, _) => ("is expected to stay as it is", "", ""),
+        (Action::NoOp, _) => ("will be imported", "", ""),
         (Action::Create, _) => ("will be created", "", ""),
         (Action::Read, _) => ("will be read during apply", "", ""),
         (Action::Update, _) => ("will be updated in-place", "", ""),

@@ -114,8 +114,12 @@ impl Page<'_> {
     }
 
     fn change(&mut self, change: &Change, tense: Tense) -> Result<(), Error> {
-        let (_, schema) = type_of(self.plan, change)?;
         heading(&mut self.text, change, tense, self.style.palette);
+        self.values(change)
+    }
+
+    fn values(&mut self, change: &Change) -> Result<(), Error> {
+        let (_, schema) = type_of(self.plan, change)?;
         self.text.extend(symbol(change.action, self.style.palette).into_iter().chain([" "]));
         declaration(&mut self.text, &change.addr.resource);
         let after = if change.action == Action::Forget { &change.before } else { &change.after };
@@ -146,7 +150,7 @@ impl Page<'_> {
                 deferral(deferred.reason)
             );
             if let Some(change) = deferred.change.as_ref().filter(|change| change.action != Action::NoOp) {
-                self.change(change, Tense::Planned)?;
+                self.values(change)?;
             }
         }
         Ok(())
