@@ -374,3 +374,23 @@ def test_a_cluster_reaches_the_backend_with_the_client_s_credentials(
     project.apply("-var=size=2")
     assert project.tofu("output", "-raw", "size").stdout == "2"
     project.tofu("plan", "-detailed-exitcode", "-var=size=2", *QUIET)
+
+
+def test_a_coordinator_reads_no_credential_file_for_a_client(
+    project: Project, moto: Moto, start_cluster: Callable[..., Cluster]
+) -> None:
+    token = project.write("token", "made-up")
+    identity = {"role_arn": "arn:aws:iam::111122223333:role/states", "web_identity_token_file": str(token)}
+    arguments = moto.arguments(region="us-east-1", assume_role_with_web_identity=identity)
+    use_backend(project, "s3", arguments)
+    project.init()
+    project.apply()
+    start_cluster(workers=1)
+    assert 'web_identity_token_file" names a file' in project.plan(code=1).text
+
+    (project.folder / "backend.tf.json").unlink()
+    remote = {"backend": "s3", "config": arguments}
+    project.write("remote.tf.json", json.dumps({"data": {"terraform_remote_state": {"other": remote}}}))
+    project.init("-reconfigure")
+    assert 'web_identity_token_file" names a file' in project.plan(code=1).text
+    project.nigari("plan", *QUIET, env={"NIGARI_COORDINATOR": ""})

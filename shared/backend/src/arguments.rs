@@ -133,8 +133,17 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    /// Reads a file of certificates or keys.
     pub fn read_file(&self, text: &str) -> Result<String> {
-        std::fs::read_to_string(self.path(text))
-            .map_err(|error| self.invalid(format!("{text} cannot be read: {error}")))
+        const MAX_BYTES: u64 = 8 << 20;
+        let path = self.path(text);
+        let content = path.metadata().and_then(|metadata| {
+            if metadata.is_file() && metadata.len() <= MAX_BYTES {
+                std::fs::read_to_string(&path)
+            } else {
+                Err(std::io::Error::other("it is not a regular file of at most 8 MiB"))
+            }
+        });
+        content.map_err(|error| self.invalid(format!("{text} cannot be read: {error}")))
     }
 }

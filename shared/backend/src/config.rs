@@ -111,6 +111,22 @@ impl BackendConfig {
         Ok(names)
     }
 
+    /// Makes a client's configuration safe to open on a coordinator, whose own files it must not name as
+    /// credentials: a token file is sent to an endpoint that the client chooses, and a profile can run a program.
+    pub fn confine(&mut self) -> Result<()> {
+        self.env.retain(|name, _| !s3::CREDENTIAL_FILE_VARIABLES.contains(&name.as_str()));
+        let arguments = Arguments::new(self);
+        match s3::CREDENTIAL_FILE_ARGUMENTS.iter().find(|name| arguments.get(name).is_some()) {
+            Some(name) => Err(arguments.invalid(format!(
+                "{name:?} names a file, which a coordinator does not read; pass credentials with -pass-env"
+            ))),
+            None if self.kind == BackendKind::Local => {
+                Err(arguments.invalid("the state is on another machine"))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn locate(&self, workspace: &str) -> StateLocation {
         StateLocation { backend: self.clone(), workspace: workspace.to_owned() }
     }
@@ -192,14 +208,11 @@ pub fn locate_remote_state(
     config: &Value,
     workspace: &str,
     dir: &Path,
-    env: &BTreeMap<String, String>,
 ) -> Result<StateLocation> {
     let arguments = match config.as_entries() {
         Some(entries) => entries.iter().cloned().collect(),
         None if config.is_null() => BTreeMap::new(),
         None => return Err(Error::Config("\"config\" must be an object".to_owned())),
     };
-    let backend =
-        BackendConfig { env: env.clone(), ..BackendConfig::new(backend.parse()?, &arguments, dir)? };
-    Ok(backend.locate(workspace))
+    Ok(BackendConfig::new(backend.parse()?, &arguments, dir)?.locate(workspace))
 }

@@ -59,6 +59,16 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
+pub(crate) const CREDENTIAL_FILE_ARGUMENTS: &[&str] = &[
+    "shared_credentials_file",
+    "shared_credentials_files",
+    "shared_config_files",
+    "assume_role_with_web_identity.web_identity_token_file",
+];
+
+pub(crate) const CREDENTIAL_FILE_VARIABLES: &[&str] =
+    &["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"];
+
 /// Pairs of arguments of which at most one may be given.
 const EXCLUSIVE: &[(&str, &str)] = &[
     ("endpoint", "endpoints.s3"),
