@@ -46,7 +46,12 @@ impl Moves {
 /// Makes all moves in `state`. One whose destination is taken is left out, with a warning; a cycle is an error.
 pub fn apply(config: &Config, state: &mut State) -> (Moves, Diagnostics) {
     let mut statements = statement::explicit(config);
-    statements.extend(statement::implied(config, state, &statements));
+    let implied = statement::implied(config, state, &statements);
+    let contested = validate::contested(&statements, &implied);
+    if contested.has_errors() {
+        return (Moves::default(), contested);
+    }
+    statements.extend(implied);
     execute(&statements, state)
 }
 

@@ -5,7 +5,7 @@ use nigari_config::Config;
 use nigari_value::addr::{InstanceAddr, ModuleInstance, ModulePath};
 use nigari_value::{Diagnostic, Diagnostics};
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, PatternTree};
 use super::statement::{self, Statement};
 
 /// What the plan found by expanding blocks. One that it did not expand has no instances.
@@ -40,6 +40,24 @@ pub fn validate(config: &Config, declared: &dyn Declared) -> Diagnostics {
         diagnostics.extend(problem.map(|problem| problem.at(&span)));
     }
     diagnostics
+}
+
+/// Reports `moved` blocks whose destination is also that of a move which a change of `count` implies.
+pub(super) fn contested(explicit: &[Statement], implied: &[Statement]) -> Diagnostics {
+    let mut destinations = PatternTree::default();
+    for statement in explicit.iter().filter(|statement| !statement.to.is_whole()) {
+        destinations.insert(&statement.to, statement);
+    }
+    let rival = |Statement { from, to, .. }: &Statement| {
+        let block = *destinations.along(to).pop()?.iter().find_map(|node| node.values.first())?;
+        let detail = format!(
+            "This block moves {} to {to}, where {from} belongs too now that its count has changed. \
+             Add a moved block that says where {from} goes.",
+            block.from
+        );
+        Some(Diagnostic::error("Two objects move to one address", detail).at(&block.span))
+    };
+    implied.iter().filter_map(rival).collect()
 }
 
 #[derive(Default)]
