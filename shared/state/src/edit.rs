@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nigari_value::addr::{DeposedKey, InstanceAddr, ProviderInstanceAddr};
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckResult, Doubt, Instance, Object, Output, State, Status, UnfinishedRun};
+use crate::{Doubt, Instance, Object, State, Status};
 
 /// One change to a state. Applying it twice in a row is the same as applying it once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,11 +34,6 @@ pub enum Edit {
         addr: InstanceAddr,
         key: DeposedKey,
     },
-    /// Makes a deposed object current again, unless there is a current one.
-    Restore {
-        addr: InstanceAddr,
-        key: DeposedKey,
-    },
     /// Gives an instance another address, unless that is taken.
     Move {
         from: InstanceAddr,
@@ -49,17 +44,10 @@ pub enum Edit {
         addr: InstanceAddr,
         status: Status,
     },
-    /// Sets a root output, or removes it with `None`.
-    SetOutput {
-        name: String,
-        output: Option<Output>,
-    },
-    SetChecks(Arc<[CheckResult]>),
     AddDoubt(Box<Doubt>),
     RemoveDoubt {
         addr: InstanceAddr,
     },
-    SetUnfinished(Option<UnfinishedRun>),
 }
 
 impl State {
@@ -91,13 +79,6 @@ impl State {
             Edit::Depose { addr, key } => {
                 self.update_instance(addr, |instance| depose_current(instance, key));
             }
-            Edit::Restore { addr, key } => {
-                self.update_instance(addr, |instance| {
-                    if instance.current.is_none() {
-                        instance.current = instance.deposed.remove(key);
-                    }
-                });
-            }
             Edit::Move { from, to } => {
                 if self.instance(to).is_none()
                     && let Some(instance) = self.take_instance(from)
@@ -112,20 +93,12 @@ impl State {
                     }
                 });
             }
-            Edit::SetOutput { name, output } => {
-                match output {
-                    Some(output) => self.outputs.insert(name.clone(), output.clone()),
-                    None => self.outputs.remove(name),
-                };
-            }
-            Edit::SetChecks(results) => self.check_results = results.clone(),
             Edit::AddDoubt(doubt) => {
                 self.notes.doubts.insert(doubt.addr.clone(), Doubt::clone(doubt));
             }
             Edit::RemoveDoubt { addr } => {
                 self.notes.doubts.remove(addr);
             }
-            Edit::SetUnfinished(run) => self.notes.unfinished.clone_from(run),
         }
     }
 }

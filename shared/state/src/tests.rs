@@ -83,16 +83,15 @@ fn any_edit() -> impl Strategy<Value = Edit> {
         2 => (any_addr(), prop::option::of(key())).prop_map(|(addr, deposed)| Edit::Remove { addr, deposed }),
         1 => any_addr().prop_map(|addr| Edit::Forget { addr }),
         1 => any_addr().prop_map(|addr| Edit::AddDoubt(Box::new(doubt(addr)))),
-        1 => any::<bool>().prop_map(|sensitive| Edit::SetOutput {
-            name: "o".into(),
-            output: Some(Output { value: value("o", Marks::NONE), sensitive, deprecated: None }),
-        }),
     ]
 }
 
 fn any_state() -> impl Strategy<Value = State> {
-    prop::collection::vec(any_edit(), 0..60).prop_map(|edits| {
+    (prop::collection::vec(any_edit(), 0..60), any::<bool>()).prop_map(|(edits, sensitive)| {
         let mut state = State::default();
+        state
+            .outputs
+            .insert("o".into(), Output { value: value("o", Marks::NONE), sensitive, deprecated: None });
         edits.iter().for_each(|edit| state.apply(edit));
         state
     })
