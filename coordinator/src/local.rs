@@ -209,3 +209,54 @@ impl Custody for LocalCustody {
         problems
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nigari_backend::{BackendConfig, DEFAULT_WORKSPACE};
+    use nigari_config::{Config, LoadOptions};
+    use nigari_graph::PlanOptions;
+
+    use super::*;
+    use crate::Goal;
+    use crate::recovery::DiskShelf;
+
+    #[test]
+    fn a_worker_that_panics_fails_the_run() {
+        let scratch = tempfile::tempdir().unwrap();
+        let dir = scratch.path();
+        std::fs::write(dir.join("main.tf"), r#"resource "terraform_data" "a" {}"#).unwrap();
+        let config = Config::load(dir, &dir.join(".terraform"), &LoadOptions::default()).value.unwrap();
+        let state = BackendConfig::implied(dir).unwrap().locate(DEFAULT_WORKSPACE);
+        let shelf = Box::new(DiskShelf::new(dir, &state).unwrap());
+        let inputs = nigari_planner::Inputs {
+            snapshot: Arc::new(config.snapshot.clone()),
+            config: Arc::new(config),
+            variables: Default::default(),
+            plugins: Vec::new(),
+            workspace: DEFAULT_WORKSPACE.into(),
+            cwd: dir.display().to_string(),
+        };
+        let job = Job {
+            goal: Goal::Plan(PlanOptions::default()),
+            inputs,
+            state,
+            locking: Locking::Skip,
+            rules: Rules::default(),
+            max_providers: None,
+            dir: dir.to_owned(),
+        };
+        let (started, running) = tokio::sync::oneshot::channel();
+        let machine = Machine::start(|link| async move {
+            running.await.ok();
+            drop(link);
+            panic!("as the test intends");
+        });
+        let run = machine.unwrap().run(job, shelf, Vec::new()).unwrap();
+        started.send(()).unwrap();
+        let verdict = run.events.iter().flatten().find_map(|event| match event {
+            Event::Finished(report) => Some(report.verdict),
+            _ => None,
+        });
+        assert_eq!(verdict, Some(Verdict::Failed));
+    }
+}

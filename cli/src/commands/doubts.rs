@@ -2,6 +2,7 @@
 
 use nigari_coordinator::doubt::explain;
 use nigari_render::Palette;
+use nigari_state::{Doubt, Notes, UnfinishedRun};
 use serde_json::json;
 
 use crate::backend::{self, StateArgs};
@@ -25,9 +26,14 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
-    let doubts = engine::read_state_in(context, &location, &args.journals)?.notes.doubts;
+    let Notes { doubts, unfinished } = engine::read_state_in(context, &location, &args.journals)?.notes;
+    if let Some(UnfinishedRun { run, journal, .. }) = unfinished {
+        let detail =
+            format!("Run {run} is still running, or died. Its journal, in {journal}, may hold more.");
+        context.ui.warn("A run is unfinished", detail);
+    }
     if args.json {
-        let describe = |doubt: &nigari_state::Doubt| {
+        let describe = |doubt: &Doubt| {
             json!({
                 "address": doubt.addr.to_string(),
                 "run": doubt.run,

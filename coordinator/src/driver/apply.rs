@@ -143,8 +143,10 @@ impl Driver<'_> {
             let operation = match self.session.next()? {
                 Inbound::Evaluate(operation) => Some(operation),
                 Inbound::Response(task, _) => task.operation(),
-                Inbound::Executed(_) => break,
-                _ => None,
+                other => {
+                    self.executing = !matches!(other, Inbound::Executed(_));
+                    None
+                }
             };
             if let Some(operation) = operation {
                 self.session.order(Order::Ended { operation, succeeded: false });

@@ -32,7 +32,7 @@ pub enum Remains {
     Uncollected {
         lineage: String,
         serial: u64,
-        state: State,
+        state: Box<State>,
     },
 }
 
@@ -104,12 +104,58 @@ impl Remains {
             Self::Uncollected { lineage, serial, state }
                 if is_runs || (lineage == stored.lineage && serial == stored.serial) =>
             {
-                Ok(Some((state, format!("Collected the result of run {run}."))))
+                Ok(Some((*state, format!("Collected the result of run {run}."))))
             }
             Self::Uncollected { serial, .. } => Err(format!(
                 "the run built on serial {serial}, and something else has written serial {} since",
                 stored.serial
             )),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nigari_state::{Output, UnfinishedRun};
+    use nigari_value::Value;
+
+    use super::*;
+
+    const RUN: RunId = RunId(7);
+
+    fn snapshot(serial: u64, unfinished: Option<RunId>) -> State {
+        let mut state = State::default();
+        (state.lineage, state.serial) = ("lineage".into(), serial);
+        let output = Output { value: Value::number(serial), sensitive: false, deprecated: None };
+        state.outputs.insert("serial".into(), output);
+        let note = |run: RunId| UnfinishedRun {
+            run: run.to_string(),
+            journal: String::new(),
+            started: Default::default(),
+        };
+        state.notes.unfinished = unfinished.map(note);
+        state
+    }
+
+    /// The serial that a result, which began at 1 and ended at 4, writes over `stored`.
+    fn collect_onto(stored: &State) -> Result<Option<u64>, String> {
+        let result =
+            Remains::Uncollected { lineage: "lineage".into(), serial: 1, state: snapshot(4, None).into() };
+        Ok(result.onto(stored, RUN)?.map(|(state, _)| state.serial))
+    }
+
+    #[test]
+    fn a_result_replaces_only_the_state_that_it_built_on_or_its_own_snapshot() {
+        assert_eq!(collect_onto(&snapshot(1, None)), Ok(Some(4)));
+        assert_eq!(collect_onto(&snapshot(3, Some(RUN))), Ok(Some(4)));
+        assert_eq!(collect_onto(&snapshot(4, None)), Ok(None));
+        assert!(collect_onto(&snapshot(2, None)).is_err());
+        assert!(collect_onto(&snapshot(3, Some(RunId(8)))).is_err());
+    }
+
+    #[test]
+    fn a_journal_kept_as_a_precaution_leaves_a_later_state_alone() {
+        let begun = Record::Begun { run: RUN, lineage: "lineage".into(), serial: 1 };
+        assert!(Remains::Precaution(vec![begun]).onto(&snapshot(9, None), RUN).unwrap().is_none());
     }
 }

@@ -41,7 +41,9 @@ impl Home {
             return Err("this client does not hold the file".into());
         };
         let (lineage, serial) = if self.in_step { (stored.lineage.clone(), stored.serial) } else { base };
-        if let Some((state, _)) = (Remains::Uncollected { lineage, serial, state }).onto(stored, run)? {
+        if let Some((state, _)) =
+            (Remains::Uncollected { lineage, serial, state: state.into() }).onto(stored, run)?
+        {
             store.write(&state).map_err(|cause| cause.to_string())?;
             *stored = state;
         }

@@ -134,9 +134,7 @@ pub(super) async fn tidy(term: &Term, keep: Duration) {
                 let Phase::Ended { at, .. } = record.phase else { continue };
                 ended += 1;
                 let is_old = Timestamp::now().duration_since(at).unsigned_abs() > keep;
-                let is_needed = matches!(record.kept, Kept::Journal | Kept::Result)
-                    || record.holds_lock
-                    || !record.late.is_empty();
+                let is_needed = record.is_uncollected() || record.holds_lock;
                 !is_needed && (is_old || (ended > MAX_ENDED && record.owed.is_empty()))
             };
             if forget && term.insist(|| term.lease.remove_run(entry.id)).await.is_ok() {

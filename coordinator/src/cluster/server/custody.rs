@@ -151,13 +151,8 @@ impl Custody for ClusterCustody {
 
     fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<(), Diagnostic> {
         self.wait(self.term.put(self.entry.id, Part::Checkpoint, checkpoint))?;
-        let phase = match checkpoint.approved {
-            true if self.entry.record().lock.operation == "plan" => return Ok(()),
-            true => Phase::Applying,
-            false => Phase::AwaitingApproval,
-        };
         self.live.feed.close_approval();
-        self.wait(self.term.update(&self.entry, |record| record.phase = phase))
+        self.wait(self.term.update(&self.entry, |record| record.reach(checkpoint)))
     }
 
     fn receive_files(&self, written: &Written) -> Result<(), Diagnostic> {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use nigari_backend::StateLocation;
 use nigari_config::Config;
 use nigari_graph::RunId;
 use nigari_planner::{Host, Inputs};
@@ -25,7 +26,7 @@ use crate::driver::{self, Halt, Mission, Resumption, Session};
 use crate::job::policy;
 use crate::recovery::Bystander;
 use crate::remote_state::Backends;
-use crate::{Event, Report, Verdict};
+use crate::{Event, Goal, Report, Verdict};
 
 /// Each has a thread, and holds its plan in memory.
 const MAX_LIVE_RUNS: usize = 256;
@@ -39,6 +40,12 @@ pub(super) async fn submit(
 ) -> Result<Arc<Entry>, Diagnostic> {
     let NewRun { spec, state_key, lock: info, state } = new;
     policy(spec.rules.clone())?;
+    if spec.backend.as_ref().is_some_and(StateLocation::is_local) {
+        return Err(Diagnostic::error(
+            "The backend is refused",
+            "A coordinator keeps no state on its own disk.",
+        ));
+    }
     if lock(&term.runs).values().filter(|entry| entry.live().is_some()).count() >= MAX_LIVE_RUNS {
         let detail = format!(
             "It has {MAX_LIVE_RUNS} unfinished runs, which is the limit. `nigari runs list` shows them."
@@ -51,6 +58,7 @@ pub(super) async fn submit(
     let record = RunRecord {
         state: state_key,
         pool: spec.rules.pool.clone(),
+        applies: !matches!(spec.goal, Goal::Plan(_)),
         submitted: jiff::Timestamp::now(),
         lock: info,
         holds_lock: false,
@@ -129,10 +137,15 @@ async fn give_up(term: &Term, entry: &Entry, error: Diagnostic) -> Result<(), St
 async fn resume(term: &Arc<Term>, entry: &Arc<Entry>) -> Result<(), Diagnostic> {
     let run = entry.id;
     let read = async {
-        term.update(entry, |record| record.takeovers += 1).await?;
         let spec: Spec = term.require(run, Part::Spec).await?;
         let bundle: Bytes = term.require(run, Part::Bundle).await?;
         let checkpoint = term.get(run, Part::Checkpoint).await?;
+        term.update(entry, |record| {
+            record.takeovers += 1;
+            // The last leader may have gone between storing a checkpoint and noting it.
+            checkpoint.iter().for_each(|checkpoint| record.reach(checkpoint));
+        })
+        .await?;
         let journal = term.insist(|| term.lease.journal(run)).await?;
         Ok((spec, bundle, checkpoint, journal, changed_files(term, entry).await?))
     };

@@ -13,11 +13,14 @@ use super::feed::Feed;
 use super::relay::Relay;
 use crate::book::lock;
 use crate::cluster::{Phase, RunSummary, Secrets};
+use crate::custody::Checkpoint;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct RunRecord {
     pub state: String,
     pub pool: String,
+    /// False for a run that only plans.
+    pub applies: bool,
     /// By the coordinator's clock, unlike the time in `lock`.
     pub submitted: Timestamp,
     pub lock: LockInfo,
@@ -53,6 +56,19 @@ pub(super) enum Kept {
 impl RunRecord {
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended { .. })
+    }
+
+    pub fn reach(&mut self, checkpoint: &Checkpoint) {
+        self.phase = match checkpoint.approved {
+            false => Phase::AwaitingApproval,
+            true if self.applies => Phase::Applying,
+            true => Phase::Planning,
+        };
+    }
+
+    /// Whether it has results that no state holds yet.
+    pub fn is_uncollected(&self) -> bool {
+        self.has_ended() && (matches!(self.kept, Kept::Journal | Kept::Result) || !self.late.is_empty())
     }
 
     /// Whether the next command on its state has something to do for it.
@@ -107,8 +123,7 @@ impl Entry {
             phase: record.phase.clone(),
             progress,
             takeovers: record.takeovers,
-            uncollected: record.has_ended()
-                && (matches!(record.kept, Kept::Journal | Kept::Result) || !record.late.is_empty()),
+            uncollected: record.is_uncollected(),
         }
     }
 }
