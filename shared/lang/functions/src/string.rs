@@ -1,6 +1,9 @@
 //! Functions on strings. Positions count graphemes.
 
+use std::sync::LazyLock;
+
 use nigari_value::{Type, Value, graphemes};
+use regex::Regex;
 
 use crate::call::{Call, Outcome, check_text_length};
 use crate::function::{Function, NUMBER, Parameter, STRING};
@@ -40,9 +43,19 @@ pub fn functions() -> Vec<Function> {
     ]
 }
 
+/// The first character of `mapped`, unless it or `c` is newer than OpenTofu's version of Unicode.
+fn known_case(c: char, mut mapped: impl Iterator<Item = char>) -> char {
+    static KNOWN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\p{Age=15.0}+$").expect("the pattern is a constant"));
+    mapped
+        .next()
+        .filter(|mapped| c.is_ascii() || KNOWN.is_match(&String::from_iter([c, *mapped])))
+        .unwrap_or(c)
+}
+
 /// Case changes map one character to one, whatever its neighbours.
 fn lower(c: char) -> char {
-    c.to_lowercase().next().unwrap_or(c)
+    known_case(c, c.to_lowercase())
 }
 
 fn upper(c: char) -> char {
@@ -52,7 +65,7 @@ fn upper(c: char) -> char {
         '\u{1f80}'..='\u{1f87}' | '\u{1f90}'..='\u{1f97}' | '\u{1fa0}'..='\u{1fa7}' => shifted(8),
         '\u{1fb3}' | '\u{1fc3}' | '\u{1ff3}' => shifted(9),
         _ if c.to_uppercase().len() > 1 => c,
-        _ => c.to_uppercase().next().unwrap_or(c),
+        _ => known_case(c, c.to_uppercase()),
     }
 }
 

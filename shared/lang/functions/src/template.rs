@@ -14,7 +14,9 @@ use crate::filesystem::read_text;
 use crate::function::{ANY, Function, STRING};
 
 /// How many templates may be rendered one inside the other.
-const MAX_TEMPLATE_DEPTH: usize = 128;
+const MAX_TEMPLATE_DEPTH: usize = 1024;
+/// Enough to parse and evaluate one template, however deeply its expressions nest.
+const STACK_PER_TEMPLATE: usize = 8 << 20;
 
 thread_local! {
     /// Kept here because a template's calls pass through the caller's scope, which knows nothing of it.
@@ -78,13 +80,14 @@ fn render(call: &Call, name: &str, text: ArcStr) -> Outcome {
     }
     if DEPTH.get() == MAX_TEMPLATE_DEPTH {
         return Err(failed(format!(
-            "templates are nested more than {MAX_TEMPLATE_DEPTH} deep; does one include itself?"
+            "templates are nested more than {MAX_TEMPLATE_DEPTH} deep, as when one includes itself"
         )));
     }
     let (name, text) = (ArcStr::from(name), normalize(text));
     let scope = TemplateScope { variables: &call.args[1], call };
     DEPTH.set(DEPTH.get() + 1);
-    let rendered = parse_template(&name, &text).map_err(Error::from).and_then(|template| {
+    let rendered = stacker::maybe_grow(STACK_PER_TEMPLATE, 4 * STACK_PER_TEMPLATE, || {
+        let template = parse_template(&name, &text)?;
         // Even a branch that is not taken may not name a missing variable.
         references(&template)
             .iter()

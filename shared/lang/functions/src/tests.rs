@@ -122,9 +122,7 @@ fn results_that_would_blow_up_are_refused() {
 
 #[test]
 fn a_template_that_includes_itself_is_refused() {
-    let evaluator = std::thread::Builder::new().stack_size(16 << 20);
-    let outcome = evaluator.spawn(|| run(r#"templatefile("loop", {})"#)).unwrap().join().unwrap();
-    assert!(outcome.unwrap_err().contains("128 deep"));
+    assert!(run(r#"templatefile("loop", {})"#).unwrap_err().contains("1024 deep"));
 }
 
 #[test]

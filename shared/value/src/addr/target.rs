@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AbsResource, ConfigResource, InstanceAddr, ModuleInstance, ModulePath};
+use super::{AbsResource, ConfigResource, InstanceAddr, ModuleInstance};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Target {
@@ -54,12 +54,6 @@ impl Target {
                 *resource == block.resource && module.is_instance_of(&block.module)
             }
         }
-    }
-
-    /// Whether it may select something in the module or below it, with all keys ignored.
-    pub fn touches_module(&self, module: &ModulePath) -> bool {
-        let own = self.module().path();
-        own.starts_with(module) || matches!(self, Self::Module(_)) && module.starts_with(&own)
     }
 }
 
