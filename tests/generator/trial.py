@@ -15,7 +15,7 @@ from conformance.masks import Matcher
 from conformance.normal_form import Json, normal_plan, normal_state
 from generator import render
 from generator.model import Case
-from generator.order import KEY, Timeline, required_orders
+from generator.order import Timeline, required_orders
 from harness.environment import clean_environment, nigari, tofu
 from harness.processes import run
 from harness.state import objects
@@ -121,20 +121,7 @@ def differences(before: Json, expected: Outcome, actual: Outcome) -> Iterator[st
         state = UUID.sub(lambda id_: names.get(id_[0], id_[0]), json.dumps(normal_state(outcome.state)))
         return {"plan": normal_plan(outcome.plan), "state": json.loads(state)}
 
-    wanted, got = comparable(expected), comparable(actual)
-    allow_earlier_spread(wanted["state"]["resources"], got["state"]["resources"])
-    return Matcher().differences(wanted, got, "")
-
-
-def allow_earlier_spread(wanted: Json, got: Json) -> None:
-    """The one known difference. When create_before_destroy spreads through a reference such as `a[0]`,
-    OpenTofu stores it on the block's other new instances only at the next refresh; nigari does so at once.
-    """
-    flag = "create_before_destroy"
-    flagged = {KEY.sub("", address) for address, entry in wanted.items() if flag in entry}
-    for address, entry in wanted.items():
-        if KEY.sub("", address) in flagged and flag in got.get(address, {}):
-            entry[flag] = True
+    return Matcher().differences(comparable(expected), comparable(actual), "")
 
 
 def damage(state: Json, case: Case, step: int) -> None:
