@@ -45,6 +45,7 @@ pub(crate) fn plan(
     prior: &mut State,
 ) -> Vec<OutputChange> {
     let (root, mode, mut changes) = (eval.root(), options.mode, Vec::new());
+    let refreshes = mode != PlanMode::Destroy || !(options.skip_refresh || prior.is_empty());
     for (node, output) in declared(eval.outline()) {
         let value = match standing(node) {
             Standing::LeftOut => continue,
@@ -57,7 +58,7 @@ pub(crate) fn plan(
         if mode != PlanMode::Destroy {
             changes.push(change(output, prior.outputs.get(output.name.as_str()), &value));
         }
-        if value.is_wholly_known() && !(mode == PlanMode::Destroy && options.skip_refresh) {
+        if value.is_wholly_known() && refreshes {
             store(prior, output, &value);
         }
     }
