@@ -53,14 +53,17 @@ static LAUNCHER: LazyLock<mpsc::Sender<Launch>> = LazyLock::new(|| {
     sender
 });
 
-/// Starts a child that dies with this process, in a session of its own so that a terminal's Ctrl-C misses it.
+/// Starts a child that dies with this process, in a group of its own so that a terminal's Ctrl-C misses it.
 pub(crate) async fn launch(mut command: Command) -> io::Result<Child> {
     let parent = rustix::process::getpid();
     // SAFETY: between fork and exec the closure only makes system calls; it neither allocates nor locks.
     #[expect(unsafe_code, reason = "the parent-death signal can only be set between fork and exec")]
     unsafe {
         command.pre_exec(move || {
-            rustix::process::setsid()?;
+            rustix::process::setpgid(None, None)?;
+            // A prompt on the terminal from outside its foreground group must fail, not suspend the child for ever.
+            libc::signal(libc::SIGTTIN, libc::SIG_IGN);
+            libc::signal(libc::SIGTTOU, libc::SIG_IGN);
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
             match rustix::process::getppid() == Some(parent) {
