@@ -10,16 +10,17 @@ use tracing_subscriber::prelude::*;
 
 use crate::context::variable;
 use crate::error::{Error, OrFail, Result};
+use crate::traces::Tracer;
 
 /// Installs the subscriber. `default` is the level without `TF_LOG`.
-pub fn start(default: LevelFilter) -> Result {
+pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
     let asked = variable("TF_LOG_CORE").or_else(|| variable("TF_LOG"));
     // As in OpenTofu, any word that is not a level, such as `JSON` or `1`, means everything.
     let level = asked.as_deref().map_or(default, |word| match word.parse() {
         Ok(level) if word.parse::<u8>().is_err() => level,
         _ => LevelFilter::TRACE,
     });
-    if level == LevelFilter::OFF {
+    if level == LevelFilter::OFF && tracer.is_none() {
         return Ok(());
     }
     let writer = match variable("TF_LOG_PATH") {
@@ -45,5 +46,11 @@ pub fn start(default: LevelFilter) -> Result {
         .with_default(level.min(LevelFilter::WARN))
         .with_target("nigari", level)
         .with_target("provider", level);
-    tracing_subscriber::registry().with(lines).with(targets).try_init().or_fail("Cannot start logging")
+    let tracer =
+        tracer.map(|tracer| tracer.with_filter(Targets::new().with_target("nigari", LevelFilter::INFO)));
+    tracing_subscriber::registry()
+        .with(lines.with_filter(targets))
+        .with(tracer)
+        .try_init()
+        .or_fail("Cannot start logging")
 }

@@ -12,6 +12,7 @@ mod flags;
 mod follow;
 mod logging;
 mod plan_file;
+mod traces;
 mod ui;
 
 use std::process::ExitCode;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use crate::arguments::Invocation;
 use crate::commands::Cli;
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrFail, Result};
 use crate::ui::Ui;
 
 #[global_allocator]
@@ -50,6 +51,11 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli, ui: &Ui) -> Result {
     let context = Context::enter(cli.chdir.as_deref(), ui.clone())?;
-    logging::start(cli.command.log_level())?;
-    cli.command.run(&context)
+    let (tracer, export) = traces::start().or_fail("Cannot start tracing")?.unzip();
+    logging::start(cli.command.log_level(), tracer)?;
+    let outcome = cli.command.run(&context);
+    if let Some(Err(cause)) = export.map(traces::Export::finish) {
+        ui.note(format_args!("Some traces were not sent: {cause}."));
+    }
+    outcome
 }

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use nigari_state::Doubt;
 use nigari_value::Diagnostic;
 
+const IN_DOUBT: &str = " is in doubt";
+
 /// Who was asked to create what and when, and the two commands that settle it.
 pub fn explain(doubt: &Doubt) -> String {
     let time = doubt.time.strftime("%F %T UTC");
@@ -26,5 +28,10 @@ pub fn explain(doubt: &Doubt) -> String {
 }
 
 pub(crate) fn error(doubt: &Doubt) -> Diagnostic {
-    Diagnostic::error(format!("{} is in doubt", doubt.addr), explain(doubt))
+    Diagnostic::error(format!("{}{IN_DOUBT}", doubt.addr), explain(doubt))
+}
+
+/// The address in doubt, if this is an [`error`].
+pub(crate) fn subject(diagnostic: &Diagnostic) -> Option<&str> {
+    diagnostic.summary.strip_suffix(IN_DOUBT)
 }

@@ -135,6 +135,13 @@ pub struct Applied {
     pub pace: Pace,
 }
 
+impl Applied {
+    /// All but the outputs, which are values, and the pace, which is large.
+    pub(crate) fn counts(&self) -> Self {
+        Self { outputs: BTreeMap::new(), pace: Pace::default(), ..*self }
+    }
+}
+
 /// Why an apply took as long as it did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pace {

@@ -13,18 +13,25 @@ mod driver;
 mod event;
 mod handle;
 mod job;
+mod last_apply;
 mod local;
+mod metrics;
+pub mod page;
 pub mod recovery;
 mod remote_state;
 mod rescue;
 mod snapshot;
 mod step;
+mod summary;
+mod timeline;
 
 pub use dispatcher::{Census, WorkerSummary};
 pub use event::{Activity, Applied, Event, Limitation, Pace, Progress, Report, Step, Verdict};
 pub use handle::Run;
 pub use job::{Approval, Goal, Job, Rounds};
+pub use last_apply::LastApply;
 pub use local::Machine;
+pub use timeline::{Timeline, Timing};
 
 /// Codecs recurse as deep as a value nests, on the actors' thread and on the runtime's.
 const ACTOR_STACK: usize = 32 << 20;

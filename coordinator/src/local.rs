@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use actix::{Addr, System};
+use jiff::Timestamp;
 use nigari_backend::{LockInfo, StateStore};
 use nigari_functions::Disk;
 use nigari_graph::{Fence, RunId};
@@ -16,6 +17,7 @@ use nigari_store::Journal;
 use nigari_value::{Diagnostic, Diagnostics};
 
 use crate::book::lock;
+use crate::cluster::{Phase, RunSummary, state_key};
 use crate::custody::{Custody, Ending, Storage};
 use crate::dispatcher::{Audience, Connect, Dispatcher, Inherited, Order, Orders, Resign};
 use crate::driver::{self, Mission, Session};
@@ -24,7 +26,7 @@ use crate::job::{policy, unusable};
 use crate::recovery::{Archive, Bystander, Claim, Locking, Receipt, Shelf};
 use crate::remote_state::Backends;
 use crate::rescue::rescue;
-use crate::{Event, Job, Report, Run, Verdict};
+use crate::{Applied, Event, Job, LastApply, Report, Run, Timeline, Verdict};
 
 /// A coordinator and its one worker. Dropping it waits until the worker's plugins have stopped.
 pub struct Machine {
@@ -56,18 +58,21 @@ impl Machine {
     }
 
     /// Runs a job. Its journal goes on `shelf`; `others` are looked at for what earlier runs left.
+    /// An apply leaves its [`LastApply`] in `own_folder`.
     pub fn run(
         mut self,
         job: Job,
         shelf: Box<dyn Shelf>,
         others: Vec<Box<dyn Archive>>,
+        own_folder: PathBuf,
     ) -> Result<Run, Diagnostic> {
         let run = RunId::random();
         let origin = job.origin(None)?;
+        let (info, state) = (job.lock_info(run), state_key(&job.state)?);
         let custody = Arc::new(LocalCustody {
             run,
             store: Mutex::new(job.state.open().map_err(unusable)?),
-            info: job.lock_info(run),
+            info: info.clone(),
             locking: job.locking,
             is_file: job.state.is_local(),
             shelf,
@@ -75,7 +80,13 @@ impl Machine {
             dir: job.dir.clone(),
         });
         let (sender, events) = crossbeam_channel::unbounded();
-        let audience: Audience = Arc::new(move |batch| drop(sender.send(batch)));
+        let timeline = Arc::new(Mutex::new(Timeline::default()));
+        let recorded = timeline.clone();
+        let audience: Audience = Arc::new(move |batch| {
+            let (mut timeline, now) = (lock(&recorded), Timestamp::now());
+            batch.iter().for_each(|event| timeline.record(event, now));
+            sender.send(batch).ok();
+        });
         let session = self.open(run, job.rules.clone(), audience, &job.dir, job.max_providers)?;
         let thread = driver::spawn(move || {
             let pursue = |host: &Host| {
@@ -90,7 +101,27 @@ impl Machine {
                     session.report(driver::internal_error().into());
                     Report { verdict: Verdict::Failed, applied: None }
                 });
+            let (verdict, applied) = (report.verdict, report.applied.as_ref().map(Applied::counts));
             session.announce(Event::Finished(Box::new(report)));
+            if applied.is_some() {
+                let run = RunSummary {
+                    id: run,
+                    state,
+                    pool: job.rules.pool.clone(),
+                    lock: info,
+                    phase: Phase::Ended {
+                        at: Timestamp::now(),
+                        report: Box::new(Report { verdict, applied }),
+                    },
+                    progress: None,
+                    takeovers: 0,
+                    uncollected: false,
+                };
+                let timeline = std::mem::take(&mut *lock(&timeline));
+                if let Err(error) = (LastApply { run, timeline }).write(&own_folder) {
+                    tracing::warn!(%error, "the run's timeline was not kept");
+                }
+            }
         });
         self.threads.push(thread.map_err(cannot_start)?);
         let dispatcher = self.dispatcher.clone();
@@ -251,7 +282,7 @@ mod tests {
             drop(link);
             panic!("as the test intends");
         });
-        let run = machine.unwrap().run(job, shelf, Vec::new()).unwrap();
+        let run = machine.unwrap().run(job, shelf, Vec::new(), dir.to_owned()).unwrap();
         started.send(()).unwrap();
         let verdict = run.events.iter().flatten().find_map(|event| match event {
             Event::Finished(report) => Some(report.verdict),

@@ -14,6 +14,7 @@ mod output;
 mod plugin;
 mod provider;
 mod provision;
+mod redact;
 mod run;
 mod site;
 mod workspace;

@@ -17,7 +17,7 @@ use crate::lifecycle::Report;
 use crate::plugin::{Instance, Pool, Providers};
 use crate::provider::Halt;
 use crate::workspace::Workspace;
-use crate::{builtin, provision};
+use crate::{builtin, provision, redact};
 
 pub(crate) struct Run {
     pub workspace: Workspace,
@@ -100,7 +100,10 @@ impl Run {
     ) -> Response {
         let mut report = Report::default();
         let result = guarded(call, self.perform(instance, call, print, &mut report)).await;
-        report.conclude(result)
+        let mut response = report.conclude(result);
+        let provider = instance.and_then(|instance| instance.setup.config.as_ref());
+        redact::summaries(&mut response.diagnostics, call, provider);
+        response
     }
 
     async fn perform(

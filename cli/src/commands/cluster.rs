@@ -14,6 +14,7 @@ use nigari_proto::cluster::Coordinators;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::credentials::{self, random_secret};
 use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};
 
@@ -32,6 +33,8 @@ pub struct Args {
 enum Subcommand {
     /// Run Valkey, a coordinator and workers on this machine, until Ctrl-C
     Up(UpArgs),
+    /// Make the tokens and certificates of a new cluster
+    Credentials(credentials::Args),
 }
 
 #[derive(clap::Args)]
@@ -48,7 +51,13 @@ struct UpArgs {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let Subcommand::Up(args) = args.command;
+    match args.command {
+        Subcommand::Up(args) => up(args, context),
+        Subcommand::Credentials(args) => credentials::run(args, context),
+    }
+}
+
+fn up(args: UpArgs, context: &Context) -> Result {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().or_fail("Cannot start")?;
     let catch = |kind| runtime.block_on(async { signal(kind) }).or_fail("Cannot catch signals");
@@ -74,9 +83,11 @@ pub fn run(args: Args, context: &Context) -> Result {
         if !ready && client.census().is_ok_and(|census| census.workers.len() == args.workers.get() as usize) {
             ready = true;
             context.ui.note(format_args!(
-                "A coordinator and {} workers are up, with their logs in {}. Ctrl-C stops them. In another shell:",
+                "A coordinator and {} workers are up, with their logs in {} and a dashboard at http://{}. \
+                 Ctrl-C stops them. In another shell:",
                 args.workers,
-                cluster.folder.path().display()
+                cluster.folder.path().display(),
+                cluster.dashboard
             ));
             let token = shlex::try_quote(&cluster.token).or_fail("Invalid token")?;
             context.ui.line(format_args!("export NIGARI_COORDINATOR={} NIGARI_TOKEN={token}", cluster.url));
@@ -94,6 +105,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 /// Dropping it stops its processes, the last one first, and removes their folders.
 struct Cluster {
     url: String,
+    dashboard: SocketAddr,
     token: String,
     processes: Vec<(Child, PathBuf)>,
     folder: tempfile::TempDir,
@@ -109,12 +121,19 @@ impl Cluster {
             .or_fail("Cannot make a folder")?;
         let listen = args.port.map_or_else(free_address, |port| Ok((Ipv4Addr::LOCALHOST, port).into()))?;
         let token = variable("NIGARI_TOKEN").unwrap_or_else(random_secret);
-        let mut cluster = Self { url: format!("http://{listen}"), token, processes: Vec::new(), folder };
+        let mut cluster = Self {
+            url: format!("http://{listen}"),
+            dashboard: free_address()?,
+            token,
+            processes: Vec::new(),
+            folder,
+        };
         let redis = cluster.start_valkey()?;
         let nigari = std::env::current_exe().or_fail("Cannot find nigari")?;
         let mut coordinator = Command::new(&nigari);
         coordinator
             .args(["coordinator", "-data-dir=.", &format!("-listen={listen}")])
+            .arg(format!("-http={}", cluster.dashboard))
             .env("NIGARI_REDIS", redis);
         cluster.spawn("coordinator", coordinator).or_fail("Cannot start the coordinator")?;
         for number in 1..=args.workers.get() {
@@ -200,8 +219,4 @@ fn free_address() -> Result<SocketAddr> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
         .and_then(|probe| probe.local_addr())
         .or_fail("Cannot find a free port")
-}
-
-fn random_secret() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }

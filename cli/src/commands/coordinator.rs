@@ -29,6 +29,9 @@ pub struct Args {
     /// Where workers and clients connect; beyond loopback it needs TLS
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7700")]
     listen: SocketAddr,
+    /// Where the dashboard, /metrics, /healthz and /readyz are served; beyond loopback it needs TLS
+    #[arg(long, value_name = "ADDR")]
+    http: Option<SocketAddr>,
     /// redis://, rediss://, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE
     #[arg(long, value_name = "URL", env = "NIGARI_REDIS", hide_env_values = true)]
     redis: String,
@@ -70,6 +73,7 @@ pub fn run(args: Args, _: &Context) -> Result {
     };
     Ok(cluster::serve(Options {
         listen: args.listen,
+        http: args.http,
         identity,
         tokens: tokens()?,
         redis: args.redis,

@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod console;
 mod coordinator;
+mod credentials;
 mod doubts;
 mod force_unlock;
 mod get;
@@ -104,7 +105,7 @@ pub enum Command {
     Coordinator(coordinator::Args),
     /// Run operations for a cluster
     Worker(worker::Args),
-    /// Start a cluster on this machine, to try
+    /// Try a cluster on this machine, or make the credentials of a real one
     Cluster(cluster::Args),
     /// Install modules only
     Get(get::Args),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use nigari_coordinator::WorkerSummary;
 
 use crate::context::Context;
 use crate::error::Result;
@@ -20,17 +20,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let workers = args.cluster.client()?.census()?.workers;
     if args.json {
-        let objects = workers.iter().map(|worker| {
-            json!({
-                "id": worker.id.to_string(),
-                "name": worker.name,
-                "pool": worker.pool,
-                "slots": worker.slots,
-                "busy": worker.busy,
-                "draining": worker.draining,
-                "connected_seconds": worker.connected_for.as_secs(),
-            })
-        });
+        let objects = workers.iter().map(WorkerSummary::to_json);
         return context.ui.json(&objects.collect::<Vec<_>>());
     }
     if workers.is_empty() {

@@ -31,7 +31,7 @@ impl Journals {
     }
 }
 
-pub(super) fn own_folder(context: &Context) -> PathBuf {
+pub fn own_folder(context: &Context) -> PathBuf {
     context.dir.join(&context.data_dir).join("nigari")
 }
 

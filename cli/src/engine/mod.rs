@@ -13,7 +13,7 @@ use nigari_planner::{Host, Inputs};
 use nigari_worker::LocalOptions;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::journals::{Journals, redis_key};
+pub use self::journals::{Journals, own_folder, redis_key};
 pub use self::state::{hold_state, hold_state_in, read_state, read_state_in, unlock_run};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -97,13 +97,13 @@ fn on_this_machine(
     job.dir = context.named_dir();
     let machine = machine(context, *job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM))?;
     Ok(match redis {
-        Some(redis) => machine.run(job, Box::new(redis), vec![disk])?,
-        None => machine.run(job, disk, Vec::new())?,
+        Some(redis) => machine.run(job, Box::new(redis), vec![disk], own_folder(context))?,
+        None => machine.run(job, disk, Vec::new(), own_folder(context))?,
     })
 }
 
 fn machine(context: &Context, slots: u32) -> Result<Machine> {
-    let options = LocalOptions { schema_dir: Some(journals::own_folder(context).join("schemas")), slots };
+    let options = LocalOptions { schema_dir: Some(own_folder(context).join("schemas")), slots };
     Ok(Machine::start(move |link| nigari_worker::serve_local(options, link))?)
 }
 

@@ -22,6 +22,10 @@ impl ClusterFlags {
         self.coordinator.clone().or_else(|| variable("NIGARI_COORDINATOR")).filter(|urls| !urls.is_empty())
     }
 
+    pub fn is_named(&self) -> bool {
+        self.urls().is_some()
+    }
+
     pub fn coordinators(&self) -> Result<Coordinators> {
         let needs = |what| Error::new("No cluster to use", format!("This needs {what}."));
         let urls = self.urls().ok_or_else(|| needs("-coordinator=URL or NIGARI_COORDINATOR"))?;

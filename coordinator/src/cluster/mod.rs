@@ -6,4 +6,4 @@ mod wire;
 
 pub use client::{Attachment, Client, Submission};
 pub use server::{Identity, Options, Tokens, serve};
-pub use wire::{Phase, RunSummary, Secrets, Timing, state_key};
+pub use wire::{Phase, RunSummary, Secrets, state_key};

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::dispatcher::Written;
 use crate::job::unusable;
 use crate::recovery::{Inspection, Locking, Receipt};
-use crate::{Census, Event, Goal, Progress, Report, Step};
+use crate::{Census, Event, Goal, Progress, Report, Timeline};
 
 /// Names a state across the cluster.
 pub fn state_key(state: &StateLocation) -> Result<String, Diagnostic> {
@@ -161,7 +161,7 @@ pub(super) enum Question {
 pub(super) enum Answer {
     Census(Census),
     Runs(Vec<RunSummary>),
-    Timeline(Vec<Timing>),
+    Timeline(Box<Timeline>),
     Missing(Vec<Digest>),
     Inspection(Inspection),
     Done,
@@ -194,14 +194,4 @@ pub enum Phase {
         at: Timestamp,
         report: Box<Report>,
     },
-}
-
-/// One step of a run, for its timeline.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Timing {
-    pub step: Arc<Step>,
-    pub worker: Arc<str>,
-    pub began: Timestamp,
-    /// When it ended and whether it succeeded; `None` while it runs.
-    pub ended: Option<(Timestamp, bool)>,
 }

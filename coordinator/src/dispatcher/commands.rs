@@ -1,6 +1,7 @@
 //! Carries out the scheduler's commands.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{ActorFutureExt, AsyncContext, Context};
 use nigari_graph::{Attempt, Response, RunId, Task, WorkerId};
@@ -45,7 +46,7 @@ impl Dispatcher {
                 let (run, peer) = (self.runs.get_mut(&attempt.run)?, self.peers.get_mut(&worker)?);
                 let request = &run.tasks.get(&attempt.task)?.work.request;
                 peer.dispatch(attempt, request, run.context.as_ref()?, &run.files);
-                run.began(attempt.task, &peer.name);
+                run.began(attempt, &peer.name);
             }
             Command::Deliver { attempt } => {
                 let response = match self.runs.get_mut(&attempt.run)?.results.remove(&attempt) {
@@ -120,7 +121,7 @@ impl Dispatcher {
         };
         let run = self.runs.get_mut(&attempt.run)?;
         let book = run.book.as_ref()?;
-        run.marks.push_back((book.append(record, urgency), mark));
+        run.marks.push_back((book.append(record, urgency), mark, Instant::now()));
         // The run is still open, but its last snapshot has been taken without this.
         let &(_, worker) = book.owed()?.iter().find(|(owed, _)| *owed == attempt)?;
         self.aftermath.as_ref()?.send(Aftermath::Late { worker, attempt, response: settlement? }).ok()

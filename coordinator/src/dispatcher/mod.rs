@@ -24,6 +24,7 @@ pub use self::messages::{Census, WorkerSummary};
 use self::peer::Peer;
 use self::run::Run;
 use crate::book::Book;
+use crate::metrics::METRICS;
 use crate::{Event, Progress};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
@@ -256,7 +257,10 @@ impl Handler<Journaled> for Dispatcher {
 
     fn handle(&mut self, Journaled(id, progress): Journaled, ctx: &mut Context<Self>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
-        let durable = run.marks.partition_point(|(position, _)| *position <= progress.durable);
+        let durable = run.marks.partition_point(|(position, ..)| *position <= progress.durable);
+        for (.., appended) in run.marks.range(..durable) {
+            METRICS.journal.observe(appended.elapsed().as_secs_f64());
+        }
         let mark = run.marks.drain(..durable).next_back();
         let away = matches!(progress.health, Health::Away(_));
         let changed = std::mem::replace(&mut run.store_away, away) != away;
@@ -278,7 +282,7 @@ impl Handler<Journaled> for Dispatcher {
         if changed {
             self.store_changed(ctx);
         }
-        if let Some((_, mark)) = mark {
+        if let Some((_, mark, _)) = mark {
             self.feed(Input::Journaled { run: id, mark }, ctx);
         }
         self.flush(ctx);

@@ -12,6 +12,7 @@ use nigari_proto::cluster::RunContext;
 use nigari_scheduler::Mark;
 use nigari_store::Position;
 use tracing::Span;
+use tracing::field::Empty;
 
 use super::messages::{Audience, Inbound, Open, Work, Written};
 use crate::book::Book;
@@ -28,8 +29,8 @@ pub(super) struct Run {
     pub book: Option<Arc<Book>>,
     pub watcher: Option<SpawnHandle>,
     pub snapshots: Option<Snapshots>,
-    /// Journal entries that are not durable yet.
-    pub marks: VecDeque<(Position, Mark)>,
+    /// Journal entries that are not durable yet, and when each was appended.
+    pub marks: VecDeque<(Position, Mark, Instant)>,
     pub interrupts: u32,
     pub shown: Progress,
     /// Since when its pool has had no worker, and whether the user has been told.
@@ -96,27 +97,39 @@ impl Run {
         self.tasks.insert(task, Pending { work, flight: None });
     }
 
-    pub fn began(&mut self, task: Task, worker: &Arc<str>) {
-        let Some(pending) = self.tasks.get_mut(&task) else { return };
-        let Some(step) = pending.work.step.clone() else { return };
+    pub fn began(&mut self, attempt: Attempt, worker: &Arc<str>) {
+        let Some(pending) = self.tasks.get_mut(&attempt.task) else { return };
+        let Work { step, request, .. } = &pending.work;
         let span = tracing::info_span!(
-            parent: &self.span, "operation", address = %step.addr, activity = %step.activity, worker = &**worker
+            parent: &self.span,
+            "operation",
+            run = %attempt.run,
+            %attempt,
+            address = request.call.addr().map(display),
+            activity = step.as_ref().map(|step| display(&step.activity)),
+            worker = &**worker,
+            succeeded = Empty,
         );
         pending.flight = Some((Instant::now(), span));
-        self.events.push(Event::Began { key: key(task), step, worker: worker.clone() });
+        if let Some(step) = step.clone() {
+            self.events.push(Event::Began { key: key(attempt.task), step, worker: worker.clone() });
+        }
     }
 
     /// Forgets a task that has its response, or will never have one.
     pub fn ended(&mut self, task: Task, response: Option<&Response>) {
-        let Some(Pending { work: Work { step: Some(step), .. }, flight }) = self.tasks.remove(&task) else {
-            return;
-        };
+        let Some(Pending { work, flight }) = self.tasks.remove(&task) else { return };
+        let succeeded = response.is_some_and(Response::succeeded);
+        if let Some((_, span)) = &flight {
+            span.record("succeeded", succeeded);
+        }
+        let Some(step) = work.step else { return };
         // A change that an earlier leader dispatched has no flight here, and still deserves its line.
         if flight.is_some() || response.is_some() {
             self.events.push(Event::Ended {
                 key: key(task),
                 step,
-                succeeded: response.is_some_and(Response::succeeded),
+                succeeded,
                 id: response.and_then(resulting_id),
                 elapsed: flight.map(|(began, _)| began.elapsed()).unwrap_or_default(),
             });

@@ -115,7 +115,9 @@ impl Mission<'_> {
             session.order(Order::Fail(error));
             driver.wind_down()
         });
-        driver.put_away(session.verdict_of(outcome)?)
+        let report = driver.put_away(session.verdict_of(outcome)?)?;
+        session.span.record("succeeded", report.verdict != crate::Verdict::Failed);
+        Some(report)
     }
 }
 

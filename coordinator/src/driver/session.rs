@@ -49,7 +49,7 @@ impl Session {
         inherited: Inherited,
     ) -> Self {
         let (sender, inbox) = crossbeam_channel::unbounded();
-        let span = tracing::info_span!("run", id = %run);
+        let span = tracing::info_span!("run", %run, succeeded = tracing::field::Empty);
         let open = Open {
             run,
             policy: policy.clone(),

@@ -244,7 +244,7 @@ impl Worker {
         self.running.insert(attempt);
         let (worker, active) = (ctx.address(), run.activity());
         let address = call.addr().map(tracing::field::display);
-        let span = tracing::info_span!("operation", run = %attempt.run, %attempt, address);
+        let span = tracing::info_span!("execute", run = %attempt.run, %attempt, address);
         let task = async move {
             execute(worker, &run, attempt, instance, &call, outbox).await;
             drop(active);

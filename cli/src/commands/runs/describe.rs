@@ -1,12 +1,15 @@
 //! `nigari runs list` and `show`.
 
-use nigari_coordinator::Verdict;
+use std::path::PathBuf;
+
 use nigari_coordinator::cluster::{Phase, RunSummary};
+use nigari_coordinator::{LastApply, Timeline, page};
 use serde_json::json;
 
 use super::Selection;
 use crate::context::Context;
-use crate::error::Result;
+use crate::engine::own_folder;
+use crate::error::{Error, OrFail, Result};
 use crate::flags::ClusterFlags;
 
 const TIME: &str = "%F %T UTC";
@@ -25,6 +28,9 @@ pub struct ShowArgs {
     /// Print a JSON object, with the run's steps
     #[arg(long)]
     json: bool,
+    /// Write the timeline as a page that needs no other file
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -32,21 +38,43 @@ pub struct ShowArgs {
 pub fn list(args: ListArgs, context: &Context) -> Result {
     let runs = args.cluster.client()?.runs()?;
     if args.json {
-        return context.ui.json(&runs.iter().rev().map(to_json).collect::<Vec<_>>());
+        return context.ui.json(&runs.iter().rev().map(RunSummary::to_json).collect::<Vec<_>>());
     }
     let rows = runs.into_iter().rev().map(|run| {
-        let (status, started) = (status(&run).to_owned(), run.lock.created.strftime(TIME).to_string());
+        let (status, started) = (run.status().to_owned(), run.lock.created.strftime(TIME).to_string());
         [run.id.to_string(), run.lock.operation, status, started, run.lock.who, run.state]
     });
     context.ui.table(["ID", "OPERATION", "STATUS", "STARTED", "WHO", "STATE"], rows);
     Ok(())
 }
 
+/// Without a cluster, only the directory's latest apply is known.
+fn look_up(selection: &Selection, context: &Context) -> Result<(RunSummary, Timeline)> {
+    if selection.cluster.is_named() {
+        let (client, run) = selection.find(context)?;
+        let timeline = client.timeline(run.id)?;
+        return Ok((run, timeline));
+    }
+    match LastApply::read(&own_folder(context))? {
+        Some(LastApply { run, timeline }) if selection.id.is_none_or(|id| id == run.id) => {
+            Ok((run, timeline))
+        }
+        _ => Err(Error::new(
+            "No such run",
+            "Only the latest apply that ended in this directory is kept. For a cluster's runs, give \
+             -coordinator=URL or NIGARI_COORDINATOR.",
+        )),
+    }
+}
+
 pub fn show(args: ShowArgs, context: &Context) -> Result {
-    let (client, run) = args.selection.find(context)?;
-    let timeline = client.timeline(run.id)?;
+    let (run, timeline) = look_up(&args.selection, context)?;
+    if let Some(path) = args.html {
+        let page = page::standalone(&run, &timeline).or_fail("Cannot make the page")?;
+        return std::fs::write(&path, page).or_fail(format_args!("Cannot write {}", path.display()));
+    }
     if args.json {
-        let steps = timeline.iter().map(|timing| {
+        let steps = timeline.steps().map(|timing| {
             json!({
                 "address": timing.step.addr.to_string(),
                 "activity": timing.step.activity.to_string(),
@@ -56,14 +84,14 @@ pub fn show(args: ShowArgs, context: &Context) -> Result {
                 "succeeded": timing.ended.map(|(_, succeeded)| succeeded),
             })
         });
-        let mut object = to_json(&run);
+        let mut object = run.to_json();
         object.insert("steps".into(), steps.collect());
         return context.ui.json(&object);
     }
     let field =
         |name: &str, value: &dyn std::fmt::Display| context.ui.line(format_args!("{name:<10} {value}"));
     field("Run:", &format_args!("{} ({})", run.id, run.lock.operation));
-    field("Status:", &status(&run));
+    field("Status:", &run.status());
     field("State:", &run.state);
     field("Pool:", &run.pool);
     field("Started:", &format_args!("{} by {}", run.lock.created.strftime(TIME), run.lock.who));
@@ -89,7 +117,7 @@ pub fn show(args: ShowArgs, context: &Context) -> Result {
                 field("Progress:", &format_args!("{} of {} operations", progress.ended, progress.total));
                 field("Waits for:", &progress.waiting_for);
             }
-            for timing in timeline.iter().filter(|timing| timing.ended.is_none()) {
+            for timing in timeline.steps().filter(|timing| timing.ended.is_none()) {
                 field(
                     "Running:",
                     &format_args!("{} {} on {}", timing.step.activity, timing.step.addr, timing.worker),
@@ -103,41 +131,4 @@ pub fn show(args: ShowArgs, context: &Context) -> Result {
         );
     }
     Ok(())
-}
-
-fn status(run: &RunSummary) -> &'static str {
-    match &run.phase {
-        Phase::WaitingForLock => "waiting",
-        Phase::Planning => "planning",
-        Phase::AwaitingApproval => "awaiting-approval",
-        Phase::Applying => "applying",
-        Phase::Ended { report, .. } => match report.verdict {
-            Verdict::Succeeded => "succeeded",
-            Verdict::Failed => "failed",
-            Verdict::Declined => "declined",
-            Verdict::Interrupted => "cancelled",
-        },
-    }
-}
-
-fn to_json(run: &RunSummary) -> serde_json::Map<String, serde_json::Value> {
-    let ended = match &run.phase {
-        Phase::Ended { at, .. } => Some(at),
-        _ => None,
-    };
-    let fields = [
-        ("id", json!(run.id.to_string())),
-        ("operation", json!(run.lock.operation)),
-        ("status", json!(status(run))),
-        ("state", json!(run.state)),
-        ("pool", json!(run.pool)),
-        ("who", json!(run.lock.who)),
-        ("lock_id", json!(run.lock.id)),
-        ("started", json!(run.lock.created)),
-        ("ended", json!(ended)),
-        ("progress", json!(run.progress)),
-        ("takeovers", json!(run.takeovers)),
-        ("uncollected", json!(run.uncollected)),
-    ];
-    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

@@ -23,7 +23,7 @@ pub struct Args {
 enum Command {
     /// List the cluster's runs, the newest first
     List(describe::ListArgs),
-    /// Show where a run stands
+    /// Show where a run stands, or write its timeline as a page
     Show(describe::ShowArgs),
     /// Follow a run, answer it, and collect its result
     Attach(attach::Args),

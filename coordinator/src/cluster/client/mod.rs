@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 use self::follower::Follower;
 pub(super) use self::pack::normalize;
 use super::wire::{Answer, Question};
-use super::{RunSummary, Secrets, Timing, state_key};
+use super::{RunSummary, Secrets, state_key};
 use crate::recovery::{Archive, Inspection, Receipt};
 use crate::{Census, Job, Run};
 
@@ -88,9 +88,9 @@ impl Client {
         }
     }
 
-    pub fn timeline(&self, run: RunId) -> Result<Vec<Timing>, Diagnostic> {
+    pub fn timeline(&self, run: RunId) -> Result<crate::Timeline, Diagnostic> {
         match self.ask(Question::Timeline(run))? {
-            Answer::Timeline(timings) => Ok(timings),
+            Answer::Timeline(timeline) => Ok(*timeline),
             _ => Err(beside_the_point()),
         }
     }

@@ -72,14 +72,13 @@ impl ClusterCustody {
         let mut transcript = self.live.feed.transcript();
         // A plan that has been applied is large, and of little interest.
         transcript.retain(|event| report.applied.is_none() || !matches!(event, Event::Planned { .. }));
-        transcript.push(Event::Finished(Box::new(report.clone())));
+        let (finished, mut timeline) =
+            (Event::Finished(Box::new(report.clone())), self.live.feed.timeline(0));
+        timeline.record(&finished, jiff::Timestamp::now());
+        transcript.push(finished);
         term.put(run, Part::Transcript, &transcript).await?;
-        term.put(run, Part::Timeline, &self.live.feed.timeline()).await?;
-        let applied = report.applied.map(|applied| Applied {
-            outputs: Default::default(),
-            pace: Default::default(),
-            ..applied
-        });
+        term.put(run, Part::Timeline, &timeline).await?;
+        let applied = report.applied.as_ref().map(Applied::counts);
         let phase =
             Phase::Ended { at: jiff::Timestamp::now(), report: Box::new(Report { applied, ..report }) };
         term.update(&self.entry, |record| {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nigari_scheduler::Timing;
@@ -15,6 +16,7 @@ use super::blobs::Blobs;
 use super::term::Term;
 use super::{Options, aftermath, cannot, launch};
 use crate::dispatcher::{Aftermath, Dispatcher};
+use crate::metrics::METRICS;
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
 
@@ -25,6 +27,7 @@ pub(super) struct Candidate<'a> {
     pub blobs: Arc<Blobs>,
     /// The term that calls are served in, once it has taken over every unfinished run.
     pub current: watch::Sender<Option<Arc<Term>>>,
+    pub hears_redis: Arc<AtomicBool>,
 }
 
 impl Candidate<'_> {
@@ -56,6 +59,7 @@ impl Candidate<'_> {
                 () = term.ended() => None,
                 stopped = &mut stop => Some(stopped),
             };
+            self.hears_redis.store(false, Ordering::Relaxed);
             term.end();
             leading.abort();
             self.current.send_replace(None);
@@ -69,7 +73,7 @@ impl Candidate<'_> {
     }
 
     async fn campaign(&self) -> Result<(Lease, Instant), Diagnostic> {
-        let (mut said, mut checked) = (String::new(), false);
+        let (mut said, mut checked, mut stood_by) = (String::new(), false, false);
         loop {
             let (store, name, length, asked) =
                 (self.store.clone(), self.name.clone(), self.options.lease, Instant::now());
@@ -80,8 +84,13 @@ impl Candidate<'_> {
             });
             let outcome = outcome.await.map_err(cannot("go on"))?;
             checked = outcome.is_ok();
+            stood_by |= matches!(outcome, Ok(Election::Held { .. }));
+            self.hears_redis.store(checked, Ordering::Relaxed);
             let news = match outcome {
-                Ok(Election::Won(lease)) => return Ok((lease, asked + length)),
+                Ok(Election::Won(lease)) => {
+                    METRICS.failovers.inc_by(stood_by.into());
+                    return Ok((lease, asked + length));
+                }
                 Ok(Election::Held { holder }) => format!("standing by while {holder} leads"),
                 Err(error) if error.is_away() => format!("waiting: {error}"),
                 Err(error) => return Err(cannot("use Redis")(error)),

@@ -1,17 +1,13 @@
 //! Passes a run's events to its followers, and keeps what one that comes later must be told.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::book::lock;
-use crate::cluster::Timing;
-use crate::{Event, Progress};
-
-/// A timeline keeps this many steps.
-const MAX_TIMINGS: usize = 250_000;
+use crate::metrics::METRICS;
+use crate::{Event, Progress, Timeline};
 
 #[derive(Default)]
 pub(super) struct Feed(Mutex<Inner>);
@@ -20,8 +16,7 @@ pub(super) struct Feed(Mutex<Inner>);
 struct Inner {
     followers: Vec<UnboundedSender<Vec<Event>>>,
     transcript: Vec<Event>,
-    running: BTreeMap<u64, Timing>,
-    ended: Vec<Timing>,
+    timeline: Timeline,
     progress: Option<Progress>,
 }
 
@@ -29,22 +24,11 @@ impl Feed {
     pub fn publish(&self, events: Vec<Event>) {
         let (mut inner, now) = (lock(&self.0), Timestamp::now());
         for event in &events {
+            inner.timeline.record(event, now);
+            METRICS.observe(event);
             match event {
-                Event::Began { key, step, worker } => {
-                    inner.running.insert(
-                        *key,
-                        Timing { step: step.clone(), worker: worker.clone(), began: now, ended: None },
-                    );
-                }
-                Event::Ended { key, succeeded, .. } => {
-                    if let Some(timing) =
-                        inner.running.remove(key).filter(|_| inner.ended.len() < MAX_TIMINGS)
-                    {
-                        inner.ended.push(Timing { ended: Some((now, *succeeded)), ..timing });
-                    }
-                }
                 Event::Progress(progress) => inner.progress = Some(progress.clone()),
-                Event::Output { .. } => {}
+                Event::Began { .. } | Event::Ended { .. } | Event::Output { .. } => {}
                 _ => inner.transcript.push(event.clone()),
             }
         }
@@ -64,7 +48,7 @@ impl Feed {
     pub fn follow(&self) -> UnboundedReceiver<Vec<Event>> {
         let (sender, receiver) = unbounded_channel();
         let mut inner = lock(&self.0);
-        let running = inner.running.iter().map(|(&key, timing)| Event::Began {
+        let running = inner.timeline.running.iter().map(|(&key, timing)| Event::Began {
             key,
             step: timing.step.clone(),
             worker: timing.worker.clone(),
@@ -78,9 +62,8 @@ impl Feed {
         lock(&self.0).transcript.clone()
     }
 
-    pub fn timeline(&self) -> Vec<Timing> {
-        let inner = lock(&self.0);
-        inner.ended.iter().chain(inner.running.values()).cloned().collect()
+    pub fn timeline(&self, seen: usize) -> Timeline {
+        lock(&self.0).timeline.since(seen)
     }
 
     pub fn progress(&self) -> Option<Progress> {

@@ -7,6 +7,7 @@ mod election;
 mod feed;
 mod files;
 mod follow;
+mod http;
 mod launch;
 mod questions;
 mod record;
@@ -18,6 +19,7 @@ mod tokens;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use actix::System;
@@ -40,6 +42,8 @@ const NETWORK_THREADS: usize = 2;
 
 pub struct Options {
     pub listen: SocketAddr,
+    /// For probes, metrics and the dashboard.
+    pub http: Option<SocketAddr>,
     pub identity: Option<Identity>,
     pub tokens: Tokens,
     pub redis: String,
@@ -62,11 +66,12 @@ pub struct Identity {
 
 /// Serves until SIGTERM or SIGINT, and then hands the lease on.
 pub fn serve(options: Options) -> Result<(), Diagnostic> {
-    if options.identity.is_none() && !options.listen.ip().is_loopback() {
+    let exposed =
+        options.http.into_iter().chain([options.listen]).find(|address| !address.ip().is_loopback());
+    if let (Some(address), None) = (exposed, &options.identity) {
         let detail = format!(
-            "{} can be reached from other machines, and tokens and secrets would cross the network in the \
-             clear. Give -tls-cert and -tls-key, or listen on 127.0.0.1.",
-            options.listen
+            "{address} can be reached from other machines, and tokens and secrets would cross the network in the \
+             clear. Give -tls-cert and -tls-key, or listen on 127.0.0.1."
         );
         return Err(Diagnostic::error("A coordinator needs TLS beyond loopback", detail));
     }
@@ -96,6 +101,15 @@ async fn listen_and_lead(options: Options) -> Result<(), Diagnostic> {
     let address = incoming.local_addr().map_err(cannot("listen"))?;
     tracing::info!(%address, "listening");
     let (current, term) = watch::channel(None);
+    let hears_redis = Arc::new(AtomicBool::new(false));
+    if let Some(address) = options.http {
+        let site = http::Site {
+            term: term.clone(),
+            tokens: options.tokens.clone(),
+            hears_redis: hears_redis.clone(),
+        };
+        site.open(address, options.identity.as_ref()).await?;
+    }
     let service = Service {
         term,
         tokens: options.tokens.clone(),
@@ -114,7 +128,7 @@ async fn listen_and_lead(options: Options) -> Result<(), Diagnostic> {
         }
     };
     let name = format!("{} ({address})", crate::host_name());
-    election::Candidate { name, options: &options, store, blobs, current }.stand(stop).await
+    election::Candidate { name, options: &options, store, blobs, current, hears_redis }.stand(stop).await
 }
 
 fn cannot<E: std::fmt::Display>(action: &str) -> impl Fn(E) -> Diagnostic + use<E> {

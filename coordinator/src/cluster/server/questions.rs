@@ -8,7 +8,7 @@ use tonic::Status;
 
 use super::aftermath;
 use super::record::Entry;
-use super::term::{Part, Term};
+use super::term::Term;
 use crate::cluster::wire::{Answer, Question};
 use crate::dispatcher::{Order, TakeCensus};
 
@@ -35,10 +35,10 @@ async fn answer(term: &Term, question: Question) -> Result<Answer, String> {
             Answer::Census(term.dispatcher.send(TakeCensus).await.map_err(|cause| cause.to_string())?)
         }
         Question::Runs => Answer::Runs(term.entries().iter().map(|entry| entry.summary()).collect()),
-        Question::Timeline(run) => Answer::Timeline(match entry(run)?.live() {
-            Some(live) => live.feed.timeline(),
-            None => term.get(run, Part::Timeline).await.map_err(failed)?.unwrap_or_default(),
-        }),
+        Question::Timeline(run) => {
+            let entry = entry(run)?;
+            Answer::Timeline(Box::new(term.timeline(&entry, 0).await.map_err(failed)?))
+        }
         Question::Missing(digests) => {
             Answer::Missing(digests.into_iter().filter(|&digest| !term.blobs.has(digest)).collect())
         }

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::blobs::Blobs;
 use super::record::{Entry, RunRecord};
+use crate::Timeline;
 use crate::book::lock;
 use crate::dispatcher::{Dispatcher, Order, Orders, Resign};
 
@@ -159,6 +160,15 @@ impl Term {
     pub async fn get<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<Option<T>, StoreError> {
         let name = part.name();
         self.insist(|| self.store.get_blob(run, &name)).await?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    /// A run's timeline, without the first `seen` steps that ended.
+    pub async fn timeline(&self, entry: &Entry, seen: usize) -> Result<Timeline, StoreError> {
+        let has_ended = entry.record().has_ended();
+        Ok(match entry.live().filter(|_| !has_ended) {
+            Some(live) => live.feed.timeline(seen),
+            None => self.get::<Timeline>(entry.id, Part::Timeline).await?.unwrap_or_default().since(seen),
+        })
     }
 
     /// A part that every run in its phase has.

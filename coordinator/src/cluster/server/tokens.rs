@@ -25,7 +25,19 @@ impl Tokens {
     /// Lets a call through if it has the role's token and speaks this version of the protocol.
     pub(super) fn admit(&self, headers: &MetadataMap, role: Role) -> Result<(), Status> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let given = header("authorization").strip_prefix("Bearer ").unwrap_or_default();
+        self.authorize(header("authorization"), role)?;
+        match header(VERSION_HEADER) {
+            VERSION => Ok(()),
+            other => Err(Status::failed_precondition(format!(
+                "the coordinator speaks version {VERSION} of the cluster protocol and the caller version {other:?}; run \
+                 the same nigari on both"
+            ))),
+        }
+    }
+
+    /// Checks the value of an `Authorization` header.
+    pub(super) fn authorize(&self, authorization: &str, role: Role) -> Result<(), Status> {
+        let given = authorization.strip_prefix("Bearer ").unwrap_or_default();
         let is = |token: &Option<String>| {
             // Checksums are compared, so that not even a token's length shows in the time taken.
             let same =
@@ -38,16 +50,12 @@ impl Tokens {
             Role::Submitter => (submitter, "submitter"),
             Role::Viewer => (viewer || submitter, "viewer"),
         };
-        match header(VERSION_HEADER) {
-            _ if !(worker || submitter || viewer) => {
-                Err(Status::unauthenticated("the token is wrong; check NIGARI_TOKEN"))
-            }
-            _ if !allowed => Err(Status::permission_denied(format!("this needs a {name}'s token"))),
-            VERSION => Ok(()),
-            other => Err(Status::failed_precondition(format!(
-                "the coordinator speaks version {VERSION} of the cluster protocol and the caller version {other:?}; run \
-                 the same nigari on both"
-            ))),
+        if allowed {
+            Ok(())
+        } else if worker || submitter || viewer {
+            Err(Status::permission_denied(format!("this needs a {name}'s token")))
+        } else {
+            Err(Status::unauthenticated("the token is wrong; check NIGARI_TOKEN"))
         }
     }
 }

@@ -1,0 +1,49 @@
+//! The record of a directory's latest apply without a cluster, which `nigari runs show` reads.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use nigari_value::Diagnostic;
+use serde::{Deserialize, Serialize};
+
+use crate::Timeline;
+use crate::cluster::RunSummary;
+
+const FILE: &str = "last-apply";
+/// The file's first byte.
+const FORMAT: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct LastApply {
+    pub run: RunSummary,
+    pub timeline: Timeline,
+}
+
+impl LastApply {
+    /// `folder` is nigari's own in the data directory. Nothing depends on the file, so it is not synced.
+    pub(crate) fn write(&self, folder: &Path) -> io::Result<()> {
+        let mut bytes = vec![FORMAT];
+        rmp_serde::encode::write(&mut bytes, self).map_err(io::Error::other)?;
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&bytes)?;
+        file.persist(folder.join(FILE))?;
+        Ok(())
+    }
+
+    pub fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
+        let path = folder.join(FILE);
+        let unreadable = |cause: String| Diagnostic::error(format!("Cannot read {}", path.display()), cause);
+        let bytes = match fs::read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|cause| unreadable(cause.to_string()))?,
+        };
+        match bytes.split_first() {
+            Some((&FORMAT, body)) => {
+                rmp_serde::from_slice(body).map(Some).map_err(|cause| unreadable(cause.to_string()))
+            }
+            _ => Err(unreadable(format!("It is not in format {FORMAT}; the next apply replaces it."))),
+        }
+    }
+}

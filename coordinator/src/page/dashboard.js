@@ -1,0 +1,104 @@
+// Shows the run that the page holds, or else asks the coordinator for what the address names.
+
+const REFRESH_MS = 1000;
+const main = document.querySelector("main");
+const trouble = document.querySelector("#trouble");
+const runLink = (run) => link(`#/runs/${run.id}`, run.id);
+let visit = 0;
+
+class Unauthorized extends Error {}
+
+async function ask(path) {
+  const response = await fetch(`api/${path}`, { headers: { authorization: `Bearer ${sessionStorage.token}` } });
+  if (response.ok) return response.json();
+  throw new (response.status === 401 ? Unauthorized : Error)(await response.text());
+}
+
+function signIn() {
+  const token = element("input", { type: "password", id: "token", required: true, pattern: "[ -~]+" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    sessionStorage.token = token.value.trim();
+    navigate();
+  };
+  const label = element("label", { htmlFor: "token" }, "A viewer's token. It is kept until this tab closes.");
+  const form = element("form", { onsubmit }, paragraph(label), token, element("button", {}, "Sign in"));
+  main.replaceChildren(element("h1", {}, "Sign in"), form);
+  token.focus();
+}
+
+function showRuns({ runs }) {
+  const headings = ["Run", "Operation", "Status", "Progress", "Started", "Who", "State"];
+  const cells = (run) => [
+    runLink(run), run.operation, status(run.status),
+    run.progress && `${count(run.progress.ended)} of ${count(run.progress.total)}`,
+    moment(run.started), run.who, run.state,
+  ];
+  fill(main, section("Runs", headings, runs, cells, { most: Infinity }));
+}
+
+function showWorkers({ runs, workers, queue_depth: queued }) {
+  const worker = (one) => [
+    one.name, one.pool, `${one.busy} of ${one.slots}`,
+    one.draining ? "draining" : `connected for ${duration(one.connected_seconds * 1e6)}`,
+  ];
+  const lock = (run) => [run.state, runLink(run), run.who, moment(run.started), run.lock_id];
+  const locks = runs.filter((run) => run.holds_lock);
+  fill(
+    main,
+    section("Workers", ["Name", "Pool", "Busy slots", "Status"], workers, worker, { most: Infinity }),
+    paragraph(`${count(queued)} calls wait for a worker.`),
+    section("Locks", ["State", "Run", "Who", "Since", "Lock ID"], locks, lock, { most: Infinity }),
+  );
+}
+
+// A page names what to ask for, and shows the answer; `show` returns true once nothing can change.
+function runPage(id) {
+  let view = new RunView();
+  return {
+    path: () => `runs/${id}?seen=${view.ended.length}`,
+    show(data) {
+      // A new leader counts steps from nothing.
+      if (view.data && view.data.run.takeovers !== data.run.takeovers) {
+        view = new RunView();
+        return false;
+      }
+      if (!view.root.isConnected) main.replaceChildren(view.root);
+      view.update(data);
+      return data.run.ended != null;
+    },
+  };
+}
+
+async function navigate() {
+  const mine = ++visit;
+  if (!sessionStorage.token) return signIn();
+  const id = location.hash.match(/^#\/runs\/([0-9a-f]+)$/)?.[1];
+  const show = location.hash === "#/workers" ? showWorkers : showRuns;
+  const page = id ? runPage(id) : { path: () => "cluster", show };
+  main.replaceChildren();
+  while (mine === visit) {
+    try {
+      const data = await ask(page.path());
+      if (mine !== visit) return;
+      trouble.textContent = "";
+      if (page.show(data)) return;
+    } catch (error) {
+      if (mine !== visit) return;
+      trouble.textContent = error.message;
+      if (error instanceof Unauthorized) return signIn();
+    }
+    await new Promise((resume) => setTimeout(resume, REFRESH_MS));
+  }
+}
+
+const held = JSON.parse(document.querySelector("#data").textContent);
+if (held) {
+  const view = new RunView();
+  main.append(view.root);
+  view.update(held);
+} else {
+  document.querySelector("nav").append(link("#/", "Runs"), link("#/workers", "Workers and locks"));
+  addEventListener("hashchange", navigate);
+  navigate();
+}
