@@ -14,7 +14,7 @@ impl Evaluator<'_> {
         let (mut text, mut marks, mut known) = (String::new(), Marks::NONE, true);
         for part in parts {
             let value = self.eval(part, bindings);
-            marks |= value.marks();
+            marks |= if value.is_null() { Marks::NONE } else { value.marks() };
             known &= value.is_known();
             if value.is_known()
                 && let Some(string) = self.require(&value, &Type::String, "template value", &part.span)

@@ -1,6 +1,6 @@
 //! Parses operators, traversals, calls and the simplest terms.
 
-use nigari_value::{Number, Value};
+use nigari_value::{Number, Value, normalize};
 
 use super::Parsed;
 use super::cursor::Parser;
@@ -211,7 +211,7 @@ impl Parser<'_> {
     fn after_dot(&mut self) -> Parsed<StepKind> {
         let token = self.peek();
         if token.kind != Kind::Number {
-            return self.name("an attribute's name after the dot").map(StepKind::Attribute);
+            return self.name("an attribute's name after the dot").map(normalize).map(StepKind::Attribute);
         }
         if self.text_of(token).contains('.') {
             let detail =
