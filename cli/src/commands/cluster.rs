@@ -1,7 +1,8 @@
 //! `nigari cluster up`: a whole cluster on loopback, to try.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroU32;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -128,7 +129,9 @@ impl Cluster {
             processes: Vec::new(),
             folder,
         };
-        let redis = cluster.start_valkey()?;
+        let (address, password) = (free_address()?, random_secret());
+        cluster.start_valkey(address, &password)?;
+        let redis = format!("redis://:{password}@{address}");
         let nigari = std::env::current_exe().or_fail("Cannot find nigari")?;
         let mut coordinator = Command::new(&nigari);
         coordinator
@@ -149,30 +152,32 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Returns its URL.
-    fn start_valkey(&mut self) -> Result<String> {
-        let (port, password) = (free_address()?.port(), random_secret());
-        let settings = self.folder.path().join("valkey.conf");
+    /// Returns once it listens.
+    fn start_valkey(&mut self, address: SocketAddr, password: &str) -> Result {
+        let (settings, port) = (self.folder.path().join("valkey.conf"), address.port());
         let text = format!(
             "bind 127.0.0.1\nport {port}\nrequirepass {password}\nappendonly yes\nappendfsync always\n"
         );
         fs::write(&settings, text).or_fail("Cannot configure Valkey")?;
-        for program in SERVERS {
+        let started = SERVERS.iter().find_map(|program| {
             let mut server = Command::new(program);
             server.arg(&settings);
-            match self.spawn("valkey", server) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                started => {
-                    return started
-                        .or_fail(format_args!("Cannot start {program}"))
-                        .map(|()| format!("redis://:{password}@127.0.0.1:{port}"));
-                }
-            }
+            Some(self.spawn("valkey", server))
+                .filter(|outcome| !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound))
+        });
+        let missing = || {
+            Error::new(
+                "Valkey is not installed",
+                format!("A cluster needs {} on the PATH.", SERVERS.join(" or ")),
+            )
+        };
+        started.ok_or_else(missing)?.or_fail("Cannot start Valkey")?;
+        let began = Instant::now();
+        while TcpStream::connect(address).is_err() && began.elapsed() < START_WITHIN {
+            self.check()?;
+            std::thread::sleep(LOOK_EVERY);
         }
-        Err(Error::new(
-            "Valkey is not installed",
-            format!("A cluster needs {} on the PATH.", SERVERS.join(" or ")),
-        ))
+        Ok(())
     }
 
     /// In a process group of its own, so that Ctrl-C reaches it only in its turn.

@@ -116,9 +116,8 @@ pub(super) async fn take_over(term: &Arc<Term>) -> Result<(), StoreError> {
 
 /// Ends a run that cannot be driven. Its journal and its backend's lock stay, for the next command's recovery.
 async fn give_up(term: &Term, entry: &Entry, error: Diagnostic) -> Result<(), StoreError> {
-    tracing::error!(run = %entry.id, %error, "a run is given up");
     let report = Box::new(Report { verdict: Verdict::Failed, applied: None });
-    let last_words = vec![Event::Diagnostics(error.into()), Event::Finished(report.clone())];
+    let last_words = vec![Event::Diagnostics(error.clone().into()), Event::Finished(report.clone())];
     term.put(entry.id, Part::Transcript, &last_words).await?;
     term.update(entry, |record| {
         if !record.has_ended() {
@@ -127,6 +126,7 @@ async fn give_up(term: &Term, entry: &Entry, error: Diagnostic) -> Result<(), St
         }
     })
     .await?;
+    tracing::error!(run = %entry.id, %error, "a run is given up");
     if let Some(live) = entry.live() {
         entry.retire();
         live.feed.publish(last_words);

@@ -125,16 +125,16 @@ impl Term {
 
     /// Repeats a call to Redis through an outage, for as long as the term lasts.
     pub async fn insist<T>(&self, call: impl Fn() -> Result<T, StoreError>) -> Result<T, StoreError> {
-        loop {
+        // Redis may still take this term's writes, but by then they would record its end as a run's failure.
+        while self.is_valid() {
             match tokio::task::block_in_place(&call) {
-                Err(error) if error.is_away() && self.is_valid() => tokio::time::sleep(RETRY_EVERY).await,
-                Err(error) if error.is_away() || error.is_fenced() => {
-                    self.end();
-                    return Err(error);
-                }
+                Err(error) if error.is_away() => tokio::time::sleep(RETRY_EVERY).await,
+                Err(error) if error.is_fenced() => break,
                 outcome => return outcome,
             }
         }
+        self.end();
+        Err(StoreError::Fenced)
     }
 
     /// Changes a run's record, and returns once Redis has it.
