@@ -16,9 +16,9 @@ const moment = (text) => new Date(text).toLocaleString();
 
 function duration(microseconds) {
   const seconds = microseconds / 1e6;
-  if (seconds < 1) return `${+(seconds * 1000).toPrecision(3)} ms`;
-  if (seconds < 120) return `${+seconds.toPrecision(3)} s`;
-  return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
+  if (seconds < 1) return `${+(seconds * 1000).toPrecision(3)}\u00a0ms`;
+  if (seconds < 120) return `${+seconds.toPrecision(3)}\u00a0s`;
+  return `${Math.floor(seconds / 60)}\u00a0min ${Math.floor(seconds % 60)}\u00a0s`;
 }
 
 // Only the first `most` items become rows, however many there are.

@@ -71,8 +71,8 @@ class RunView {
     const later = { empty: run.ended ? "None." : "Known when the run has ended." };
     const sections = [
       errors.length && section("Errors", ["Address", "Error"], errors, (one) => [one.address, one.summary]),
-      doubts.length && section("Doubts", ["Address", ""], doubts, (one) => [
-        one.address, "Its create was never answered. `nigari doubts` says how to settle it.",
+      doubts.length && section("Doubts", ["Address", "To settle it"], doubts, (one) => [
+        one.address, element("code", {}, "nigari doubts"),
       ]),
       section("Critical path", ["Operation", "Took"], path.filter(([words]) => has(words)),
         ([words, took]) => [words, duration(took)], later),

@@ -39,7 +39,7 @@ class Timeline {
       else if (lanes.length < MAX_LANES) lanes.push([step]);
       else lanes[step.began % MAX_LANES].push(step);
     }
-    this.bands = [...bands.values()].sort((a, b) => a.worker.localeCompare(b.worker));
+    this.bands = [...bands.values()].sort((a, b) => a.worker.localeCompare(b.worker, "en", { numeric: true }));
     const lanes = this.bands.reduce((sum, band) => sum + band.lanes.length, 0);
     this.pitch = Math.max(1, Math.min(16, Math.floor(360 / lanes)));
     this.height = AXIS;
