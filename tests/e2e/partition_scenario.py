@@ -5,31 +5,36 @@ test_faults.py runs this file inside a network namespace that it has made.
 
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from harness import environment
-from harness.trial import HOSTS, SLOTS, is_host
+from harness.cluster import Cluster
+from harness.processes import Processes
+from harness.trial import HOSTS, SLOTS, Trial, is_host
 from harness.waiting import wait_until
 
 
-def shell(script, *prefix):
+def shell(script: str, *prefix: str) -> None:
     subprocess.run([*prefix, "sh", "-ec", script], check=True)
 
 
-def link_up(name, address):
+def link_up(name: str, address: str) -> str:
     carries_loopback = f"echo 1 > /proc/sys/net/ipv4/conf/{name}/route_localnet"
     return f"ip address add {address}/24 dev {name}; {carries_loopback}; ip link set {name} up"
 
 
 @pytest.fixture(autouse=True)
-def own_network():
+def own_network() -> None:
     assert "UP" not in subprocess.check_output(["ip", "link", "show", "lo"], text=True), "not a new namespace"
     shell("ip link set lo up")
 
 
-def test_a_cut_off_worker_finishes_starts_nothing_and_delivers_later(trial, start_cluster, processes):
+def test_a_cut_off_worker_finishes_starts_nothing_and_delivers_later(
+    trial: Trial, start_cluster: Callable[..., Cluster], processes: Processes
+) -> None:
     flags = [f"-slots={SLOTS}"]
     cluster = start_cluster(workers=2, coordinator_flags=["-worker-grace=3s"], worker_flags=flags)
 

@@ -45,13 +45,11 @@ fn estates() -> impl Strategy<Value = Estate> {
     let block =
         (prop::collection::vec((any::<prop::sample::Index>(), style), 0..3), prop::bool::weighted(0.2));
     prop::collection::vec(block, 2..6).prop_map(|blocks| {
-        let earlier = |(number, (reads, _)): (usize, &(Vec<(prop::sample::Index, Style)>, bool))| {
-            reads.iter().filter(|_| number > 0).map(|(index, style)| (index.index(number), *style)).collect()
-        };
-        Estate {
-            reads: blocks.iter().enumerate().map(earlier).collect(),
-            creates_first: blocks.iter().map(|block| block.1).collect(),
-        }
+        let (picks, creates_first): (Vec<_>, _) = blocks.into_iter().unzip();
+        let reads = picks.iter().enumerate().map(|(number, picks)| {
+            picks.iter().filter(|_| number > 0).map(|(index, style)| (index.index(number), *style)).collect()
+        });
+        Estate { reads: reads.collect(), creates_first }
     })
 }
 
