@@ -25,8 +25,8 @@ class Created:
 class Ledger(LoopbackServer):
     """A change takes effect when its request arrives; the answer follows `latency` seconds later."""
 
-    def __init__(self, latency: float = 0.0) -> None:
-        super().__init__()
+    def __init__(self, latency: float = 0.0, host: str = "127.0.0.1") -> None:
+        super().__init__(host)
         self.latency = latency
         self.objects: dict[str, Created] = {}
         self.violations: list[str] = []

@@ -30,9 +30,10 @@ class LoopbackServer(ThreadingHTTPServer, ABC):
 
     request_queue_size = 1024
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host: str = "127.0.0.1") -> None:
+        """Another `host` is for a test's own container network."""
+        super().__init__((host, 0), _Handler)
+        self.url = f"http://{host}:{self.server_port}"
 
     @abstractmethod
     def answer(self, request: Request) -> Reply:

@@ -1,0 +1,151 @@
+"""The dashboard and the timeline's file, in a browser."""
+
+import json
+import re
+
+import pytest
+
+from harness.ports import free_port
+from harness.trial import HOSTS, SLOTS
+from harness.waiting import wait_until
+from system.browser import Browser
+
+MARKUP = "</script><img src=x onerror=document.title='run'><!--"
+AWKWARD = f"""
+    resource "terraform_data" "fine" {{ input = sensitive("hunter2") }}
+    resource "terraform_data" "odd" {{
+      for_each = toset(["{MARKUP}"])
+      input    = terraform_data.fine.id
+      provisioner "local-exec" {{ command = "echo ${{sensitive("hunter2")}}; exit 1" }}
+    }}
+"""
+# How many pixels of the timeline have the colour of a tone.
+PAINTED = """(tone => {
+  const canvas = document.querySelector("canvas");
+  const hex = getComputedStyle(canvas).getPropertyValue(`--${tone}`);
+  const colour = [...hex.match(/\\w\\w/g).map(pair => parseInt(pair, 16)), 255];
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  let pixels = 0;
+  for (let at = 0; at < data.length; at += 4) pixels += colour.every((part, n) => data[at + n] === part);
+  return pixels;
+})"""
+
+
+@pytest.fixture
+def browser(tmp_path):
+    browser = Browser(tmp_path)
+    yield browser
+    browser.close()
+    assert browser.errors == []
+
+
+def painted(browser, tone):
+    return browser.evaluate(f"{PAINTED}({json.dumps(tone)})")
+
+
+def sign_in(browser, token):
+    browser.wait_for("h1", "Sign in")
+    browser.type("#token", token)
+    browser.click("button")
+
+
+@pytest.fixture
+def site():
+    return f"127.0.0.1:{free_port()}"
+
+
+@pytest.fixture
+def cluster(start_cluster, site):
+    return start_cluster(
+        coordinator_flags=[f"-http={site}", "-worker-grace=1s"],
+        worker_flags=[f"-slots={SLOTS}"],
+        env={"NIGARI_VIEWER_TOKEN": "views"},
+    )
+
+
+def test_a_run_is_followed_live(browser, cluster, site, trial, ledger):
+    apply = trial.start()
+    browser.open(f"http://{site}/#/workers")
+    sign_in(browser, "guesses")
+    browser.wait_for("#trouble", "viewer's token")
+    sign_in(browser, "views")
+    browser.wait_for("#locks", "terraform.tfstate")
+    assert browser.text("#workers").count(f"{SLOTS} of {SLOTS}") == 3
+    browser.screenshot("workers")
+
+    browser.click("#locks a")
+    browser.wait_for("main", f"{HOSTS} running")
+    assert painted(browser, "running") > 0
+    browser.screenshot("live")
+    ledger.release()
+    assert apply.wait() == 0
+    browser.wait_for("h1", "succeeded")
+    assert browser.text("#found") == f"{trial.size} steps"
+    assert "create restapi_object.host" in browser.text("#critical-path")
+    assert painted(browser, "running") == 0
+    assert painted(browser, "critical") > 0
+    browser.type("input", "HOST[3]")
+    browser.wait_for("#found", f"1 of {trial.size} steps")
+
+    browser.click("nav a")
+    browser.wait_for("#runs", "succeeded")
+    assert all(url.startswith((f"http://{site}/", "data:")) for url in browser.requests)
+    assert any(re.search(r"seen=[1-9]", url) for url in browser.requests)
+
+
+def test_doubts_are_listed(browser, cluster, site, trial, ledger):
+    apply = trial.start()
+    for worker in cluster.workers:
+        worker.kill()
+    cluster.add_worker()
+    assert apply.wait() == 1
+    browser.open(f"http://{site}/")
+    sign_in(browser, "views")
+    browser.wait_for("#runs", "failed")
+    browser.click("#runs a")
+    browser.wait_for("#doubts", "restapi_object.host[0]")
+    browser.screenshot("doubts")
+
+
+def test_the_file_of_a_run_without_a_cluster_shows_text_as_text(browser, project):
+    project.write("main.tf", AWKWARD)
+    project.apply(code=1)
+    project.nigari("runs", "show", "-html=run.html")
+    assert "hunter2" not in project.read("run.html")
+    page = (project.folder / "run.html").as_uri()
+    browser.open(page)
+    browser.wait_for("#errors", MARKUP)
+    assert MARKUP in browser.text("#steps")
+    assert browser.evaluate("[document.title, document.images.length]") == ["nigari", 0]
+    assert painted(browser, "failed") > 0
+    assert [url for url in browser.requests if not url.startswith("data:")] == [page]
+    browser.screenshot("errors")
+
+
+def test_a_hundred_thousand_steps_make_a_small_document(browser, project):
+    project.write("main.tf", 'resource "terraform_data" "a" {}')
+    project.apply()
+    project.nigari("runs", "show", "-html=run.html")
+    page = project.read("run.html")
+    held = re.search(r'type="application/json">(.*?)</script>', page)[1]
+    steps = [
+        [f"terraform_data.a[{n}]", "create", f"worker-{n % 20}", n * 1000, n * 1000 + 180_000, True]
+        for n in range(100_000)
+    ]
+    large = project.write("large.html", "")
+    large.write_text(page.replace(held, json.dumps(json.loads(held) | {"ended": steps})))
+    browser.open(large.as_uri())
+    browser.wait_for("#found", "100,000 steps")
+    everything = painted(browser, "change")
+    assert browser.evaluate("document.querySelectorAll('*').length") < 2000
+    browser.screenshot("large")
+    browser.mouse("Moved", "canvas", 600, 22)
+    browser.wait_for(".pointed", "create terraform_data.a[4")
+    browser.type("input", "[77777]")
+    browser.wait_for("#found", "1 of 100,000 steps")
+    assert "terraform_data.a[77777]" in browser.text("#steps")
+    assert 0 < painted(browser, "change") < everything / 100
+    # A drag over the first seconds leaves the one match out of sight.
+    browser.mouse("Pressed", "canvas", 200, 22)
+    browser.mouse("Released", "canvas", 220, 22)
+    wait_until(lambda: painted(browser, "change") == 0, "the zoom")
