@@ -111,6 +111,8 @@ def test_the_cluster_grows_loses_its_leader_and_ends_with_the_exact_state(deploy
     with Ledger(host=network["Gateway"]) as ledger:
         project.env["TF_VAR_api"] = ledger.url
         trial = Trial(project, ledger)
+        # Answers are held while containers start, which can outlast the provider's usual minute.
+        project.write("override.tf", 'provider "restapi" { timeout = 600 }')
         trial.prepare()
         ledger.hold(is_host)
         apply = project.start_apply(SPREAD)
