@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use nigari_config::Config;
-use nigari_graph::{Plan, Schemas};
+use nigari_graph::{Action, Plan, Schemas};
 use nigari_state::State;
 use nigari_value::{Diagnostic, Diagnostics};
 
@@ -38,15 +38,22 @@ impl<'a> Program<'a> {
         Some(Rc::new(Self { inputs, config: &inputs.config, host, schemas, providers, outline }))
     }
 
-    /// With the schemas that a plan was made with. Blocks that only the state has play no part in an apply.
+    /// With the schemas that a plan was made with. Of the blocks that only the state has, it keeps those being
+    /// forgotten: OpenTofu records them among the dependencies of what reads their module.
     pub fn of_plan(plan: &Plan, inputs: &'a Inputs, host: &'a Host<'a>) -> Result<Rc<Self>, Diagnostics> {
         let providers = Providers::new(inputs, plan.providers.iter().map(|instance| &instance.config));
         if providers.instances != plan.providers {
             let detail = "The provider instances are not those that the plan was made for. Make a new plan.";
             return Err(Diagnostic::error("Plan does not fit the configuration", detail).into());
         }
+        let mut forgotten = State::default();
+        for change in plan.changes.iter().filter(|change| change.action == Action::Forget) {
+            if let Some(instance) = plan.prior_state.instance(&change.addr) {
+                forgotten.put_instance(&change.addr, instance.clone());
+            }
+        }
         let mut found = Diagnostics::new();
-        let outline = Outline::new(&inputs.config, &plan.schemas, &providers, &State::default(), &mut found);
+        let outline = Outline::new(&inputs.config, &plan.schemas, &providers, &forgotten, &mut found);
         let schemas = plan.schemas.clone();
         Ok(Rc::new(Self {
             inputs,
