@@ -5,7 +5,7 @@
 //! again, so this matters only to an object whose block is removed before then.
 
 use foldhash::HashSet;
-use nigari_graph::{Action, Plan};
+use nigari_graph::{Action, Change, Plan};
 use nigari_value::addr::InstanceKey;
 
 use crate::outline::{NodeId, Outline};
@@ -34,9 +34,6 @@ impl CreatesFirst {
                 spreads[node.index()] |=
                     block.creates_before_destroy() || change.action == Action::CreateThenDelete;
                 blocks[node.index()] |= block.creates_before_destroy();
-                instances.extend(
-                    (change.action == Action::CreateThenDelete).then(|| (node, change.addr.key.clone())),
-                );
             }
         }
         outline.spread_to_dependencies(&mut spreads);
@@ -62,7 +59,9 @@ impl CreatesFirst {
         Self { blocks, instances }
     }
 
-    pub fn includes(&self, node: NodeId, key: &InstanceKey) -> bool {
-        self.blocks[node.index()] || self.instances.contains(&(node, key.clone()))
+    pub fn includes(&self, node: NodeId, change: &Change) -> bool {
+        change.action == Action::CreateThenDelete
+            || self.blocks[node.index()]
+            || self.instances.contains(&(node, change.addr.key.clone()))
     }
 }

@@ -112,7 +112,7 @@ impl<'a> Applier<'a> {
         let (node, block) = self.expect(self.block(&change.addr))?;
         let record = Record {
             dependencies: block.dependencies.clone(),
-            create_before_destroy: self.creates_first.includes(node, &change.addr.key),
+            create_before_destroy: self.creates_first.includes(node, change),
         };
         let write = if change.action != Action::Update {
             let tainted = self.provisioner(id, Half::Put, 0).is_some();
