@@ -91,9 +91,12 @@ impl<'a> Mapping<'a> {
                 ));
             }
             Self::Object(ty, values) => {
-                let slot = ty.as_object().and_then(|object| values.get_mut(object.position(key)?));
-                let slot = slot.ok_or_else(|| PathError::new(format!("there is no attribute {key:?}")))?;
-                let ty = ty.attribute(key).unwrap_or(&Type::Dynamic);
+                let found = ty.as_object().and_then(|object| {
+                    let at = object.position(key)?;
+                    Some((values.get_mut(at)?, &object.attributes().get(at)?.1))
+                });
+                let (slot, ty) =
+                    found.ok_or_else(|| PathError::new(format!("there is no attribute {key:?}")))?;
                 *slot = read(ty).map_err(|error| error.inside(PathStep::Attr(key.into())))?;
             }
         }

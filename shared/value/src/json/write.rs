@@ -7,7 +7,7 @@ use crate::{Kind, PathError, Type, Value};
 
 /// Ignores marks. Fails for an unknown or an infinity.
 pub fn encode(value: &Value, ty: &Type) -> Result<String, PathError> {
-    let mut out = String::new();
+    let mut out = String::with_capacity(256);
     write_value(&mut out, &*conforming(value, ty)?, ty)?;
     Ok(out)
 }
@@ -27,7 +27,13 @@ pub fn encode_type(ty: &Type) -> String {
 /// Appends a quoted string. As in Go, the characters that matter to HTML and JavaScript are escaped too.
 pub fn write_string(out: &mut String, text: &str) {
     out.push('"');
-    for c in text.chars() {
+    let plain = text
+        .bytes()
+        .take_while(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&'))
+        .count();
+    let (plain, rest) = text.split_at(plain);
+    out.push_str(plain);
+    for c in rest.chars() {
         match c {
             '"' | '\\' => out.extend(['\\', c]),
             '\n' => out.push_str("\\n"),
