@@ -37,6 +37,8 @@ pub enum Event {
     },
     /// How far the apply is, a few times a second.
     Progress(Progress),
+    /// Why the apply has taken as long as it has, every few seconds.
+    Pace(Pace),
     Diagnostics(Diagnostics),
     /// A plan to show or save, once a round, and never for a saved plan. If it `awaits_approval`,
     /// the run goes no further without an answer.

@@ -18,7 +18,7 @@ pub struct Timeline {
     pub(crate) ended: Vec<Timing>,
     pub(crate) running: BTreeMap<u64, Timing>,
     pub(crate) problems: Vec<Problem>,
-    /// Known once an apply has ended.
+    /// Of an apply, as far as it has come.
     pub(crate) pace: Option<Pace>,
 }
 
@@ -75,6 +75,7 @@ impl Timeline {
                     }
                 }
             }
+            Event::Pace(pace) => self.pace = Some(pace.clone()),
             Event::Finished(report) => self.pace = report.applied.as_ref().map(|done| done.pace.clone()),
             _ => {}
         }

@@ -76,6 +76,8 @@ def test_a_run_is_followed_live(browser, cluster, site, trial, ledger):
     browser.click("#locks a")
     browser.wait_for("main", f"{HOSTS} running")
     assert painted(browser, "running") > 0
+    browser.wait_for("#critical-path", "create restapi_object.network")
+    browser.wait_for("#limited-by", "dependencies")
     browser.screenshot("live")
     ledger.release()
     assert apply.wait() == 0

@@ -56,7 +56,7 @@ impl MessageView {
             }
             Event::Planned { plan, .. } if self.purpose != Purpose::Refresh => stream.plan(plan),
             Event::Finished(report) => self.finished(stream, report),
-            Event::Planned { .. } | Event::Progress(_) | Event::Diagnostics(_) => Ok(()),
+            Event::Planned { .. } | Event::Progress(_) | Event::Pace(_) | Event::Diagnostics(_) => Ok(()),
         }
     }
 

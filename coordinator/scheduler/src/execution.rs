@@ -235,7 +235,7 @@ impl Execution {
         None
     }
 
-    pub fn into_summary(self, now: Duration) -> Summary {
+    pub fn summary(&self, now: Duration) -> Summary {
         let chain = std::iter::successors(self.last_ended, |id| self.nodes[id.index()].released_by);
         let step = |operation: OpId| {
             let node = &self.nodes[operation.index()];
@@ -244,7 +244,7 @@ impl Execution {
         };
         let mut critical_path: Vec<_> = chain.filter_map(step).collect();
         critical_path.reverse();
-        Summary { elapsed: now.saturating_sub(self.began), critical_path, ..self.summary }
+        Summary { elapsed: now.saturating_sub(self.began), critical_path, ..self.summary.clone() }
     }
 
     fn millis(&self, now: Duration) -> u32 {

@@ -18,7 +18,7 @@ pub struct Status {
     pub waiting_for: Constraint,
 }
 
-/// An executed graph.
+/// The execution of a graph, at its end or so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     /// Applies and provisioners that succeeded.

@@ -7,7 +7,7 @@ use nigari_graph::{Attempt, Fence, RunId, WorkerId};
 
 use crate::fleet::Fleet;
 use crate::run::{Context, Fate, Run};
-use crate::{Cause, Command, Event, Set, Status, WorkerStatus};
+use crate::{Cause, Command, Event, Set, Status, Summary, WorkerStatus};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
@@ -62,6 +62,11 @@ impl Scheduler {
 
     pub fn status(&self, run: RunId) -> Option<Status> {
         self.runs.get(&run).map(Run::status)
+    }
+
+    /// Of the graph that a run is executing, as far as it has come.
+    pub fn summary(&self, run: RunId, now: Duration) -> Option<Box<Summary>> {
+        self.runs.get(&run)?.summary(now)
     }
 
     /// In no particular order.

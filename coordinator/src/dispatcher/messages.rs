@@ -108,6 +108,7 @@ pub(crate) enum Inbound {
     Response(Task, Arc<Response>),
     Abandoned { task: Task, cause: Cause, worker: Option<Arc<str>>, last_words: Option<Arc<Response>> },
     Files(Written),
+    Executing(Box<Summary>),
     Executed(Box<Summary>),
     Interrupted(Interruption),
     Answer { round: u16, approved: bool },

@@ -28,6 +28,7 @@ use crate::metrics::METRICS;
 use crate::{Event, Progress};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
+const PACE_EVERY: Duration = Duration::from_secs(2);
 /// How long a run has no worker before the user is told.
 const STRANDED_AFTER: Duration = Duration::from_secs(1);
 
@@ -181,6 +182,15 @@ impl Dispatcher {
         self.feed(if away { Input::StoreAway } else { Input::StoreBack }, ctx);
     }
 
+    /// By way of each run's thread, which has the words for its operations.
+    fn report_pace(&mut self) {
+        for (&id, run) in &mut self.runs {
+            if let Some(summary) = self.scheduler.summary(id, self.epoch.elapsed()) {
+                run.pass(Inbound::Executing(summary));
+            }
+        }
+    }
+
     fn report_progress(&mut self) {
         for (&id, run) in &mut self.runs {
             let Some(status) = self.scheduler.status(id) else { continue };
@@ -214,6 +224,10 @@ impl Actor for Dispatcher {
     fn started(&mut self, ctx: &mut Context<Self>) {
         ctx.run_interval(PROGRESS_EVERY, |this, ctx| {
             this.report_progress();
+            this.flush(ctx);
+        });
+        ctx.run_interval(PACE_EVERY, |this, ctx| {
+            this.report_pace();
             this.flush(ctx);
         });
     }

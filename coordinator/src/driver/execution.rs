@@ -77,6 +77,7 @@ impl<'a, 'p> Execution<'a, 'p> {
         loop {
             match self.session.next()? {
                 Inbound::Evaluate(operation) => self.start(operation),
+                Inbound::Executing(summary) => self.session.announce(Event::Pace(self.pace(&summary))),
                 Inbound::Executed(summary) => {
                     self.doubt_unrecorded(&summary);
                     self.applied.pace = self.pace(&summary);

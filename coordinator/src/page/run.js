@@ -68,7 +68,7 @@ class RunView {
     const [errors, doubts] = [of("error"), of("doubt")];
     const rank = (step) => (step.succeeded == null ? 0 : step.succeeded ? 2 : 1);
     found.sort((a, b) => rank(a) - rank(b) || b.ended - b.began - (a.ended - a.began));
-    const later = { empty: run.ended ? "None." : "Known when the run has ended." };
+    const later = { empty: run.ended ? "None." : "None so far." };
     const sections = [
       errors.length && section("Errors", ["Address", "Error"], errors, (one) => [one.address, one.summary]),
       doubts.length && section("Doubts", ["Address", "To settle it"], doubts, (one) => [

@@ -226,14 +226,13 @@ impl Run {
     }
 
     fn conclude_if_ended(&mut self, cx: &mut Context) {
-        let has_ended =
-            |execution: &mut Execution| matches!(execution.progress(), (ended, all) if ended == all);
+        let has_ended = |execution: &Execution| matches!(execution.progress(), (ended, all) if ended == all);
         if self.flights.is_empty()
             && !self.takeover.is_calling_roll()
-            && let Some(execution) = self.execution.take_if(has_ended)
+            && self.execution.as_ref().is_some_and(has_ended)
+            && let Some(mut summary) = self.summary(cx.now)
         {
-            let mut summary = Box::new(execution.into_summary(cx.now));
-            (summary.cancelled, summary.limited_by) = (self.cancelled, self.limited_by(cx.now));
+            self.execution = None;
             summary.unrecorded = self.takeover.take_unrecorded_losses();
             cx.commands.push(Command::Executed { run: self.id, summary });
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Context, Run};
 use crate::partition::ProviderIndex;
 use crate::queue::Gate;
-use crate::{Constraint, Status};
+use crate::{Constraint, Status, Summary};
 
 /// A [`Constraint`] without its text, cheap enough to work out after every event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,10 +55,17 @@ impl Run {
         }
     }
 
-    pub(super) fn limited_by(&mut self, now: Duration) -> Vec<(Constraint, Duration)> {
-        self.waits.switch(Wait::Dependencies, now);
+    /// Of the graph being executed, as far as it has come.
+    pub fn summary(&self, now: Duration) -> Option<Box<Summary>> {
+        let summary = self.execution.as_ref()?.summary(now);
+        Some(Box::new(Summary { cancelled: self.cancelled, limited_by: self.limited_by(now), ..summary }))
+    }
+
+    fn limited_by(&self, now: Duration) -> Vec<(Constraint, Duration)> {
+        let Waits { current, since, totals: past } = &self.waits;
+        let ongoing = now.saturating_sub(*since);
         let mut totals = BTreeMap::<Constraint, Duration>::new();
-        for (&wait, &time) in self.waits.totals.iter().filter(|(_, time)| !time.is_zero()) {
+        for (&wait, &time) in past.iter().chain([(current, &ongoing)]).filter(|(_, time)| !time.is_zero()) {
             *totals.entry(self.constraint(wait)).or_default() += time;
         }
         let mut totals: Vec<_> = totals.into_iter().collect();

@@ -28,7 +28,7 @@ impl Feed {
             METRICS.observe(event);
             match event {
                 Event::Progress(progress) => inner.progress = Some(progress.clone()),
-                Event::Began { .. } | Event::Ended { .. } | Event::Output { .. } => {}
+                Event::Began { .. } | Event::Ended { .. } | Event::Output { .. } | Event::Pace(_) => {}
                 _ => inner.transcript.push(event.clone()),
             }
         }
