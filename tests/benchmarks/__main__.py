@@ -3,18 +3,28 @@
     tests/benchmarks/run                                 nigari on every workload
     tests/benchmarks/run wide chain --peers tofu         beside OpenTofu
     tests/benchmarks/run engine --sizes 10000,100000     how it grows
+    tests/benchmarks/run --trials throughput,takeover    a cluster; there is also plugin-memory
 
 The phases are an apply from nothing, a plan with nothing to change, and a destroy. The environment is passed
 on, so TF_LOG_SDK=off GOGC=400 gives the peers quiet providers too.
 """
 
 import argparse
-import os
 import statistics
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.cluster import takeover, throughput
 from benchmarks.measure import PHASES, WORKLOADS, Conditions, Cost, MeasurementError, measure
+from benchmarks.plugins import plugin_memory
+from harness.environment import nigari
+
+TRIALS: dict[str, Callable[[], str]] = {
+    "throughput": throughput,
+    "takeover": takeover,
+    "plugin-memory": plugin_memory,
+}
 
 
 def words(text: str) -> list[str]:
@@ -27,14 +37,17 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("workloads", nargs="*", default=sorted(path.name for path in WORKLOADS.iterdir()))
-    add("--nigari", required=True, type=os.path.abspath, help="the binary to measure")
+    add("--trials", type=words, default=[], help=f"instead of workloads, some of {','.join(TRIALS)}")
     add("--peers", type=words, default=[], help="other tools on the PATH, such as tofu,terraform")
     add("--phases", type=words, default=list(PHASES))
     add("--sizes", type=lambda text: [int(size) for size in words(text)], default=[None])
     add("--parallelism", type=int, default=100)
     add("--runs", type=int, default=1, help="the median is printed")
     add("--limit", type=float, default=300, help="seconds for one command")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if unknown := [name for name in options.trials if name not in TRIALS]:
+        parser.error(f"there is no trial {unknown[0]}")
+    return options
 
 
 def cell(costs: list[Cost]) -> str:
@@ -49,13 +62,17 @@ def row(cells: list[str]) -> None:
 
 def main() -> int:
     options = parse_arguments()
+    if options.trials:
+        for name in options.trials:
+            print(f"{name}: {TRIALS[name]()}", flush=True)
+        return 0
     conditions = Conditions(options.phases, options.parallelism, options.limit)
     row(["workload", "instances", "tool", *options.phases])
     row(["---"] * (3 + len(options.phases)))
     failures = 0
     for workload in options.workloads:
         for size in options.sizes:
-            for tool in [options.nigari, *options.peers]:
+            for tool in [str(nigari()), *options.peers]:
                 try:
                     runs = [measure(tool, workload, size, conditions) for _ in range(options.runs)]
                 except MeasurementError as error:

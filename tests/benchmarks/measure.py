@@ -1,5 +1,6 @@
 """Runs one tool through one workload, and checks that it did the work."""
 
+import io
 import json
 import os
 import shutil
@@ -8,8 +9,13 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness.processes import Processes
+from harness.project import Project
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 PHASES = {
@@ -61,6 +67,21 @@ def timed(command: list[str], folder: Path, limit_seconds: float) -> Cost:
 def instance_count(folder: Path) -> int:
     state = json.loads((folder / "terraform.tfstate").read_bytes())
     return sum(len(resource["instances"]) for resource in state["resources"])
+
+
+@contextmanager
+def scratch_project(workload: str) -> Iterator[Project]:
+    """An initialised copy of a workload. The processes that it starts end with it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        processes = Processes(Path(scratch) / "processes")
+        try:
+            project = Project(Path(scratch) / workload, processes)
+            shutil.copytree(WORKLOADS / workload, project.folder, dirs_exist_ok=True)
+            project.init()
+            yield project
+        finally:
+            with redirect_stdout(io.StringIO()):
+                processes.close()
 
 
 def measure(

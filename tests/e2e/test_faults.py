@@ -21,16 +21,6 @@ def options(grace="10m", coordinators=1):
     return {"coordinators": coordinators, "coordinator_flags": flags, "worker_flags": [f"-slots={SLOTS}"]}
 
 
-def terms(coordinator):
-    """The fencing tokens of the terms that it has led, from its log."""
-    lines = (line for line in coordinator.log().splitlines() if "leading" in line)
-    return [int("".join(filter(str.isdigit, line.rpartition("fence")[2]))) for line in lines]
-
-
-def leader(cluster):
-    return max(cluster.coordinators, key=lambda coordinator: max(terms(coordinator), default=0))
-
-
 @pytest.fixture(params=["local", "http"])
 def backend(request, project, state_server):
     if request.param == "http":
@@ -41,7 +31,7 @@ def backend(request, project, state_server):
 def test_a_standby_takes_over_from_a_killed_coordinator(trial, start_cluster):
     cluster = start_cluster(**options(coordinators=2))
     apply = trial.start()
-    leader(cluster).kill()
+    cluster.leader().kill()
     trial.expect_finish(apply)
 
 
@@ -49,7 +39,7 @@ def test_a_standby_takes_over_from_a_killed_coordinator(trial, start_cluster):
 def test_a_frozen_coordinator_does_no_harm_when_it_wakes(trial, start_cluster):
     cluster = start_cluster(**options(coordinators=2))
     apply = trial.start_until(lambda body: not is_host(body))
-    zombie = leader(cluster)
+    zombie = cluster.leader()
     zombie.signal(signal.SIGSTOP)
     trial.ledger.hold(is_host)
     apply.wait_for(lambda: len(trial.ledger.objects) == trial.size, "the standby went on")

@@ -10,6 +10,12 @@ from harness.processes import Process, Processes, run
 from harness.waiting import wait_until
 
 
+def terms(coordinator: Process) -> list[int]:
+    """The fencing tokens of the terms that it has led, from its log."""
+    lines = (line for line in coordinator.log().splitlines() if "leading" in line)
+    return [int("".join(filter(str.isdigit, line.rpartition("fence")[2]))) for line in lines]
+
+
 class Cluster:
     """A client joins it by adding `client_env` to its environment."""
 
@@ -49,6 +55,9 @@ class Cluster:
         """Returns at once; see `wait_for_workers`."""
         self.workers.append(self._start("worker", *self.worker_flags, *flags))
         return self.workers[-1]
+
+    def leader(self) -> Process:
+        return max(self.coordinators, key=lambda coordinator: max(terms(coordinator), default=0))
 
     def restart_coordinator(self, index: int) -> None:
         self.coordinators[index].restart()
