@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from harness.cluster import Cluster
+from harness.lab import Lab
 from harness.ledger import Ledger
 from harness.processes import Processes
 from harness.project import Project
@@ -71,9 +72,21 @@ def trial(project: Project, ledger: Ledger) -> Trial:
 
 
 @pytest.fixture
+def lab(project: Project, tmp_path: Path) -> Lab:
+    return Lab(project, tmp_path / "lab")
+
+
+@pytest.fixture
 def state_server() -> Iterator[StateServer]:
     with StateServer() as server:
         yield server
+
+
+@pytest.fixture(params=["local", "http"])
+def each_backend(request: pytest.FixtureRequest, project: Project, state_server: StateServer) -> None:
+    """Runs the test with `project`'s state in a file, and again with it on a server."""
+    if request.param == "http":
+        project.write("backend.tf.json", state_server.backend())
 
 
 @pytest.fixture

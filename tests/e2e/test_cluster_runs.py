@@ -19,12 +19,6 @@ def cluster(start_cluster):
     return start_cluster(worker_flags=[f"-slots={SLOTS}"])
 
 
-@pytest.fixture(params=["local", "http"])
-def backend(request, project, state_server):
-    if request.param == "http":
-        project.write("backend.tf.json", state_server.backend())
-
-
 def latest(project):
     return project.nigari("runs", "show", "-json").json()
 
@@ -33,7 +27,7 @@ def wait_for_status(project, status):
     wait_until(lambda: latest(project)["status"] == status, f"a run that is {status}")
 
 
-def test_a_second_client_and_tofu_are_kept_out(trial, project, cluster, backend):
+def test_a_second_client_and_tofu_are_kept_out(trial, project, cluster, each_backend):
     first = trial.start()
     refusal = project.apply(code=1).text
     assert all(words in refusal for words in ("locked", "Who:", "Since:", latest(project)["lock_id"]))
@@ -64,7 +58,7 @@ def test_clients_that_race_never_overlap_where_the_backend_has_no_lock(
     trial.expect_exact()
 
 
-def test_a_run_keeps_its_lock_without_its_client_until_force_unlock(trial, project, cluster, backend):
+def test_a_run_keeps_its_lock_without_its_client_until_force_unlock(trial, project, cluster, each_backend):
     trial.prepare()
     asking = project.start("apply", "-no-color")
     asking.wait_for_log("to add")
@@ -75,7 +69,7 @@ def test_a_run_keeps_its_lock_without_its_client_until_force_unlock(trial, proje
     trial.expect_exact()
 
 
-def test_a_detached_run_is_collected_by_the_next_command(trial, project, cluster, backend):
+def test_a_detached_run_is_collected_by_the_next_command(trial, project, cluster, each_backend):
     trial.prepare()
     run = re.search(r"\b[0-9a-f]{12}\b", project.apply("-detach").stdout)
     wait_for_status(project, "succeeded")

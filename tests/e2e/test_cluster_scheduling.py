@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from harness.lab import Lab
 from harness.ledger import CONFIGURATION
 from harness.state import instances
 from harness.trial import SLOTS, SPREAD
@@ -16,8 +15,7 @@ def cluster(start_cluster):
     return start_cluster(worker_flags=[f"-slots={SLOTS}"])
 
 
-def test_one_process_makes_a_provider_instances_changes_unless_they_are_spread(project, cluster, tmp_path):
-    lab = Lab(project, tmp_path / "lab")
+def test_one_process_makes_a_provider_instances_changes_unless_they_are_spread(project, cluster, lab):
     things = 'resource "lab_thing" "{}" {{\n count = 12\n name = count.index\n mood = "{}"\n}}'
     lab.configure(things.format("together", "calm"))
     project.apply()

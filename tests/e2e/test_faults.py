@@ -21,13 +21,7 @@ def options(grace="10m", coordinators=1):
     return {"coordinators": coordinators, "coordinator_flags": flags, "worker_flags": [f"-slots={SLOTS}"]}
 
 
-@pytest.fixture(params=["local", "http"])
-def backend(request, project, state_server):
-    if request.param == "http":
-        project.write("backend.tf.json", state_server.backend())
-
-
-@pytest.mark.usefixtures("backend")
+@pytest.mark.usefixtures("each_backend")
 def test_a_standby_takes_over_from_a_killed_coordinator(trial, start_cluster):
     cluster = start_cluster(**options(coordinators=2))
     apply = trial.start()
@@ -35,7 +29,7 @@ def test_a_standby_takes_over_from_a_killed_coordinator(trial, start_cluster):
     trial.expect_finish(apply)
 
 
-@pytest.mark.usefixtures("backend")
+@pytest.mark.usefixtures("each_backend")
 def test_a_frozen_coordinator_does_no_harm_when_it_wakes(trial, start_cluster):
     cluster = start_cluster(**options(coordinators=2))
     apply = trial.start_until(lambda body: not is_host(body))
@@ -134,7 +128,7 @@ def test_a_worker_that_returns_within_its_grace_loses_nothing(trial, start_clust
     trial.expect_finish(apply)
 
 
-@pytest.mark.usefixtures("backend")
+@pytest.mark.usefixtures("each_backend")
 def test_results_that_come_after_the_run_settle_its_doubts(trial, start_cluster):
     cluster = start_cluster(**options(grace="3s"))
     apply = trial.start()
@@ -174,7 +168,7 @@ def test_a_lost_worker_leaves_only_its_own_creates_in_doubt(trial, start_cluster
     trial.expect_recovery(SLOTS)
 
 
-@pytest.mark.usefixtures("backend")
+@pytest.mark.usefixtures("each_backend")
 def test_a_run_goes_on_without_its_client(trial, project, start_cluster):
     start_cluster(**options())
     trial.start_until(lambda body: not is_host(body)).kill()

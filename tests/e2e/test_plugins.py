@@ -5,17 +5,11 @@ import signal
 
 import pytest
 
-from harness.lab import Lab
+from harness.lab import HANGING
 from harness.state import instances, objects
 from harness.waiting import wait_until
 
 THING = 'resource "lab_thing" "a" { name = "a" }'
-HANGING = 'resource "lab_thing" "a" {\n name = "a"\n mood = "hang"\n}'
-
-
-@pytest.fixture
-def lab(project, tmp_path):
-    return Lab(project, tmp_path / "lab")
 
 
 def test_a_plan_takes_one_process_and_the_schemas_are_asked_for_once(project, lab):

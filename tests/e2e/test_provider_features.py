@@ -8,11 +8,6 @@ from harness.lab import Lab
 from harness.state import instances, objects
 
 
-@pytest.fixture
-def lab(project, tmp_path):
-    return Lab(project, tmp_path / "lab")
-
-
 def thing(**arguments):
     lines = "".join(f"  {name} = {value}\n" for name, value in ({"name": '"a"'} | arguments).items())
     return f'resource "lab_thing" "a" {{\n{lines}}}\n'
@@ -144,7 +139,7 @@ def test_a_providers_error_points_at_the_argument(project, lab):
     lab.configure("\n" + thing(name='""'))
     text = project.plan(code=1).text
     assert "The name is empty" in text
-    assert "main.tf:3" in text or "main.tf line 3" in text
+    assert "main.tf:3" in text
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from contextlib import suppress
 import pytest
 
 from harness import environment
-from harness.lab import is_running
 from harness.ports import free_port
+from harness.processes import is_running
 from harness.sshd import Sshd
 from harness.state import objects
 from harness.waiting import wait_until

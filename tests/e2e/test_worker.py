@@ -2,19 +2,10 @@
 
 import signal
 
-import pytest
-
 from harness import environment
-from harness.lab import Lab
+from harness.lab import HANGING
 from harness.state import instances
 from harness.waiting import wait_until
-
-HANGING = 'resource "lab_thing" "a" {\n name = "a"\n mood = "hang"\n}'
-
-
-@pytest.fixture
-def lab(project, tmp_path):
-    return Lab(project, tmp_path / "lab")
 
 
 def doubts(project):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import environment
+from harness.processes import is_running
 from harness.project import Project
 
 REQUIREMENT = """
@@ -16,6 +17,7 @@ terraform {
   }
 }
 """
+HANGING = 'resource "lab_thing" "a" {\n name = "a"\n mood = "hang"\n}'
 
 
 class Lab:
@@ -58,10 +60,3 @@ class Lab:
     def living(self) -> list[int]:
         """The provider's processes that have not ended."""
         return [event["pid"] for event in self.events("start") if is_running(event["pid"])]
-
-
-def is_running(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False

@@ -19,7 +19,6 @@ CONFIGURATION = Path(__file__).with_name("ledger.tf").read_text()
 class Created:
     body: dict[str, str]
     received: float
-    answered: float | None = None
 
 
 class Ledger(LoopbackServer):
@@ -84,7 +83,6 @@ class Ledger(LoopbackServer):
         created = Created(body | {"id": uuid.uuid4().hex}, time.monotonic())
         self.objects[created.body["id"]] = created
         self._delay(created.body)
-        created.answered = time.monotonic()
         return Reply(201, json.dumps(created.body).encode())
 
     def _delete(self, body: dict[str, str]) -> Reply:

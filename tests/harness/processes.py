@@ -39,6 +39,13 @@ class Result:
         return json.loads(self.stdout)
 
 
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
 def children(pid: int) -> list[int]:
     found: list[int] = []
     with suppress(OSError):

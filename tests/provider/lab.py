@@ -36,7 +36,6 @@ THING = {
     "secret_version": "number optional",
 }
 LEASE = {"name": "string required", "token": "string computed"}
-PROBE = {"region": "string computed"}
 
 
 class Lab:
@@ -65,7 +64,6 @@ class Lab:
             provider=schema(self.protocol, PROVIDER),
             provider_meta=schema(self.protocol, {"team": "string optional"}),
             managed={"lab_thing": schema(self.protocol, THING, version=1).SerializeToString()},
-            data={"lab_probe": schema(self.protocol, PROBE).SerializeToString()},
             ephemeral={"lab_lease": schema(self.protocol, LEASE).SerializeToString()},
             functions={"shout": shout},
             features=pb.ServerFeatures(schema_optional=True, move_state=True),
@@ -105,17 +103,9 @@ class Lab:
         self.log("move", provider=request.from_provider, kind=request.from_kind)
         return pb.MoveReply(value=encode(thing(json.loads(request.stored.json)["id"])))
 
-    def import_(self, request: Any) -> Any:
-        found = pb.Imported(kind=request.kind, value=encode(thing(request.id)), identity=identity(request.id))
-        return pb.ImportReply(objects=[found])
-
     def read(self, request: Any) -> Any:
         self.log("read", identity=decode(request.identity.value), private=request.private.decode())
         return pb.ReadReply(value=request.value, private=request.private, deferral=self.deferral(request))
-
-    def read_data(self, request: Any) -> Any:
-        region = self.config["region"]
-        return pb.ReadDataReply(value=encode({"region": region}), deferral=self.deferral(request))
 
     def plan(self, request: Any) -> Any:
         prior, planned = decode(request.prior), decode(request.proposed) | {"secret": None}
