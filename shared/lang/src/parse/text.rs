@@ -7,7 +7,7 @@ use super::cursor::Parser;
 pub(super) enum Quoting {
     /// Between quotation marks: backslashes escape, and the text ends at a quotation mark.
     Quoted,
-    /// In a heredoc or a file: the text ends after a line break.
+    /// In a heredoc or a file: the text ends with its line at the latest.
     Raw,
 }
 
@@ -28,6 +28,14 @@ impl Parser<'_> {
                 ([b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..], _) => {
                     text.push_str(&rest[1..3]);
                     self.position += 3;
+                }
+                // OpenTofu ends the text here, so a strip marker on the next line spares this one blank.
+                ([b'$' | b'%', blank, b'\n', ..] | [b'$' | b'%', blank, b'\r', b'\n', ..], Quoting::Raw)
+                    if *blank != b'\n' && char::from(*blank).is_whitespace() =>
+                {
+                    text.push_str(&rest[..2]);
+                    self.position += 2;
+                    return Ok(text);
                 }
                 ([b'\\', ..], Quoting::Quoted) => text.push(self.escape()?),
                 ([byte, ..], _) => {
