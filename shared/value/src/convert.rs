@@ -111,12 +111,12 @@ fn cast(value: &Value, to: &Type) -> Result<Value, PathError> {
         (Kind::Set(items), Type::List(_)) if items.len() > 1 && !value.is_wholly_known() => {
             Value::unknown(resolve(value.ty(), to))
         }
-        (_, Type::List(element)) => Value::list(when_empty(element), cast_elements(value, element)?),
+        (_, Type::List(element)) => Value::list(when_empty(element), cast_elements(value, to)?),
         (_, Type::Set(element)) => {
-            Value::set(when_empty(element), cast_elements(value, element)?.into_iter().map(unmark_null))
+            Value::set(when_empty(element), cast_elements(value, to)?.into_iter().map(unmark_null))
         }
         (Kind::Map(entries) | Kind::Object(entries), Type::Map(element)) => {
-            Value::map(when_empty(element), entries.keys().zip(cast_elements(value, element)?))
+            Value::map(when_empty(element), entries.keys().zip(cast_elements(value, to)?))
         }
         (Kind::Tuple(_), Type::Tuple(types)) => {
             let items = value
@@ -144,14 +144,17 @@ fn cast_child(parent: &Value, step: PathStep, child: &Value, to: &Type) -> Resul
     })
 }
 
-fn cast_elements(value: &Value, wanted: &Type) -> Result<Vec<Value>, PathError> {
-    let target = element_target(value.ty(), wanted)?;
+fn cast_elements(value: &Value, collection: &Type) -> Result<Vec<Value>, PathError> {
+    let target = element_target(value.ty(), collection.element().unwrap_or(&Type::Dynamic))?;
     let mut elements = value
         .children()
         .map(|(step, child)| cast_child(value, step, child, &target))
         .collect::<Result<Vec<_>, _>>()?;
-    // An `any` deeper in the target lets the elements come out with different types.
-    if target.has_dynamic() && !target.is_dynamic() && !elements.is_empty() {
+    // An `any` deeper in the target lets the elements come out with different types. OpenTofu does not
+    // reconcile them when a tuple becomes a set; but those of unknown parts may yet turn out to agree.
+    let must_agree =
+        matches!((value.kind(), collection), (Kind::Tuple(_), Type::Set(_))) && value.is_wholly_known();
+    if target.has_dynamic() && !target.is_dynamic() && !elements.is_empty() && !must_agree {
         let common = unify(elements.iter().map(Value::ty)).ok_or_else(mixed_elements)?;
         elements = elements.iter().map(|element| cast(element, &common)).collect::<Result<_, _>>()?;
     }
