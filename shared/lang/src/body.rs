@@ -81,10 +81,6 @@ impl Body {
         Self { source: Arc::new(Source::Native(Content { attributes, blocks })), span }
     }
 
-    pub fn empty(span: Span) -> Self {
-        Self::new(Vec::new(), Vec::new(), span)
-    }
-
     /// Where to report something that the body lacks: the header of its block.
     pub fn span(&self) -> &Span {
         &self.span

@@ -3,8 +3,8 @@
 use nigari_value::{Type, Value};
 
 use crate::call::{Call, Outcome, bad_argument};
-use crate::format::take_while;
 use crate::function::{Function, STRING};
+use crate::scan::take_while;
 
 pub fn functions() -> Vec<Function> {
     vec![Function::new("csvdecode", [STRING], Type::Dynamic, csvdecode)]

@@ -9,8 +9,8 @@ use nigari_value::{Type, Value};
 use regex::{Captures, Regex};
 
 use crate::call::{Call, Outcome, bad_argument, failed};
-use crate::format::take_while;
 use crate::function::{Function, STRING};
+use crate::scan::take_while;
 
 pub fn functions() -> Vec<Function> {
     let now = |_: &Call| Ok(jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into());

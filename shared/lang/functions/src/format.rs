@@ -5,6 +5,7 @@ use nigari_value::{Kind, Notation, Number, Refinements, Type, Value, convert, gr
 
 use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
 use crate::function::{ANY, Function, STRING};
+use crate::scan::take_while;
 
 /// The largest width, precision or argument number.
 const MAX_FIELD: usize = 1_000_000;
@@ -97,13 +98,6 @@ struct Verb<'a> {
     precision: Option<usize>,
     position: Option<usize>,
     letter: char,
-}
-
-/// Removes the leading characters that pass the test, and returns them.
-pub fn take_while<'a>(text: &mut &'a str, test: impl Fn(char) -> bool) -> &'a str {
-    let taken;
-    (taken, *text) = text.split_at(text.find(|c| !test(c)).unwrap_or(text.len()));
-    taken
 }
 
 fn take_number(text: &mut &str) -> Option<usize> {

@@ -22,6 +22,7 @@ mod numeric;
 mod pattern;
 mod provider;
 mod regex;
+mod scan;
 mod set;
 mod string;
 mod template;
@@ -38,7 +39,7 @@ use nigari_value::{Span, Value};
 pub use crate::files::{Disk, FileError, FileKind, Files};
 use crate::function::Function;
 pub use crate::function::call_with_signature;
-pub use crate::provider::{builtin_provider_signatures, call_builtin_provider};
+pub use crate::provider::call_builtin_provider;
 
 /// What functions may know besides their arguments.
 #[derive(Clone, Copy)]

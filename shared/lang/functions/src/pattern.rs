@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::format::take_while;
+use crate::scan::take_while;
 
 const MAX_REPEAT: u32 = 1000;
 const MAX_COMPILED_BYTES: usize = 64 << 20;

@@ -1,8 +1,5 @@
 //! The functions of the built-in provider, which write values as source text and read variable files.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use nigari_lang::{CallError, evaluate_constant, parse_native};
 use nigari_value::schema::{Description, FunctionSignature, Parameter};
 use nigari_value::{ArcStr, Diagnostics, Kind, Type, Value, is_identifier, nearest_name, quote};
@@ -12,58 +9,50 @@ use crate::call_with_signature;
 
 struct ProviderFunction {
     name: &'static str,
-    parameter: (&'static str, Type),
+    parameter: Type,
     returns: Type,
-    summary: &'static str,
     run: fn(&Value) -> Outcome,
 }
 
 static FUNCTIONS: [ProviderFunction; 3] = [
     ProviderFunction {
         name: "decode_tfvars",
-        parameter: ("content", Type::String),
+        parameter: Type::String,
         returns: Type::Dynamic,
-        summary: "Reads the text of a variables file as an object.",
         run: decode_tfvars,
     },
     ProviderFunction {
         name: "encode_expr",
-        parameter: ("expr", Type::Dynamic),
+        parameter: Type::Dynamic,
         returns: Type::String,
-        summary: "Writes a value as an expression.",
         run: encode_expr,
     },
     ProviderFunction {
         name: "encode_tfvars",
-        parameter: ("input", Type::Dynamic),
+        parameter: Type::Dynamic,
         returns: Type::String,
-        summary: "Writes an object as the text of a variables file.",
         run: encode_tfvars,
     },
 ];
 
 impl ProviderFunction {
+    /// Only for checking arguments, so it has no names or descriptions.
     fn signature(&self) -> FunctionSignature {
-        let (name, ty) = (self.parameter.0.into(), self.parameter.1.clone());
         FunctionSignature {
             parameters: vec![Parameter {
-                name,
-                ty,
+                name: ArcStr::new(),
+                ty: self.parameter.clone(),
                 allow_null: false,
                 allow_unknown: false,
                 description: Description::default(),
             }],
             variadic: None,
             return_type: self.returns.clone(),
-            summary: self.summary.into(),
+            summary: String::new(),
             description: Description::default(),
             deprecation: None,
         }
     }
-}
-
-pub fn builtin_provider_signatures() -> BTreeMap<ArcStr, Arc<FunctionSignature>> {
-    FUNCTIONS.iter().map(|function| (function.name.into(), Arc::new(function.signature()))).collect()
 }
 
 /// Calls a function by its name within the provider, such as `encode_expr`.

@@ -6,9 +6,9 @@ use nigari_value::{Type, Value};
 use regex::Captures;
 
 use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
-use crate::format::take_while;
 use crate::function::{Function, STRING};
 use crate::pattern::{self, Pattern};
+use crate::scan::take_while;
 
 pub fn functions() -> Vec<Function> {
     vec![
