@@ -110,10 +110,6 @@ impl Type {
         Self::Object(Arc::new(ObjectType { attributes, optional }))
     }
 
-    pub fn empty_object() -> Self {
-        Self::object::<ArcStr>([])
-    }
-
     pub fn is_dynamic(&self) -> bool {
         matches!(self, Self::Dynamic)
     }

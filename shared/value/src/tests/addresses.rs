@@ -1,3 +1,5 @@
+//! Parsing, printing and sorting addresses, and what a target selects.
+
 use crate::addr::{DeposedKey, InstanceAddr, ProviderInstanceAddr, ProviderSource, Target};
 
 #[test]

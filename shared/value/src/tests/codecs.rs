@@ -1,3 +1,5 @@
+//! Values as MessagePack, as JSON, in serde's form and as text.
+
 use proptest::prelude::*;
 
 use super::arbitrary::{any_value, seeded};
@@ -30,7 +32,7 @@ proptest! {
 
     #[test]
     fn marks_come_off_and_go_back_on(value in any_value()) {
-        let (bare, marks) = value.unmark_deep();
+        let (bare, marks) = (value.unmarked_deep(), value.marked_paths());
         prop_assert_eq!(bare.deep_marks(), Marks::NONE);
         prop_assert_eq!(bare.mark_paths(&marks), value);
     }

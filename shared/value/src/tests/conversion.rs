@@ -1,3 +1,5 @@
+//! Conversion, unification, the order of sets, and equality with unknowns.
+
 use super::{ty, value};
 use crate::{Marks, Type, Value, convert, json, unify};
 

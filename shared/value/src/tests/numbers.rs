@@ -1,3 +1,5 @@
+//! The text, arithmetic and precision of numbers.
+
 use proptest::prelude::*;
 
 use super::arbitrary::{number, seeded};

@@ -1,3 +1,5 @@
+//! Fitting values to block schemas, and finding their flagged attributes.
+
 use super::value;
 use crate::schema::{Attribute, Block, NestedBlock, Nesting};
 use crate::{Type, json};

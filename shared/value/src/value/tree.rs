@@ -1,7 +1,5 @@
 //! A value as a tree: looking up, walking and rewriting its parts, and moving marks off and on them.
 
-use std::convert::Infallible;
-
 use arcstr::ArcStr;
 
 use crate::{Kind, Marks, Path, PathStep, Type, Value};
@@ -36,12 +34,9 @@ impl Value {
     }
 
     /// The same container, with the same marks, around changed values. Any other value is unchanged.
-    pub fn try_map_children<E>(
-        &self,
-        mut change: impl FnMut(PathStep, &Value) -> Result<Value, E>,
-    ) -> Result<Value, E> {
-        let children =
-            self.children().map(|(step, child)| change(step, child)).collect::<Result<Vec<_>, E>>()?;
+    #[must_use]
+    pub fn map_children(&self, mut change: impl FnMut(PathStep, &Value) -> Value) -> Value {
+        let children: Vec<_> = self.children().map(|(step, child)| change(step, child)).collect();
         let element = || self.ty().element().cloned().unwrap_or(Type::Dynamic);
         let rebuilt = match self.kind() {
             Kind::List(_) => Self::list(element(), children),
@@ -51,13 +46,7 @@ impl Value {
             Kind::Object(entries) => Self::object(entries.keys().zip(children)),
             _ => self.clone(),
         };
-        Ok(rebuilt.with_marks(self.marks))
-    }
-
-    #[must_use]
-    pub fn map_children(&self, mut change: impl FnMut(PathStep, &Value) -> Value) -> Value {
-        let Ok(value) = self.try_map_children(|step, child| Ok::<_, Infallible>(change(step, child)));
-        value
+        rebuilt.with_marks(self.marks)
     }
 
     /// An object with one attribute set or added.
@@ -108,23 +97,14 @@ impl Value {
         }
     }
 
-    /// Removes these marks at every depth.
-    #[must_use]
-    pub fn without_marks(&self, marks: Marks) -> Value {
-        let inner = self.summary().marks;
-        let mut value = if inner.without(marks) == inner {
-            self.clone()
-        } else {
-            self.map_children(|_, child| child.without_marks(marks))
-        };
-        value.marks = self.marks.without(marks);
-        value
-    }
-
     /// Removes all marks at every depth.
     #[must_use]
     pub fn unmarked_deep(&self) -> Value {
-        self.without_marks(self.deep_marks())
+        if self.summary().marks.is_empty() {
+            self.clone().unmark().0
+        } else {
+            self.map_children(|_, child| child.unmarked_deep()).unmark().0
+        }
     }
 
     /// The marked parts, outermost first.
@@ -148,12 +128,7 @@ impl Value {
             .collect()
     }
 
-    /// The value without any mark, and where the marks were.
-    pub fn unmark_deep(&self) -> (Value, Vec<(Path, Marks)>) {
-        (self.unmarked_deep(), self.marked_paths())
-    }
-
-    /// The inverse of [`Value::unmark_deep`]. Paths that lead nowhere are ignored.
+    /// Adds marks as [`Value::marked_paths`] lists them. Paths that lead nowhere are ignored.
     #[must_use]
     pub fn mark_paths(&self, paths: &[(Path, Marks)]) -> Value {
         self.mark_below(paths.iter().map(|(path, marks)| (&path[..], *marks)).collect())
