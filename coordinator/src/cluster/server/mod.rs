@@ -3,7 +3,9 @@
 mod aftermath;
 mod blobs;
 mod custody;
+mod drive;
 mod election;
+mod exclusive;
 mod feed;
 mod files;
 mod follow;
