@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
-use serde::{Deserialize, Serialize};
 
 use crate::Event;
 
@@ -17,7 +16,7 @@ pub struct Run {
 }
 
 /// What a user can say to a run.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) enum Signal {
     Interrupt,
     Answer { round: u16, approved: bool },

@@ -6,11 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nigari_graph::{Attempt, WorkerId};
-use serde::{Deserialize, Serialize};
 
 use crate::Map;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Present,
     /// It finishes what it has, and takes no more.
@@ -19,7 +18,7 @@ pub enum Presence {
     Away,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkerStatus {
     pub id: WorkerId,
     pub pool: String,

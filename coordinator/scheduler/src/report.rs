@@ -4,10 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use nigari_graph::{Attempt, OpId, WorkerId};
-use serde::{Deserialize, Serialize};
 
 /// A run at this moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The operations of the graph being executed; none while planning.
     pub total: usize,
@@ -19,7 +18,7 @@ pub struct Status {
 }
 
 /// The execution of a graph, at its end or so far.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// Applies and provisioners that succeeded.
     pub succeeded: usize,
@@ -39,7 +38,7 @@ pub struct Summary {
 }
 
 /// Its times count from the start of the execution.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PathStep {
     pub operation: OpId,
     pub began: Duration,
@@ -47,7 +46,7 @@ pub struct PathStep {
 }
 
 /// What keeps a run from starting more.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Constraint {
     /// Nothing else is ready.
     Dependencies,

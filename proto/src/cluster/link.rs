@@ -74,9 +74,4 @@ impl<T> Receiver<T> {
     pub async fn recv(&mut self) -> Result<Vec<T>, Closed> {
         self.0.recv().await.unwrap_or(Err(Closed::Lost))
     }
-
-    /// The same, for a thread outside the runtime.
-    pub fn blocking_recv(&mut self) -> Result<Vec<T>, Closed> {
-        self.0.blocking_recv().unwrap_or(Err(Closed::Lost))
-    }
 }

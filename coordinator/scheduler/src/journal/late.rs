@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nigari_graph::Attempt;
 use nigari_state::{Attributes, Edit, Object, State};
-use nigari_value::addr::{DeposedKey, InstanceAddr};
+use nigari_value::addr::DeposedKey;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,30 +13,19 @@ pub struct LateResult {
     pub edits: Vec<Edit>,
 }
 
-/// What became of a late result.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Settled {
-    /// The object is now the instance's own.
-    Adopted(InstanceAddr),
-    /// The instance was created again meanwhile, so the next apply deletes this object.
-    Deposed(InstanceAddr),
-    /// The state has the object already, or the create made none.
-    NothingNew,
-}
-
 impl LateResult {
-    /// Ends the attempt's doubt and records its object, never in place of another. Doing so twice is harmless.
-    pub fn settle(&self, state: &mut State) -> Settled {
-        settle(self.attempt, &self.edits, state)
+    /// Ends the attempt's doubt and records its object, never in place of another: if the instance was
+    /// created again meanwhile, the object is deposed, for the next apply to delete. Doing so twice is harmless.
+    pub fn settle(&self, state: &mut State) {
+        settle(self.attempt, &self.edits, state);
     }
 }
 
-pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) -> Settled {
+pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) {
     let name = attempt.to_string();
     let doubts = state.notes.doubts.len();
     state.notes.doubts.retain(|_, doubt| doubt.attempt != name);
     let was_in_doubt = state.notes.doubts.len() < doubts;
-    let mut settled = Settled::NothingNew;
     for edit in edits {
         let Edit::Put { addr, deposed: None, provider, object, depose } = edit else { continue };
         let instance = state.instance(addr);
@@ -51,15 +40,12 @@ pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) -> Set
         };
         if has_room {
             state.apply(edit);
-            settled = Settled::Adopted(addr.clone());
         } else {
             let deposed = (1..).map(DeposedKey).find(|&key| !is_taken(key));
             let (provider, object) = (provider.clone(), Arc::clone(object));
             state.apply(&Edit::Put { addr: addr.clone(), deposed, provider, object, depose: None });
-            settled = Settled::Deposed(addr.clone());
         }
     }
-    settled
 }
 
 /// Deposing a second record of one remote object would have the next apply delete what is still in use.

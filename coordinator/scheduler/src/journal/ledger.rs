@@ -113,7 +113,7 @@ impl Ledger {
                 match age {
                     Age::Held => {}
                     Age::New if !was_doubtful => self.edit(&response.edits),
-                    Age::New | Age::Unknown => drop(late::settle(*attempt, &response.edits, &mut self.state)),
+                    Age::New | Age::Unknown => late::settle(*attempt, &response.edits, &mut self.state),
                 }
             }
             Record::Lost { attempt } => self.lose(*attempt, age),

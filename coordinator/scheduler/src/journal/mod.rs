@@ -9,7 +9,7 @@ mod recovery;
 mod tests;
 
 pub use history::History;
-pub use late::{LateResult, Settled};
+pub use late::LateResult;
 pub use ledger::Ledger;
 pub use record::{OperationResult, Record, doubt_from_plan, doubt_of, results};
 pub use recovery::{Folded, RecoveryError, fold};

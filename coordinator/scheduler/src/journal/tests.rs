@@ -1,3 +1,5 @@
+//! Folding a dead run's journal into a state, and settling a result that comes late.
+
 use std::sync::Arc;
 
 use nigari_graph::{Attempt, Fence, OpId, Outcome, Response, RunId, Task, WorkerId};
@@ -92,19 +94,21 @@ fn a_late_result_settles_its_doubt_and_never_replaces_an_object() {
         state.apply(&put(2, id));
         state
     };
+    let settled = |mut state: State| {
+        late.settle(&mut state);
+        let once = state.clone();
+        late.settle(&mut state);
+        assert!(state.same_content(&once), "a repeat changed the state");
+        state
+    };
 
-    let mut state = in_doubt.clone();
-    assert_eq!(late.settle(&mut state), Settled::Adopted(addr(2)));
-    assert!(state.same_content(&resolved_as("late")));
-    assert_eq!(late.settle(&mut state), Settled::NothingNew);
+    assert!(settled(in_doubt.clone()).same_content(&resolved_as("late")));
 
-    let mut state = resolved_as("again");
-    assert_eq!(late.settle(&mut state), Settled::Deposed(addr(2)));
-    assert_eq!(late.settle(&mut state), Settled::NothingNew);
+    let state = settled(resolved_as("again"));
     assert_eq!(**state.object(&addr(2), None).unwrap(), object("again"));
     assert_eq!(**state.object(&addr(2), Some(&DeposedKey(1))).unwrap(), object("late"));
 
     // An import records other attributes, but the same id.
-    let mut state = resolved_as(r#"late","imported":"yes"#);
-    assert_eq!(late.settle(&mut state), Settled::NothingNew);
+    let imported = resolved_as(r#"late","imported":"yes"#);
+    assert!(settled(imported.clone()).same_content(&imported));
 }

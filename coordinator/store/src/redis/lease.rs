@@ -82,14 +82,6 @@ impl RedisStore {
         })
     }
 
-    /// Who has the lease now.
-    pub fn holder(&self) -> Result<Option<String>, StoreError> {
-        let key = self.key("lease");
-        let sealed: Option<Vec<u8>> =
-            self.0.link.run(|redis| redis::cmd("HGET").arg(&key).arg("holder").query(redis))?;
-        sealed.map(|sealed| self.open_holder(sealed)).transpose()
-    }
-
     fn open_holder(&self, sealed: Vec<u8>) -> Result<String, StoreError> {
         String::from_utf8(self.0.cipher.open(&self.key("lease"), "holder", sealed)?)
             .map_err(StoreError::encoding)

@@ -44,7 +44,7 @@ impl Server {
     fn store(&self, secret: &str) -> RedisStore {
         let url = format!("redis+unix://{}/socket", self.folder.path().display());
         eventually(|| {
-            RedisStore::connect(&url, secret, "test").and_then(|store| store.holder().map(|_| store)).ok()
+            RedisStore::connect(&url, secret, "test").and_then(|store| is_leased(&store).map(|_| store)).ok()
         })
     }
 }
@@ -64,6 +64,10 @@ fn eventually<T>(mut get: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+fn is_leased(store: &RedisStore) -> Result<bool, StoreError> {
+    store.0.link.run(|redis| redis::cmd("EXISTS").arg(store.key("lease")).query(redis))
 }
 
 fn lead(store: &RedisStore, ttl: Duration) -> Lease {
@@ -95,7 +99,7 @@ fn a_later_leader_reads_the_journal_and_fences_out_the_earlier() {
     let server = Server::start();
     let (first, second) = (server.store("s"), server.store("s"));
     let old = lead(&first, Duration::from_millis(1));
-    eventually(|| first.holder().unwrap().is_none().then_some(()));
+    eventually(|| (!is_leased(&first).unwrap()).then_some(()));
     old.renew().unwrap();
     let (_, old_journal) = old.journal(RUN).unwrap();
     commit(&old_journal, 1).unwrap();
