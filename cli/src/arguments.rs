@@ -12,18 +12,26 @@ use crate::error::{Error, Result};
 /// What OpenTofu has and nigari lacks. Anything else that is unknown is taken for a typing error.
 const MISSING_COMMANDS: &[&str] =
     &["fmt", "login", "logout", "metadata", "test", "providers lock", "providers mirror"];
+/// Each of these is missing from some command that has it in OpenTofu.
 const MISSING_FLAGS: &[&str] = &[
     "allow-missing-config",
     "config",
     "deprecation",
     "draw-cycles",
+    "exclude",
     "from-module",
     "generate-config-out",
     "ignore-remote-version",
+    "input",
+    "json",
     "module",
     "module-depth",
+    "parallelism",
+    "state-out",
+    "target",
     "test-directory",
     "type",
+    "verbose",
 ];
 
 pub enum Invocation {
@@ -100,7 +108,7 @@ impl Rewriter {
             } else if path.is_empty() && matches!(word.as_str(), "-v" | "-version" | "--version") {
                 self.rest.push_front("version".to_owned());
             } else if word.len() > 1 && word.starts_with('-') {
-                self.flag(&word, command, root)?;
+                self.flag(&word, &path, command, root)?;
             } else if let Some(inner) = command.find_subcommand(&word) {
                 command = inner;
                 path.push(word.clone());
@@ -133,7 +141,7 @@ impl Rewriter {
         Ok(())
     }
 
-    fn flag(&mut self, word: &str, command: &clap::Command, root: &clap::Command) -> Result {
+    fn flag(&mut self, word: &str, path: &[String], command: &clap::Command, root: &clap::Command) -> Result {
         let bare = word.strip_prefix("--").or_else(|| word.strip_prefix('-')).unwrap_or(word);
         let (name, value) = bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value)));
         let long = format!("--{name}");
@@ -154,7 +162,8 @@ impl Rewriter {
             None if name == "h" => self.done.push("--help".to_owned()),
             None if name == "chdir" => return Err(usage("-chdir goes before the command's name.")),
             None if MISSING_FLAGS.contains(&name) => {
-                let detail = format!("`nigari {}` does not support -{name}.", command.get_name());
+                let typed = format!("nigari {}", path.join(" "));
+                let detail = format!("`{}` does not support -{name}.", typed.trim_end());
                 return Err(Error::new("Unsupported flag", detail));
             }
             // Only the name goes on, for clap to suggest a similar one: the value may be a secret.

@@ -48,7 +48,20 @@ fn the_environment_comes_before_the_users_own_flags() {
 #[test]
 fn what_only_opentofu_has_is_refused_by_name() {
     assert!(refusal("fmt -check").contains("nigari has no `fmt`"));
-    assert!(refusal("plan -generate-config-out=x.tf").contains("does not support -generate-config-out"));
+    let missing = [
+        ("console", "input"),
+        ("get", "json"),
+        ("graph", "verbose"),
+        ("import", "parallelism"),
+        ("init", "json"),
+        ("plan", "generate-config-out"),
+        ("state mv", "ignore-remote-version"),
+        ("state replace-provider", "state-out"),
+    ];
+    for (command, flag) in missing {
+        let text = refusal(&format!("{command} -{flag}"));
+        assert!(text.contains(&format!("`nigari {command}` does not support -{flag}.")), "{text}");
+    }
 }
 
 #[test]
