@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nigari_coordinator::{Activity, Event, Report, Step, Verdict};
 use nigari_render::Error;
-use nigari_render::json::stream::Stream;
+use nigari_render::json::stream::{Operation, Stream};
 use serde::Serialize;
 
 use super::running::Running;
@@ -65,7 +65,8 @@ impl MessageView {
             return Ok(());
         };
         if self.purpose != Purpose::Refresh {
-            let operation = if self.purpose == Purpose::Destroy { "destroy" } else { "apply" };
+            let operation =
+                if self.purpose == Purpose::Destroy { Operation::Destroy } else { Operation::Apply };
             stream.summary(operation, &wording::complete(applied, self.purpose), wording::tally(applied))?;
         }
         wording::left_over(applied).map_or(Ok(()), |left_over| stream.log(&left_over))?;

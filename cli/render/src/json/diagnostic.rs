@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::diagnostics::Excerpt;
 
 #[derive(Serialize)]
-pub struct DiagnosticJson<'a> {
+pub(super) struct DiagnosticJson<'a> {
     severity: &'static str,
     summary: &'a str,
     detail: &'a str,

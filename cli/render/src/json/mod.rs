@@ -11,7 +11,7 @@ mod state;
 pub mod stream;
 mod value;
 
-pub use diagnostic::{DiagnosticJson, validation};
+pub use diagnostic::validation;
 pub use plan::plan;
 pub(crate) use plan::{is_listed, is_sensitive};
 pub use schemas::schemas;

@@ -11,11 +11,20 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::DiagnosticJson;
+use super::diagnostic::DiagnosticJson;
 use super::plan::{Importing, deferral_name, drift, is_listed, is_sensitive, reason_name};
 use super::state::OutputJson;
 use super::value::{Shown, key};
 use crate::{Error, Tally};
+
+/// What a `change_summary` message sums up.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    Plan,
+    Apply,
+    Destroy,
+}
 
 /// Collects lines that share a timestamp.
 pub struct Stream {
@@ -90,7 +99,7 @@ impl Stream {
             self.write("info", "deferred_change", &message, Field("deferred", fields))?;
         }
         let tally = Tally::of(plan);
-        self.summary("plan", &format!("Plan: {}", tally.planned()), tally)?;
+        self.summary(Operation::Plan, &format!("Plan: {}", tally.planned()), tally)?;
         if plan.outputs.is_empty() {
             return Ok(());
         }
@@ -100,13 +109,12 @@ impl Stream {
         self.output_table(outputs.collect())
     }
 
-    /// `operation` is `plan`, `apply` or `destroy`.
-    pub fn summary(&mut self, operation: &str, message: &str, tally: Tally) -> Result<(), Error> {
+    pub fn summary(&mut self, operation: Operation, message: &str, tally: Tally) -> Result<(), Error> {
         #[derive(Serialize)]
-        struct Summary<'a> {
+        struct Summary {
             #[serde(flatten)]
             tally: Tally,
-            operation: &'a str,
+            operation: Operation,
         }
         self.write("info", "change_summary", message, Field("changes", Summary { tally, operation }))
     }
