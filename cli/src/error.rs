@@ -22,6 +22,10 @@ impl Error {
     pub fn new(summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Diagnostic::error(summary.into(), detail.into()).into()
     }
+
+    pub fn conflict(detail: impl Into<String>) -> Self {
+        Self::new("Flags that do not go together", detail)
+    }
 }
 
 impl From<Diagnostics> for Error {

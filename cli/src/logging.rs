@@ -42,10 +42,7 @@ pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(writer);
     let lines = if json { lines.json().boxed() } else { lines.boxed() };
     // Libraries stay at warnings: below that they print frames and headers, which can hold secrets.
-    let targets = Targets::new()
-        .with_default(level.min(LevelFilter::WARN))
-        .with_target("nigari", level)
-        .with_target("provider", level);
+    let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("nigari", level);
     let tracer =
         tracer.map(|tracer| tracer.with_filter(Targets::new().with_target("nigari", LevelFilter::INFO)));
     tracing_subscriber::registry()

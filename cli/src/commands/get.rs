@@ -1,4 +1,4 @@
-//! `get`: installs modules, and nothing else of what `init` does.
+//! `nigari get`: installs modules, and nothing else of what `init` does.
 
 use nigari_install::{CliConfig, ModuleInstaller, Selection, Services};
 

@@ -1,4 +1,4 @@
-//! `init`: sets up the backend, and installs modules and providers.
+//! `nigari init`: sets up the backend, and installs modules and providers.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -49,7 +49,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let lock_mode = args.lockfile.map_or(LockMode::Update, |LockFileMode::Readonly| LockMode::ReadOnly);
     if args.upgrade && lock_mode == LockMode::ReadOnly {
         let detail = "-upgrade changes the lock file, which -lockfile=readonly forbids.";
-        return Err(Error::new("Conflicting flags", detail));
+        return Err(Error::conflict(detail));
     }
     let selection = if args.upgrade { Selection::Upgrade } else { Selection::Keep };
     let mut settings = CliConfig::load(&context.original_dir)?;

@@ -5,7 +5,6 @@ mod cluster;
 mod completions;
 mod console;
 mod coordinator;
-mod credentials;
 mod doubts;
 mod force_unlock;
 mod get;

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use nigari_render::{json, text};
 use nigari_value::{Type, Value, did_you_mean};
 
-use crate::backend::StateArgs;
-use crate::configuration::Directory;
+use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::engine;
 use crate::error::{Error, OrFail, Result};
@@ -33,8 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let location =
-        Directory::open(context, &args.variables)?.locate(context, &StateArgs::reading(args.state))?;
+    let location = backend::load_and_locate(context, &args.variables, &StateArgs::reading(args.state))?;
     let outputs = engine::read_state(context, &location)?.outputs;
     let ui = &context.ui;
     match &args.name {

@@ -36,7 +36,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let presentation = args.run.present(context, Purpose::Apply, args.report);
     if args.run.execution.detach && (args.out.is_some() || args.detailed_exitcode) {
         let detail = "-out and -detailed-exitcode need the plan, which -detach does not wait for.";
-        return Err(Error::new("Flags that do not go together", detail));
+        return Err(Error::conflict(detail));
     }
     let run = args.run.start(context, presentation, Goal::Plan(args.planning.options()?))?;
     let ending = follow(context, run, presentation);

@@ -1,12 +1,16 @@
-//! `providers`: which providers each module, and the state, need.
+//! `nigari providers`: which providers each module, and the state, need; and their schemas.
 
 use clap::Subcommand;
 use nigari_config::{Config, Module};
+use nigari_planner::SchemaScope;
+use nigari_render::json;
 
-use super::{init, show};
+use super::init;
+use crate::backend::StateArgs;
 use crate::configuration::Directory;
 use crate::context::Context;
-use crate::error::Result;
+use crate::engine;
+use crate::error::{OrFail, Result};
 use crate::flags::VarArgs;
 
 #[derive(clap::Args)]
@@ -21,12 +25,12 @@ pub struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Print the providers' schemas
-    Schema(show::SchemaArgs),
+    Schema(SchemaArgs),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     if let Some(Command::Schema(args)) = args.command {
-        return show::provider_schemas(args, context);
+        return schema(args, context);
     }
     let directory = Directory::open(context, &args.variables)?;
     let config = context.ui.loaded(Config::load(&context.dir, &context.data_dir, &directory.options))?;
@@ -55,4 +59,22 @@ fn add_branches(config: &Config, module: &Module, indent: &str, lines: &mut Vec<
             add_branches(config, child, &format!("{indent}{stem}"), lines);
         }
     }
+}
+
+#[derive(clap::Args)]
+struct SchemaArgs {
+    /// Print JSON, which is the only format
+    #[arg(long, required = true)]
+    json: bool,
+    #[command(flatten)]
+    variables: VarArgs,
+}
+
+fn schema(args: SchemaArgs, context: &Context) -> Result {
+    let directory = Directory::open(context, &args.variables)?;
+    let state = engine::read_state(context, &directory.locate(context, &StateArgs::default())?)?;
+    let schemas = engine::schemas(context, &directory.load(context)?, &state, SchemaScope::All)?;
+    context.ui.print(json::schemas(&schemas).or_fail("Cannot show the schemas")?);
+    context.ui.print("\n");
+    Ok(())
 }

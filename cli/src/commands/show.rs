@@ -1,4 +1,4 @@
-//! `nigari show`: a saved plan or a state, as text or JSON. Also `state show` and `providers schema`.
+//! `nigari show`: a saved plan or a state, as text or JSON.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,11 @@ use nigari_graph::{Plan, Schemas, saved};
 use nigari_planner::SchemaScope;
 use nigari_render::{json, text};
 use nigari_state::State;
-use nigari_value::addr::InstanceAddr;
 
 use crate::backend::StateArgs;
 use crate::configuration::{self, Directory};
 use crate::context::Context;
-use crate::error::{Error, OrFail, Result};
+use crate::error::{OrFail, Result};
 use crate::flags::{SecretArgs, VarArgs};
 use crate::{engine, plan_file};
 
@@ -69,7 +68,7 @@ pub fn run(args: Args, context: &Context) -> Result {
             let schemas = if state.is_empty() {
                 Schemas::new()
             } else {
-                schemas(context, &directory, &state, SchemaScope::InUse)?
+                engine::schemas(context, &directory.load(context)?, &state, SchemaScope::InUse)?
             };
             if args.json {
                 json::state(&state, &schemas)
@@ -92,55 +91,4 @@ fn read(path: &Path) -> Result<Stored> {
             .or_fail(format_args!("{} is neither a plan nor a state", path.display())),
         plan => Ok(Stored::Plan(Box::new(plan.or_fail(&summary)?))),
     }
-}
-
-fn schemas(context: &Context, directory: &Directory, state: &State, scope: SchemaScope) -> Result<Schemas> {
-    let inputs = directory.load(context)?;
-    let (schemas, diagnostics) =
-        engine::with_host(context, |host| nigari_planner::schemas(&inputs, state, scope, host))?;
-    context.ui.check(&diagnostics).map(|()| schemas)
-}
-
-#[derive(clap::Args)]
-pub struct InstanceArgs {
-    /// A resource instance, such as 'aws_subnet.private["a"]'
-    address: InstanceAddr,
-    #[command(flatten)]
-    secrets: SecretArgs,
-    #[command(flatten)]
-    variables: VarArgs,
-    /// Read this state file
-    #[arg(long, value_name = "FILE")]
-    state: Option<PathBuf>,
-}
-
-pub fn instance(args: InstanceArgs, context: &Context) -> Result {
-    let directory = Directory::open(context, &args.variables)?;
-    let state = engine::read_state(context, &directory.locate(context, &StateArgs::reading(args.state))?)?;
-    let Some(instance) = state.instance(&args.address) else {
-        let detail = format!("The state has no {}. `nigari state list` shows what it has.", args.address);
-        return Err(Error::new("No such instance", detail));
-    };
-    let schemas = schemas(context, &directory, &state, SchemaScope::InUse)?;
-    let text = text::instance(&args.address, instance, &schemas, context.ui.style(args.secrets));
-    context.ui.print(text.or_fail("Cannot show the instance")?);
-    Ok(())
-}
-
-#[derive(clap::Args)]
-pub struct SchemaArgs {
-    /// Print JSON, which is the only format
-    #[arg(long, required = true)]
-    json: bool,
-    #[command(flatten)]
-    variables: VarArgs,
-}
-
-pub fn provider_schemas(args: SchemaArgs, context: &Context) -> Result {
-    let directory = Directory::open(context, &args.variables)?;
-    let state = engine::read_state(context, &directory.locate(context, &StateArgs::default())?)?;
-    let schemas = schemas(context, &directory, &state, SchemaScope::All)?;
-    context.ui.print(json::schemas(&schemas).or_fail("Cannot show the schemas")?);
-    context.ui.print("\n");
-    Ok(())
 }

@@ -7,10 +7,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::context::Context;
 use crate::error::{OrFail, Result};
-use crate::flags::ClusterFlags;
+use crate::flags::{ClusterFlags, DEFAULT_POOL};
 
 const EXAMPLES: &str = "Example:
-  NIGARI_TOKEN=... nigari worker -coordinator=https://one:7400,https://two:7400 -data-dir=/var/lib/nigari
+  NIGARI_TOKEN=... nigari worker -coordinator=https://one:7700,https://two:7700 -data-dir=/var/lib/nigari
 
 On SIGTERM or Ctrl-C the worker finishes what it runs, delivers the results, and exits.";
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     slots: u32,
     /// Serve the runs that ask for this pool
-    #[arg(long, value_name = "NAME", default_value = "default")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_POOL)]
     pool: String,
     /// Stop idle provider processes above this number [default: 32]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]

@@ -9,7 +9,9 @@ use nigari_backend::StateLocation;
 pub use nigari_coordinator::Run;
 use nigari_coordinator::cluster::{Client, Submission};
 use nigari_coordinator::{Goal, Machine};
-use nigari_planner::{Host, Inputs};
+use nigari_graph::Schemas;
+use nigari_planner::{Host, Inputs, SchemaScope};
+use nigari_state::State;
 use nigari_worker::LocalOptions;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -63,10 +65,7 @@ fn on_cluster(
     execution: &ExecutionArgs,
 ) -> Result<Run> {
     if execution.redis.is_some() {
-        return Err(Error::new(
-            "Flags that do not go together",
-            "A cluster keeps the journal in its own Redis: drop -redis.",
-        ));
+        return Err(Error::conflict("A cluster keeps the journal in its own Redis: drop -redis."));
     }
     let submission = Submission {
         include: execution.include.clone(),
@@ -111,6 +110,13 @@ fn machine(context: &Context, slots: u32) -> Result<Machine> {
 pub fn with_host<T: Send>(context: &Context, work: impl FnOnce(&Host) -> T + Send) -> Result<T> {
     let rules = ExecutionArgs::default().rules(DEFAULT_POOL);
     Ok(machine(context, DEFAULT_PARALLELISM)?.lend(&context.named_dir(), rules, work)?)
+}
+
+/// Asks the providers of the configuration and the state for their schemas.
+pub fn schemas(context: &Context, inputs: &Inputs, state: &State, scope: SchemaScope) -> Result<Schemas> {
+    let (schemas, diagnostics) =
+        with_host(context, |host| nigari_planner::schemas(inputs, state, scope, host))?;
+    context.ui.check(&diagnostics).map(|()| schemas)
 }
 
 /// Passes SIGINT and SIGTERM on to a run.

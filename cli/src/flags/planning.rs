@@ -52,16 +52,16 @@ pub enum Waits {
 impl PlanningArgs {
     pub fn options(&self) -> Result<PlanOptions> {
         let mode = match (self.destroy, self.refresh_only) {
-            (true, true) => return Err(conflict("A plan cannot both destroy and only refresh.")),
+            (true, true) => return Err(Error::conflict("A plan cannot both destroy and only refresh.")),
             (true, false) => PlanMode::Destroy,
             (false, true) => PlanMode::RefreshOnly,
             (false, false) => PlanMode::Normal,
         };
         if mode == PlanMode::RefreshOnly && !self.refresh {
-            return Err(conflict("-refresh=false leaves nothing for -refresh-only to do."));
+            return Err(Error::conflict("-refresh=false leaves nothing for -refresh-only to do."));
         }
         if mode != PlanMode::Normal && !self.replace.is_empty() {
-            return Err(conflict("-replace does not go with -destroy or -refresh-only."));
+            return Err(Error::conflict("-replace does not go with -destroy or -refresh-only."));
         }
         if let Some(addr) = self.replace.iter().find(|addr| addr.resource.mode != Mode::Managed) {
             return Err(Error::new("Invalid -replace", format!("{addr} is not a managed resource.")));
@@ -94,15 +94,11 @@ impl PlanningArgs {
         ];
         match differences.into_iter().find(|(_, differs)| *differs) {
             Some((flag, _)) => {
-                Err(conflict(&format!("{flag} cannot change a saved plan. Give it to `nigari plan`.")))
+                Err(Error::conflict(format!("{flag} cannot change a saved plan. Give it to `nigari plan`.")))
             }
             None => Ok(()),
         }
     }
-}
-
-fn conflict(detail: &str) -> Error {
-    Error::new("Flags that do not go together", detail)
 }
 
 fn with_files(given: &[Target], files: &[PathBuf]) -> Result<Vec<Target>> {
@@ -117,9 +113,8 @@ fn read_targets(path: &Path) -> Result<Vec<Target>> {
     let name = path.to_string_lossy();
     let text = nigari_config::read_text(path, &name)?;
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-    let targets: Vec<Target> = lines
+    lines
         .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         .map(|(line, number)| line.parse().or_fail(format_args!("Invalid address at {name}:{number}")))
-        .collect::<Result<_>>()?;
-    Ok(targets)
+        .collect()
 }

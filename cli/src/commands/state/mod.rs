@@ -6,6 +6,7 @@ mod pull;
 mod push;
 mod replace_provider;
 mod rm;
+mod show;
 
 use std::path::PathBuf;
 
@@ -43,7 +44,7 @@ enum Command {
     #[command(alias = "remove")]
     Rm(rm::Args),
     /// Show one resource instance
-    Show(super::show::InstanceArgs),
+    Show(show::Args),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -54,7 +55,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         Command::Push(args) => push::run(args, context),
         Command::ReplaceProvider(args) => replace_provider::run(args, context),
         Command::Rm(args) => rm::run(args, context),
-        Command::Show(args) => super::show::instance(args, context),
+        Command::Show(args) => show::run(args, context),
     }
 }
 

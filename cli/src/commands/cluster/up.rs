@@ -15,7 +15,7 @@ use nigari_proto::cluster::Coordinators;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::credentials::{self, random_secret};
+use super::credentials::random_secret;
 use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};
 
@@ -26,20 +26,6 @@ const STOP_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(subcommand)]
-    command: Subcommand,
-}
-
-#[derive(clap::Subcommand)]
-enum Subcommand {
-    /// Run Valkey, a coordinator and workers on this machine, until Ctrl-C
-    Up(UpArgs),
-    /// Make the tokens and certificates of a new cluster
-    Credentials(credentials::Args),
-}
-
-#[derive(clap::Args)]
-struct UpArgs {
     /// How many workers to start
     #[arg(long, value_name = "N", default_value = "3")]
     workers: NonZeroU32,
@@ -52,13 +38,6 @@ struct UpArgs {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    match args.command {
-        Subcommand::Up(args) => up(args, context),
-        Subcommand::Credentials(args) => credentials::run(args, context),
-    }
-}
-
-fn up(args: UpArgs, context: &Context) -> Result {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().or_fail("Cannot start")?;
     let catch = |kind| runtime.block_on(async { signal(kind) }).or_fail("Cannot catch signals");
@@ -113,7 +92,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn start(args: &UpArgs) -> Result<Self> {
+    fn start(args: &Args) -> Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .prefix("nigari-cluster-")
