@@ -98,7 +98,7 @@ fn dependency(expr: &Expr, report: &mut Report) -> Option<DependsOn> {
         let detail = format!("depends_on takes whole objects, such as {subject}, and not their attributes.");
         report.mismatch(&expr.span, "Invalid depends_on entry", detail);
     }
-    Some(DependsOn { subject, expr: report.ok(expr.as_native())?, span: expr.span.clone() })
+    Some(DependsOn { subject, expr: report.ok(expr.as_native())? })
 }
 
 pub(crate) fn conditions(content: &Content, kind: &str, report: &mut Report) -> Vec<Condition> {

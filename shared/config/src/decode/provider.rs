@@ -41,7 +41,6 @@ pub(crate) fn requirement(entry: &Attribute, registry: Registry, report: &mut Re
         source: registry.implied_provider(&entry.name),
         version: None,
         aliases: Vec::new(),
-        span: entry.span.clone(),
     };
     let Ok(items) = entry.expr.as_map() else {
         return RequiredProvider { version: version(&entry.expr, report), ..required };

@@ -47,7 +47,7 @@ pub(crate) fn connection(
     if times.into_iter().any(|when| when == ProvisionerWhen::Destroy) {
         check_self_contained(&block.body, report);
     }
-    Some(Connection { body: block.body.clone(), span: block.span.clone() })
+    Some(Connection { body: block.body.clone() })
 }
 
 /// The first choice is the default.

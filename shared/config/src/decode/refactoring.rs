@@ -164,23 +164,14 @@ pub(crate) fn imports(
                           or providers on its module block.";
             report.error(&written.span, "Unexpected provider in an import block", detail);
         }
-        let provider = match target {
-            Some(target) => target.provider.clone(),
-            None => {
-                let implied = || provider::implied_reference(&to.resource, &to.span, report);
-                let Some(reference) = provider_ref.clone().or_else(implied) else { continue };
-                providers.bind(&reference, report)
-            }
-        };
+        if target.is_none() {
+            // No block asks for the provider then, so the import does.
+            let implied = || provider::implied_reference(&to.resource, &to.span, report);
+            let Some(reference) = provider_ref.or_else(implied) else { continue };
+            providers.bind(&reference, report);
+        }
         let for_each = content.expr("for_each").cloned();
-        imports.push(Import {
-            to,
-            id: id.clone(),
-            for_each,
-            provider_ref,
-            provider,
-            span: block.span.clone(),
-        });
+        imports.push(Import { to, id: id.clone(), for_each, span: block.span.clone() });
     }
     imports
 }

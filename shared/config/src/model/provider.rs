@@ -87,7 +87,6 @@ pub struct RequiredProvider {
     pub version: Option<Constraints>,
     /// `configuration_aliases`.
     pub aliases: Vec<ArcStr>,
-    pub span: Span,
 }
 
 #[derive(Clone)]

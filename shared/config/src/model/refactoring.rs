@@ -5,7 +5,7 @@ use nigari_lang::Expr;
 use nigari_value::Span;
 use nigari_value::addr::{self, InstanceKey};
 
-use super::{ProviderBinding, ProviderRef, Provisioner};
+use super::Provisioner;
 
 /// A module call or resource, or an instance of one, as a `moved` or `removed` block writes it.
 #[derive(Debug, Clone)]
@@ -36,16 +36,12 @@ pub struct Removed {
     pub span: Span,
 }
 
-/// Only the root module may have these.
+/// Only the root module may have these. An import uses the provider of its target's block.
 #[derive(Clone)]
 pub struct Import {
     pub to: ImportTarget,
     pub id: Expr,
     pub for_each: Option<Expr>,
-    /// The `provider` argument, when it is written.
-    pub provider_ref: Option<ProviderRef>,
-    /// That of the target's block where there is one.
-    pub provider: ProviderBinding,
     pub span: Span,
 }
 

@@ -34,7 +34,6 @@ pub struct DependsOn {
     pub subject: Subject,
     /// The entry as it is written.
     pub expr: Expr,
-    pub span: Span,
 }
 
 #[derive(Clone, Default)]
@@ -78,7 +77,6 @@ pub enum AddressStep {
 #[derive(Clone)]
 pub struct Connection {
     pub body: Body,
-    pub span: Span,
 }
 
 #[derive(Clone)]
