@@ -145,7 +145,7 @@ fn bypasses_proxy(url: &Url, no_proxy: &str) -> bool {
     };
     name == "localhost"
         || address.is_some_and(|address| address.is_loopback())
-        || no_proxy.split(',').any(matches)
+        || no_proxy.split(',').filter(|entry| !entry.trim().is_empty()).any(matches)
 }
 
 #[expect(
@@ -196,6 +196,14 @@ mod tests {
         }
         for url in ["https://notcorp.test", "http://192.0.2.1", "https://a.test"] {
             assert!(!bypasses(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn an_empty_entry_of_no_proxy_matches_nothing() {
+        let rooted = "https://state.corp.test.".parse().unwrap();
+        for no_proxy in ["", "a.test, "] {
+            assert!(!bypasses_proxy(&rooted, no_proxy), "{no_proxy:?}");
         }
     }
 }
