@@ -1,3 +1,5 @@
+//! Drives a worker with an outbox as its leaders would, over links in memory.
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -56,8 +58,10 @@ async fn dispatch(worker: &Addr<Worker>, folder: &Path) {
 
 async fn completion(from_worker: &mut Receiver<FromWorker>) -> Completion {
     loop {
-        if let Some(FromWorker::Completed(completion)) = from_worker.recv().await.unwrap().pop() {
-            return completion;
+        for message in from_worker.recv().await.unwrap() {
+            if let FromWorker::Completed(completion) = message {
+                return completion;
+            }
         }
     }
 }

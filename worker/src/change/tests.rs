@@ -1,3 +1,5 @@
+//! Checks the rules for proposals, plans and results against one schema with nested attributes and blocks.
+
 use std::sync::Arc;
 
 use nigari_graph::IgnoreChanges;
