@@ -1,5 +1,6 @@
 //! The one handle through which a run appends to its journal, wherever that is kept.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -152,7 +153,12 @@ fn write(inbox: &Inbox, mut sink: impl Sink, report: &watch::Sender<Progress>) {
         if batch.records.is_empty() {
             return;
         }
-        match batch.error.map_or_else(|| sink.commit(&batch.records, &away), Err) {
+        // A run waits for news of its records, so a panic has to be told like any other failure.
+        let commit = || {
+            catch_unwind(AssertUnwindSafe(|| sink.commit(&batch.records, &away)))
+                .unwrap_or(Err(StoreError::Stopped))
+        };
+        match batch.error.map_or_else(commit, Err) {
             Ok(()) => report
                 .send_modify(|progress| *progress = Progress { durable: batch.through, health: Health::Up }),
             Err(error) => {
@@ -168,4 +174,25 @@ pub(crate) fn decode(mut batch: &[u8], records: &mut Vec<Record>) -> Result<(), 
         records.push(rmp_serde::from_read(&mut batch).map_err(StoreError::encoding)?);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Panicking;
+
+    impl Sink for Panicking {
+        fn commit(&mut self, _: &[u8], _: &dyn Fn(String) -> bool) -> Result<(), StoreError> {
+            panic!("as the test intends")
+        }
+    }
+
+    #[test]
+    fn a_panic_of_the_writer_fails_the_journal() {
+        let journal = Journal::start(Panicking).unwrap();
+        journal.append(&Record::Saving { serial: 1, has_gap: false }, Urgency::Now);
+        assert!(futures::executor::block_on(journal.flush()).is_err());
+        assert!(matches!(journal.progress().borrow().health, Health::Failed(_)));
+    }
 }
