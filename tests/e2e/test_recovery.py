@@ -17,6 +17,15 @@ def test_the_next_command_recovers_a_killed_apply(trial, project):
     trial.expect_recovery(HOSTS)
 
 
+def test_a_recovery_without_locking_still_frees_the_dead_runs_lock(trial, project, state_server):
+    project.write("backend.tf.json", state_server.backend())
+    trial.start().kill()
+    trial.ledger.release()
+    assert state_server.lock
+    assert "Recovered run" in project.plan("-lock=false").text
+    assert not state_server.lock
+
+
 def test_a_torn_last_record_loses_nothing_before_it(trial, project):
     trial.start().kill()
     (path,) = (project.folder / JOURNALS).glob("*/*.journal")

@@ -110,9 +110,7 @@ impl<'a> Claim<'a> {
             && let Ok(found) = self.lock(store)
         {
             let restored = self.restore(store, found);
-            store
-                .unlock()
-                .map_err(|cause| Diagnostic::error("The state cannot be unlocked", cause.to_string()))?;
+            store.unlock().map_err(cannot_unlock)?;
             match restored {
                 Ok(state) => return Ok(state),
                 Err(error) => self.bystander.warn(Diagnostic::warning(error.summary, error.detail)),
@@ -138,7 +136,14 @@ impl<'a> Claim<'a> {
     }
 
     fn lock(&self, store: &mut dyn StateStore) -> Result<Found<'a>, Diagnostic> {
-        let Locking::Wait(patience) = self.locking else { return Ok(self.inspect()?.unwrap_or_default()) };
+        let Locking::Wait(patience) = self.locking else {
+            let found = self.inspect()?.unwrap_or_default();
+            // Once a dead run's journal has been folded in, nothing would show that its lock may be taken over.
+            if !found.is_empty() && matches!(self.try_lock(store), Ok(Ok(_))) {
+                store.unlock().map_err(cannot_unlock)?;
+            }
+            return Ok(found);
+        };
         let (began, mut said) = (Instant::now(), false);
         loop {
             let holder = match self.try_lock(store)? {
@@ -237,6 +242,10 @@ impl<'a> Claim<'a> {
 fn read(store: &mut dyn StateStore) -> Result<State, Diagnostic> {
     let read = store.read().map_err(|cause| Diagnostic::error("The state cannot be read", cause.to_string()));
     Ok(read?.unwrap_or_default())
+}
+
+fn cannot_unlock(cause: nigari_backend::Error) -> Diagnostic {
+    Diagnostic::error("The state cannot be unlocked", cause.to_string())
 }
 
 pub(crate) fn locked(holder: Option<&LockInfo>) -> Diagnostic {
