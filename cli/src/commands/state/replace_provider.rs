@@ -34,6 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     }
     for doubt in state.notes.doubts.values_mut().filter(|doubt| doubt.provider.config.source == from) {
         doubt.provider.config.source = to.clone();
+        listed.push(format!("  {} (in doubt)\n", doubt.addr));
     }
     if listed.is_empty() {
         context.ui.line(format_args!("No resource uses {from}."));
