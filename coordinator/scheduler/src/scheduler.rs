@@ -16,7 +16,7 @@ pub struct Timing {
     /// How long a new leader starts no change in a run that it took over. Workers report what they hold
     /// meanwhile, which covers attempts whose records a failover of the store has lost.
     pub roll_call: Duration,
-    /// The pause between one snapshot of a run and its next.
+    /// The shortest pause between one snapshot of a run and its next.
     pub snapshot_every: Duration,
 }
 

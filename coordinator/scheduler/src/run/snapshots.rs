@@ -8,6 +8,10 @@ use nigari_graph::{Attempt, RunId, WorkerId};
 use super::Context;
 use crate::Command;
 
+/// A pause lasts this many times as long as the write before it, so that a large state is not written all the time.
+const PAUSE_FACTOR: u32 = 8;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
 type Kept = BTreeMap<WorkerId, Vec<Attempt>>;
 
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub(super) struct Snapshots {
     /// to have begun it.
     notices: Kept,
     due: Option<Duration>,
+    /// When the latest write began.
+    began: Duration,
 }
 
 impl Snapshots {
@@ -43,7 +49,7 @@ impl Snapshots {
 
     pub fn begin_if_due(&mut self, run: RunId, cx: &mut Context) {
         if cx.store_is_up && self.deadline().is_some_and(|due| due <= cx.now) {
-            self.due = None;
+            (self.due, self.began) = (None, cx.now);
             self.saving = Some(std::mem::take(&mut self.unsaved));
             cx.commands.push(Command::Snapshot { run });
         }
@@ -51,10 +57,8 @@ impl Snapshots {
 
     pub fn saved(&mut self, cx: &mut Context) {
         release(self.saving.take().unwrap_or_default(), cx);
-        // However long a write takes, a whole pause follows it.
-        if self.due.take().is_some() {
-            self.touch(cx);
-        }
+        let pause = cx.now.saturating_sub(self.began).saturating_mul(PAUSE_FACTOR).min(LONGEST_PAUSE);
+        self.due = self.due.map(|_| cx.now.saturating_add(pause.max(cx.timing.snapshot_every)));
     }
 
     pub fn failed(&mut self, cx: &Context) {
