@@ -123,5 +123,13 @@ def test_a_busy_plugin_is_replaced_by_a_fresh_process(project, lab):
 
 def test_a_configuration_is_validated_once(project, lab):
     lab.configure('resource "lab_thing" "a" {\n count = 6\n name = count.index % 2\n}')
-    project.apply("-parallelism=1")
-    assert [event["name"] for event in lab.events("validate") if isinstance(event["name"], str)] == ["0", "1"]
+    project.apply()
+    names = [event["name"] for event in lab.events("validate") if isinstance(event["name"], str)]
+    assert sorted(names) == ["0", "1"]
+
+
+def test_equal_configurations_still_make_different_objects(project):
+    project.write("main.tf", 'resource "random_id" "a" {\n count = 20\n byte_length = 16\n}')
+    project.init()
+    project.apply()
+    assert len({attributes["hex"] for attributes in instances(project.state()).values()}) == 20

@@ -1,9 +1,9 @@
 //! Plans a change again when all its inputs are known, and holds it to the plan that was reviewed.
 
-use nigari_graph::{Action, FinalPlanCall, Proposal, ProviderSetup};
+use nigari_graph::{Action, FinalPlanCall, Proposal};
 
 use super::blame::{INCONSISTENT_PLAN, blame, blame_each};
-use super::plan::{creation, plan_create, plan_update};
+use super::plan::{plan_create, plan_update};
 use crate::change;
 use crate::provider::{Halt, Provider, Remote, Subject};
 
@@ -13,9 +13,6 @@ pub async fn final_plan(
     call: &FinalPlanCall,
 ) -> Result<Proposal, Halt> {
     let FinalPlanCall { reviewed, desired, .. } = call;
-    if let Some(proposal) = still_final(provider, subject, call) {
-        return Ok(proposal);
-    }
     if !reviewed.settled {
         provider.validate(subject, &desired.config.unmarked_deep()).await?;
     }
@@ -51,21 +48,4 @@ pub async fn final_plan(
             &proposal.after,
         ))),
     }
-}
-
-/// A provider with no remote objects plans a create from the configuration alone. While that is as it was,
-/// asking again would only bring the same answer.
-fn still_final(provider: &impl Provider, subject: &Subject<'_>, call: &FinalPlanCall) -> Option<Proposal> {
-    let FinalPlanCall { reviewed, desired, .. } = call;
-    if !reviewed.settled
-        || reviewed.action != Action::Create
-        || ProviderSetup::has_remote_objects(provider.source())
-    {
-        return None;
-    }
-    let (config, value) = (desired.config.unmarked_deep(), reviewed.after.unmarked_deep());
-    let unchanged = change::invalidities(&subject.schema.block, &subject.null(), &config, &value).is_empty();
-    unchanged.then(|| {
-        creation(subject, desired, Remote { value, private: reviewed.private.clone(), identity: None })
-    })
 }

@@ -79,7 +79,7 @@ pub async fn plan_create(
     Ok(creation(subject, desired, planned))
 }
 
-pub fn creation(subject: &Subject<'_>, desired: &Desired, planned: Remote) -> Proposal {
+fn creation(subject: &Subject<'_>, desired: &Desired, planned: Remote) -> Proposal {
     Proposal {
         action: Action::Create,
         before: subject.null(),

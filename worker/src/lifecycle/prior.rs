@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Found, Goal, PlanCall, Prior, Refreshed};
+use nigari_graph::{Found, Goal, PlanCall, Prior, ProviderSetup, Refreshed};
 use nigari_state::{Attributes, Identity, Object};
 use nigari_value::{Marks, Path, Value, json};
 
@@ -54,14 +54,21 @@ async fn upgrade(
             ),
         ));
     }
-    let pruned = match &stored.attributes {
-        Attributes::Json(text) if version == current => {
-            change::without_removed_attributes(text, subject.schema.block.implied_type())
-        }
+    let ty = subject.schema.block.implied_type();
+    let text = match &stored.attributes {
+        Attributes::Json(text) if version == current => Some(text),
         _ => None,
     };
-    let pruned = pruned.map(|text| Object::from_json(text.get().into(), version));
-    let value = provider.upgrade(subject, pruned.as_ref().unwrap_or(stored)).await?;
+    // Other providers may tidy even a current object; these few are known to hand it back as it is.
+    let as_it_is = text.filter(|_| !ProviderSetup::has_remote_objects(provider.source()));
+    let value = match as_it_is.and_then(|text| json::decode(text, ty).ok()) {
+        Some(value) => value,
+        None => {
+            let pruned = text.and_then(|text| change::without_removed_attributes(text, ty));
+            let pruned = pruned.map(|text| Object::from_json(text.get().into(), version));
+            provider.upgrade(subject, pruned.as_ref().unwrap_or(stored)).await?
+        }
+    };
     Ok(Remote { value, private: stored.private.clone(), identity: provider.identity(subject, stored).await? })
 }
 

@@ -1,16 +1,15 @@
 //! A plugin process as a [`Provider`].
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use nigari_graph::ProviderSetup;
 use nigari_proto::plugin as pb;
-use nigari_state::{Attributes, Object};
+use nigari_state::Object;
 use nigari_value::addr::{Mode, ProviderSource};
 use nigari_value::schema::ResourceSchema;
 use nigari_value::{Diagnostic, Diagnostics, PathError, Value, json};
 
+use super::answers::{Answers, Recent};
 use super::catalog::{Catalog, SchemaError};
 use super::method::{self, Method};
 use super::process::{PluginError, Process};
@@ -24,24 +23,7 @@ pub(crate) struct Client<'a> {
     pub process: &'a Process,
     pub catalog: &'a Catalog,
     pub setup: &'a ProviderSetup,
-    pub accepted: &'a Accepted,
-}
-
-/// Recent configurations that a provider instance found nothing to say about. The instances of a block often
-/// have the same one, above all while their inputs are unknown.
-#[derive(Default)]
-pub(crate) struct Accepted(RefCell<HashSet<(Mode, String, Value)>>);
-
-impl Accepted {
-    const ROOM: usize = 256;
-
-    fn insert(&self, entry: (Mode, String, Value)) {
-        let mut entries = self.0.borrow_mut();
-        if entries.len() == Self::ROOM {
-            entries.clear();
-        }
-        entries.insert(entry);
-    }
+    pub answers: &'a Answers,
 }
 
 pub(super) fn invalid_schema(source: &ProviderSource, error: &SchemaError) -> Diagnostics {
@@ -66,6 +48,16 @@ impl Client<'_> {
                 Halt::Failed(diagnostics)
             }
         })
+    }
+
+    /// Makes the call unless an equal one was made a short while ago.
+    async fn call_once<Q, A>(&self, recent: &Recent<A>, method: Method, request: Q) -> Result<A, Halt>
+    where
+        Q: prost::Message + 'static,
+        A: prost::Message + Default + Clone + 'static,
+    {
+        let slot = recent.slot(method.path(self.process.protocol), &request);
+        slot.get_or_try_init(|| self.call(method, request)).await.cloned()
     }
 
     pub(super) fn features(&self) -> Option<pb::ClientFeatures> {
@@ -250,26 +242,12 @@ impl Provider for Client<'_> {
             Mode::Data => method::VALIDATE_DATA,
             Mode::Ephemeral => method::VALIDATE_EPHEMERAL,
         };
-        let entry = (subject.mode, subject.kind.to_owned(), config.clone());
-        if self.accepted.0.borrow().contains(&entry) {
-            return Ok(());
-        }
-        let reply: pb::Problems = self.call(method, self.config_request(subject, config)?).await?;
-        if reply.problems.is_empty() {
-            self.accepted.insert(entry);
-        }
+        let request = self.config_request(subject, config)?;
+        let reply = self.call_once(&self.answers.validations, method, request).await?;
         self.heed(subject.diagnostics, reply.problems, None)
     }
 
     async fn upgrade(&self, subject: &mut Subject<'_>, stored: &Object) -> Result<Value, Halt> {
-        // Other providers may tidy even a current object; these few are known to hand it back as it is.
-        if let Attributes::Json(text) = &stored.attributes
-            && stored.schema_version == subject.schema.version
-            && !ProviderSetup::has_remote_objects(self.source())
-            && let Ok(value) = json::decode(text, subject.schema.block.implied_type())
-        {
-            return Ok(value);
-        }
         let (kind, version) = (subject.kind.into(), stored.schema_version.cast_signed());
         let reply: pb::UpgradeReply = self
             .call(
@@ -372,7 +350,12 @@ impl Provider for Client<'_> {
             features: self.features(),
             identity: encode_identity(subject, prior)?,
         };
-        let reply: pb::PlanReply = self.call(method::PLAN, request).await?;
+        // A provider with no remote objects plans a create from the configuration alone.
+        let reply = if prior.value.is_null() && !ProviderSetup::has_remote_objects(self.source()) {
+            self.call_once(&self.answers.plans, method::PLAN, request).await?
+        } else {
+            self.call(method::PLAN, request).await?
+        };
         self.heed(subject.diagnostics, reply.problems, reply.deferral)?;
         Ok(PlanAnswer {
             planned: self.remote(subject, reply.value, reply.private, reply.identity)?,

@@ -1,5 +1,6 @@
 //! Provider plugins: their processes, their schemas, and the calls to them.
 
+mod answers;
 mod catalog;
 mod client;
 mod ephemeral;

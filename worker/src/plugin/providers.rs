@@ -11,8 +11,9 @@ use nigari_proto::plugin as pb;
 use nigari_value::{Diagnostics, Value};
 use tokio::sync::{Mutex, OnceCell};
 
+use super::answers::Answers;
 use super::catalog::Catalog;
-use super::client::{Accepted, Client, invalid_schema};
+use super::client::{Client, invalid_schema};
 use super::ephemeral::Ephemerals;
 use super::method::{self, Protocol};
 use super::pool::{Lease, Member, Pool, Purpose};
@@ -35,13 +36,13 @@ pub(crate) struct Instance {
     /// A replacement's warnings would repeat the first process's.
     has_warned: Cell<bool>,
     ephemerals: Ephemerals,
-    accepted: Accepted,
+    answers: Answers,
 }
 
 impl Instance {
     pub fn new(setup: Arc<ProviderSetup>) -> Rc<Self> {
-        let (serving, preparing, has_warned, ephemerals, accepted) = Default::default();
-        Rc::new(Self { setup, serving, preparing, has_warned, ephemerals, accepted })
+        let (serving, preparing, has_warned, ephemerals, answers) = Default::default();
+        Rc::new(Self { setup, serving, preparing, has_warned, ephemerals, answers })
     }
 }
 
@@ -109,8 +110,7 @@ impl Providers {
             None => launcher.any(catalog).await,
         };
         let lease = lease.map_err(Halt::Unusable)?;
-        let client =
-            Client { process: &lease, catalog, setup: &instance.setup, accepted: &instance.accepted };
+        let client = Client { process: &lease, catalog, setup: &instance.setup, answers: &instance.answers };
         match call {
             Call::ValidateProvider { config } => {
                 client.validate_provider(config, &mut report.diagnostics).await.map(|()| Outcome::Done)
@@ -291,7 +291,7 @@ impl Launcher<'_> {
             };
             let mut report = Report::default();
             let client =
-                Client { process: &lease, catalog, setup: &instance.setup, accepted: &instance.accepted };
+                Client { process: &lease, catalog, setup: &instance.setup, answers: &instance.answers };
             let Err(halt) = client.configure(config, &mut report.diagnostics).await else {
                 return Ok((lease, report.diagnostics));
             };

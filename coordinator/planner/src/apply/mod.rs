@@ -3,6 +3,7 @@
 
 mod conclusion;
 mod records;
+mod settled;
 mod setup;
 mod steps;
 

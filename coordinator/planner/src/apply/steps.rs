@@ -11,6 +11,7 @@ use nigari_state::{Edit, Object, Status};
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Severity, Value};
 
+use super::settled::still_final;
 use super::{Applier, Step, Work, out_of_turn};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed};
@@ -96,6 +97,14 @@ impl<'a> Applier<'a> {
 
     fn final_plan(&mut self, id: ChangeId, change: &Arc<Change>) -> Attempt<Step> {
         let Some(Work::Desired(desired)) = self.work.remove(&id) else { return self.expect(None) };
+        let (provider, (_, block)) =
+            self.expect(self.plan.provider(change.provider).zip(self.block(&change.addr)))?;
+        if let Some(proposal) =
+            still_final(change, &provider.config.source, &block.schema.block, &desired.config)
+        {
+            self.work.insert(id, Work::Planned(desired.config, Box::new(proposal)));
+            return Ok(done(Vec::new()));
+        }
         self.work.insert(id, Work::Planning(desired.config.clone()));
         let prior = (change.action == Action::Update).then(|| self.stored(change)).transpose()?;
         let call = FinalPlanCall {
