@@ -70,7 +70,7 @@ pub enum Event {
         slots: u32,
         holds: Vec<Attempt>,
     },
-    /// It finishes what it runs and takes no more.
+    /// It finishes what it has been sent, and is to be sent no more.
     Draining {
         worker: WorkerId,
     },
@@ -85,11 +85,6 @@ pub enum Event {
     },
     /// It will never know the result: the plugin crashed, or the worker itself restarted.
     Interrupted {
-        worker: WorkerId,
-        attempt: Attempt,
-    },
-    /// It will not begin the attempt, as when a dispatch crosses its notice that it drains.
-    Refused {
         worker: WorkerId,
         attempt: Attempt,
     },

@@ -118,7 +118,6 @@ impl Scheduler {
             Event::Interrupted { worker, attempt } => {
                 self.end(worker, attempt, Fate::Unknown(Cause::Interrupted(worker)));
             }
-            Event::Refused { worker, attempt } => self.end(worker, attempt, Fate::NeverBegun),
             Event::Tick => {}
         }
     }

@@ -209,8 +209,10 @@ impl World {
                 Event::Answered { worker, attempt }
             }
             FromWorker::Result(attempt, None) => Event::Interrupted { worker, attempt },
-            FromWorker::Refused(attempt) => Event::Refused { worker, attempt },
-            FromWorker::Draining => Event::Draining { worker },
+            FromWorker::Draining => {
+                self.send_to_worker(connection, ToWorker::Drained);
+                Event::Draining { worker }
+            }
         };
         self.feed(index, event);
     }

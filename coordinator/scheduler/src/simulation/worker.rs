@@ -22,6 +22,8 @@ pub struct Worker {
     connections: u64,
     fence: Fence,
     draining: bool,
+    /// Whether the leader on that connection has said that no dispatch follows.
+    drained: bool,
     seen: BTreeSet<Attempt>,
     running: BTreeSet<Attempt>,
     outbox: BTreeMap<Attempt, Option<Arc<Response>>>,
@@ -50,6 +52,7 @@ impl World {
             connections: 0,
             fence: Fence(0),
             draining: false,
+            drained: false,
             seen: BTreeSet::new(),
             running: BTreeSet::new(),
             outbox: BTreeMap::new(),
@@ -66,7 +69,8 @@ impl World {
     pub fn dial(&mut self, index: usize) {
         let (coordinator, fence) = (self.store.leader, self.store.fence);
         let worker = &self.workers[index];
-        if worker.draining && worker.running.is_empty() && worker.outbox.is_empty() {
+        let no_more_work = worker.drained || worker.draining && worker.connection.is_none();
+        if no_more_work && worker.running.is_empty() && worker.outbox.is_empty() {
             self.remove_worker(index);
         }
         if self.workers[index].gone {
@@ -101,7 +105,7 @@ impl World {
     pub fn disconnect(&mut self, index: usize) {
         self.tell_leader(index, FromWorker::Closed);
         let worker = &mut self.workers[index];
-        (worker.connection, worker.greeted) = (None, false);
+        (worker.connection, worker.greeted, worker.drained) = (None, false, false);
         for read in worker.running.extract_if(.., |attempt| !attempt.task.is_change()) {
             self.checker.stopped(read);
         }
@@ -130,16 +134,15 @@ impl World {
                 self.checker.saw("a fenced dispatch")
             }
             ToWorker::Dispatch(attempt) if !worker.seen.insert(attempt) => {}
-            ToWorker::Dispatch(attempt) if worker.draining => {
-                self.tell_leader(connection.worker, FromWorker::Refused(attempt));
-            }
             ToWorker::Dispatch(attempt) => {
+                assert!(!worker.drained, "a dispatch followed the end of a drain");
                 worker.running.insert(attempt);
                 assert!(worker.running.len() <= worker.slots as usize, "a dispatch found no free slot");
                 self.checker.began(attempt, worker.id);
                 let time = self.rng.random_range(1..if attempt.task.is_change() { 700 } else { 30 });
                 self.after(time, Happening::Finish(connection.worker, attempt));
             }
+            ToWorker::Drained => worker.drained |= worker.is_on(connection),
             ToWorker::Release(attempts) => {
                 for attempt in attempts.into_iter().filter(|attempt| worker.outbox.remove(attempt).is_some())
                 {

@@ -37,6 +37,8 @@ pub struct Connection {
 pub enum ToWorker {
     Dispatch(Attempt),
     Release(Vec<Attempt>),
+    /// No dispatch follows.
+    Drained,
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +48,6 @@ pub enum FromWorker {
     },
     /// Without a response for an attempt that was interrupted.
     Result(Attempt, Option<Arc<Response>>),
-    Refused(Attempt),
     Draining,
     Closed,
 }
