@@ -134,6 +134,17 @@ impl Http {
 
     /// Sends a request, and fails unless the answer has one of the `expected` statuses.
     fn call(&self, action: &str, to: Endpoint, body: &[u8], expected: &[u16]) -> Result<Response> {
+        self.call_while(action, to, body, expected, &|| true)
+    }
+
+    fn call_while(
+        &self,
+        action: &str,
+        to: Endpoint,
+        body: &[u8],
+        expected: &[u16],
+        wanted: &dyn Fn() -> bool,
+    ) -> Result<Response> {
         let action = format!("{action} the state at {}", shown(&to.url));
         let mut headers = self.headers.clone();
         if !body.is_empty() {
@@ -141,7 +152,7 @@ impl Http {
             headers.push(("content-md5".to_owned(), BASE64_STANDARD.encode(Md5::digest(body))));
         }
         let request = Request { method: to.method, url: to.url, headers, body };
-        match self.transport.send(&request).map_err(|error| Error::failed(&action, error))? {
+        match self.transport.send_while(&request, wanted).map_err(|error| Error::failed(&action, error))? {
             response if expected.contains(&response.status.as_u16()) => Ok(response),
             response => Err(Error::failed(action, format!("the server answered {}", response.status))),
         }
@@ -189,11 +200,18 @@ impl StateStore for Http {
     }
 
     fn write(&mut self, state: &State) -> Result<()> {
+        self.write_while(state, &|| true)
+    }
+
+    fn write_while(&mut self, state: &State, may_write: &dyn Fn() -> bool) -> Result<()> {
         let mut endpoint = self.state.clone();
         if let Some(held) = &self.held {
             endpoint.url.query_pairs_mut().append_pair("ID", &held.id);
         }
-        match self.call("write", endpoint, &encode(state)?, &[200, 201, 204, 409, 423])?.status {
+        match self
+            .call_while("write", endpoint, &encode(state)?, &[200, 201, 204, 409, 423], may_write)?
+            .status
+        {
             StatusCode::CONFLICT | StatusCode::LOCKED => {
                 Err(Error::Conflict(format!("the state at {} or its lock", shown(&self.state.url))))
             }

@@ -21,6 +21,12 @@ pub trait StateStore: Send {
     /// store's last read or write.
     fn write(&mut self, state: &State) -> Result<()>;
 
+    /// As [`Self::write`], for a writer whose right can lapse, as a leader's does while it is frozen. A backend
+    /// that cannot refuse a stale write itself asks `may_write` at the last moment.
+    fn write_while(&mut self, state: &State, _may_write: &dyn Fn() -> bool) -> Result<()> {
+        self.write(state)
+    }
+
     /// Deletes the state, and with it the workspace.
     fn delete(&mut self) -> Result<()>;
 

@@ -1,11 +1,12 @@
 //! HTTP for the `http` and `s3` backends: TLS settings, proxies, time limits and retries.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
+use ureq::{Agent, Proxy, SendBody};
 use url::{Host, Url};
 
 use crate::arguments::Arguments;
@@ -81,19 +82,25 @@ impl Transport {
 
     /// Sends a request, and again while the network or the server fails.
     pub fn send(&self, request: &Request) -> Result<Response, ureq::Error> {
+        self.send_while(request, &|| true)
+    }
+
+    /// Leaves the request incomplete unless it is still `wanted` when only its end remains.
+    pub fn send_while(&self, request: &Request, wanted: &dyn Fn() -> bool) -> Result<Response, ureq::Error> {
         let mut pause = self.retries.first_pause;
         for _ in 0..self.retries.count {
-            match self.send_once(request) {
+            match self.send_once(request, wanted) {
                 Ok(response) if !is_transient(response.status) => return Ok(response),
                 Err(error @ (ureq::Error::Http(_) | ureq::Error::Rustls(_))) => return Err(error),
+                outcome if !wanted() => return outcome,
                 _ => std::thread::sleep(pause.min(self.retries.longest_pause)),
             }
             pause = pause.saturating_mul(2);
         }
-        self.send_once(request)
+        self.send_once(request, wanted)
     }
 
-    fn send_once(&self, request: &Request) -> Result<Response, ureq::Error> {
+    fn send_once(&self, request: &Request, wanted: &dyn Fn() -> bool) -> Result<Response, ureq::Error> {
         let mut builder = http::Request::builder().method(&request.method).uri(request.url.as_str());
         for (name, value) in &request.headers {
             builder = builder.header(name, value);
@@ -102,7 +109,9 @@ impl Transport {
             // Following a redirect would turn a write into a GET, whose success would pass for the write's.
             self.run(builder.body(())?, &request.url, if request.method == Method::GET { 10 } else { 0 })?
         } else {
-            self.run(builder.body(request.body)?, &request.url, 0)?
+            let mut body = Revocable { rest: request.body, wanted };
+            let builder = builder.header(http::header::CONTENT_LENGTH, request.body.len());
+            self.run(builder.body(SendBody::from_reader(&mut body))?, &request.url, 0)?
         }
         .into_parts();
         let body = body.with_config().limit(MAX_BODY).read_to_vec()?;
@@ -118,6 +127,28 @@ impl Transport {
         let proxy = if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy };
         let proxy = proxy.clone().filter(|_| !bypasses_proxy(url, &self.no_proxy));
         self.agent.run(self.agent.configure_request(request).proxy(proxy).max_redirects(redirects).build())
+    }
+}
+
+/// A body that gives its end apart from the rest, and only if it is still wanted.
+struct Revocable<'a> {
+    rest: &'a [u8],
+    wanted: &'a dyn Fn() -> bool,
+}
+
+impl Revocable<'_> {
+    /// A state's closing brace and line end. Without the brace, even a lenient server cannot take it for whole.
+    const END: usize = 2;
+}
+
+impl Read for Revocable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = match self.rest.len() {
+            left @ 1..=Self::END if (self.wanted)() => left,
+            1..=Self::END => return Err(io::Error::other("the request was withdrawn")),
+            left => left.saturating_sub(Self::END),
+        };
+        self.rest.by_ref().take(most as u64).read(buffer)
     }
 }
 
@@ -196,6 +227,17 @@ mod tests {
         }
         for url in ["https://notcorp.test", "http://192.0.2.1", "https://a.test"] {
             assert!(!bypasses(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_state_that_is_no_longer_wanted_arrives_unreadable() {
+        let state = nigari_state::file::to_vec(&nigari_state::State::with_new_lineage()).unwrap();
+        for wanted in [true, false] {
+            let mut sent = Vec::new();
+            let outcome = Revocable { rest: &state, wanted: &|| wanted }.read_to_end(&mut sent);
+            assert_eq!((outcome.is_ok(), sent == state), (wanted, wanted));
+            assert_eq!(nigari_state::file::read(&sent).is_ok(), wanted);
         }
     }
 

@@ -57,7 +57,8 @@ impl StateStore for Exclusive {
     }
 
     fn write(&mut self, state: &State) -> nigari_backend::Result<()> {
-        self.backend()?.write(state)
+        let term = self.term.clone();
+        self.backend()?.write_while(state, &|| term.is_valid())
     }
 
     fn delete(&mut self) -> nigari_backend::Result<()> {
