@@ -21,6 +21,12 @@ PROGRAMS = [
     "psql",
     "ssh-keygen",
     "sshd",
+    "actionlint",
+    "consul",
+    "etcd",
+    "kube-apiserver",
+    "terragrunt",
+    "vault",
 ]
 
 # OpenTofu and Terraform expand "hashicorp/null" to different hosts, so the mirror answers for both.
