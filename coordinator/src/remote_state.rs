@@ -29,8 +29,9 @@ impl RemoteStates for Backends<'_> {
         match self.files.read(&path) {
             Err(FileError::NotFound) => Ok(None),
             Err(cause) => Err(unreadable(&cause)),
-            Ok(bytes) if bytes.is_empty() => Ok(None),
-            Ok(bytes) => nigari_state::file::read(&bytes).map(Some).map_err(|cause| unreadable(&cause)),
+            Ok(bytes) => {
+                location.codec().and_then(|codec| codec.decode(&bytes)).map_err(|cause| cause.to_string())
+            }
         }
     }
 }

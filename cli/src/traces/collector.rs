@@ -1,14 +1,12 @@
 //! Sends spans to a collector as OTLP/HTTP with JSON, on a thread of its own. A run never waits for it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use nigari_http::{Client, Method, Request, Retries, Settings};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Span, attribute};
 use crate::context::variable;
@@ -62,7 +60,15 @@ pub(super) fn start() -> io::Result<Option<(Queue, Export)>> {
 }
 
 fn send_all(url: &str, inbox: &Receiver<Message>) -> Result<(), String> {
-    let (agent, mut outcome, mut failing, mut finished) = (agent(), Ok(()), false, false);
+    // The headers are credentials, which a redirect must not carry elsewhere.
+    let settings = Settings {
+        retries: Retries::NONE,
+        silence: PATIENCE,
+        follow_redirects: false,
+        ..Settings::default()
+    };
+    let client = Client::new(settings).map_err(|cause| cause.to_string())?;
+    let (mut outcome, mut failing, mut finished) = (Ok(()), false, false);
     while !finished {
         let (mut batch, deadline) = (Vec::new(), Instant::now() + SEND_EVERY);
         while batch.len() < BATCH && !finished {
@@ -75,7 +81,7 @@ fn send_all(url: &str, inbox: &Receiver<Message>) -> Result<(), String> {
         if batch.is_empty() {
             continue;
         }
-        let sent = send(&agent, url, batch);
+        let sent = send(&client, url, batch);
         if let (Err(cause), false) = (&sent, failing) {
             tracing::warn!(cause, "spans cannot be sent");
         }
@@ -83,20 +89,6 @@ fn send_all(url: &str, inbox: &Receiver<Message>) -> Result<(), String> {
         outcome = outcome.and(sent);
     }
     outcome
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds without CMake")]
-fn agent() -> Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    // The headers are credentials, which a redirect must not carry elsewhere.
-    Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(Some(PATIENCE))
-        .max_redirects(0)
-        .build()
-        .into()
 }
 
 fn setting(name: &str) -> Option<String> {
@@ -114,7 +106,7 @@ fn pairs(list: Option<String>) -> Result<Vec<(String, String)>, String> {
     pairs.collect()
 }
 
-fn send(agent: &Agent, url: &str, spans: Vec<serde_json::Value>) -> Result<(), String> {
+fn send(client: &Client, url: &str, spans: Vec<serde_json::Value>) -> Result<(), String> {
     if setting("PROTOCOL").as_deref() == Some("grpc") {
         return Err("OTLP over gRPC is not supported; name the collector's HTTP port, usually 4318".into());
     }
@@ -131,11 +123,9 @@ fn send(agent: &Agent, url: &str, spans: Vec<serde_json::Value>) -> Result<(), S
         "resource": { "attributes": attributes },
         "scopeSpans": [{ "scope": { "name": "nigari" }, "spans": spans }],
     }] });
-    let mut request = agent.post(url).content_type("application/json");
-    for (name, value) in pairs(setting("HEADERS"))? {
-        request = request.header(name, value);
-    }
-    match request.send(body.to_string()).map_err(|cause| cause.to_string())?.status() {
+    let url = url.parse().map_err(|cause| format!("the collector's address is invalid: {cause}"))?;
+    let request = Request::new(Method::POST, url).json(&body).headers(pairs(setting("HEADERS"))?);
+    match client.send(&request).map_err(|cause| cause.to_string())?.status {
         status if status.is_success() => Ok(()),
         status => Err(format!("the collector answered {status}")),
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use nigari_http::{Client, Proxies, Retries, Settings, Tls};
 use nigari_value::{ArcStr, Type, Value, convert, did_you_mean};
 
 use crate::{BackendConfig, BackendKind, Error, Result};
@@ -123,6 +124,21 @@ impl<'a> Arguments<'a> {
             .iter()
             .filter_map(|(key, value)| Some((key.to_string(), value.as_str()?.to_owned())))
             .collect()
+    }
+
+    /// The proxies that the variables name, unless the backend has arguments for them.
+    pub fn proxies(&self) -> Proxies {
+        let found = Proxies::from_variables(&|name| self.env(&[name, &name.to_lowercase()]));
+        Proxies {
+            http: self.text("http_proxy", &[]).or(found.http),
+            https: self.text("https_proxy", &[]).or(found.https),
+            bypass: self.text("no_proxy", &[]).unwrap_or(found.bypass),
+        }
+    }
+
+    pub fn http_client(&self, tls: Tls, retries: Retries) -> Result<Client> {
+        Client::new(Settings { tls, retries, proxies: self.proxies(), ..Settings::default() })
+            .map_err(|problem| self.invalid(problem))
     }
 
     /// A path that an argument names, with `~/` expanded.

@@ -9,7 +9,8 @@ use nigari_value::{ArcStr, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{self, Arguments};
-use crate::store::Backend;
+use crate::bytes::Backend;
+use crate::codec::Decoded;
 use crate::{Error, Result, StatePaths, StateStore, http, local, pg, s3};
 
 pub const DEFAULT_WORKSPACE: &str = "default";
@@ -158,7 +159,8 @@ pub struct StateLocation {
 impl StateLocation {
     /// Opens the store. Nothing is read, locked or created yet.
     pub fn open(&self) -> Result<Box<dyn StateStore>> {
-        self.checked_backend()?.open(&self.workspace)
+        let bytes = self.checked_backend()?.open(&self.workspace)?;
+        Ok(Box::new(Decoded { codec: self.codec()?, bytes }))
     }
 
     /// A name for this state that holds no credentials and does not depend on how the backend is reached.

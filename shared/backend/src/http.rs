@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderName, HeaderValue};
 use md5::{Digest, Md5};
-use nigari_state::State;
+use nigari_http::{Client, Method, Request, Response, Retries, StatusCode, Tls, Verify, shown};
 use nigari_value::Type;
 use url::Url;
 
 use crate::arguments::{Arguments, object_type};
-use crate::store::{Backend, admit, decode, encode};
-use crate::transport::{Request, Response, Retries, Tls, Transport};
-use crate::{Error, LockInfo, Result, StateStore};
+use crate::bytes::{Backend, ByteStore, Payload, admit};
+use crate::{Error, LockInfo, Result};
 
 pub(crate) fn schema() -> Type {
     object_type(&[
@@ -28,7 +27,7 @@ pub(crate) fn schema() -> Type {
 }
 
 pub(crate) struct Http {
-    transport: Transport,
+    client: Client,
     headers: Vec<(String, String)>,
     state: Endpoint,
     lock: Option<Endpoint>,
@@ -88,7 +87,7 @@ fn headers(arguments: &Arguments) -> Result<Vec<(String, String)>> {
     Ok(headers)
 }
 
-fn transport(arguments: &Arguments) -> Result<Transport> {
+fn client(arguments: &Arguments) -> Result<Client> {
     let client =
         match (text(arguments, "client_certificate_pem"), text(arguments, "client_private_key_pem")) {
             (Some(chain), Some(key)) => Some((chain, key)),
@@ -99,9 +98,10 @@ fn transport(arguments: &Arguments) -> Result<Transport> {
             }
         };
     let tls = Tls {
-        skip_verification: arguments.flag("skip_cert_verification", &[])?,
+        verify: Verify::unless(arguments.flag("skip_cert_verification", &[])?),
         roots: text(arguments, "client_ca_certificate_pem"),
         client,
+        server_name: None,
     };
     let count =
         |name, default| arguments.count(name, &[&variable(name)]).map(|count| count.unwrap_or(default));
@@ -110,12 +110,7 @@ fn transport(arguments: &Arguments) -> Result<Transport> {
         first_pause: Duration::from_secs(count("retry_wait_min", 1)?.into()),
         longest_pause: Duration::from_secs(count("retry_wait_max", 30)?.into()),
     };
-    Transport::new(arguments, &tls, retries)
-}
-
-/// The URL without what may be a credential.
-fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
+    arguments.http_client(tls, retries)
 }
 
 impl Http {
@@ -127,7 +122,7 @@ impl Http {
             lock: endpoint(arguments, "lock_address", "lock_method", "LOCK")?,
             unlock: endpoint(arguments, "unlock_address", "unlock_method", "UNLOCK")?,
             headers: headers(arguments)?,
-            transport: transport(arguments)?,
+            client: client(arguments)?,
             held: None,
         })
     }
@@ -151,10 +146,10 @@ impl Http {
             headers.push(("content-type".to_owned(), "application/json".to_owned()));
             headers.push(("content-md5".to_owned(), BASE64_STANDARD.encode(Md5::digest(body))));
         }
-        let request = Request { method: to.method, url: to.url, headers, body };
-        match self.transport.send_while(&request, wanted).map_err(|error| Error::failed(&action, error))? {
+        let request = Request::new(to.method, to.url).headers(headers).body(body);
+        match self.client.send_while(&request, wanted).map_err(|error| Error::unsent(&action, error))? {
             response if expected.contains(&response.status.as_u16()) => Ok(response),
-            response => Err(Error::failed(action, format!("the server answered {}", response.status))),
+            response => Err(Error::answered(action, response.status, "")),
         }
     }
 
@@ -184,32 +179,24 @@ impl Backend for Http {
         shown(&self.state.url) + &query.unwrap_or_default()
     }
 
-    fn open(self: Box<Self>, _workspace: &str) -> Result<Box<dyn StateStore>> {
+    fn open(self: Box<Self>, _workspace: &str) -> Result<Box<dyn ByteStore>> {
         Ok(self)
     }
 }
 
-impl StateStore for Http {
-    fn read(&mut self) -> Result<Option<State>> {
+impl ByteStore for Http {
+    fn read(&mut self) -> Result<Option<Vec<u8>>> {
         let response = self.call("read", self.state_with(Method::GET), &[], &[200, 204, 404])?;
-        if response.status == StatusCode::OK {
-            decode(&response.body, shown(&self.state.url))
-        } else {
-            Ok(None)
-        }
+        Ok((response.status == StatusCode::OK).then_some(response.body))
     }
 
-    fn write(&mut self, state: &State) -> Result<()> {
-        self.write_while(state, &|| true)
-    }
-
-    fn write_while(&mut self, state: &State, may_write: &dyn Fn() -> bool) -> Result<()> {
+    fn write(&mut self, payload: &Payload) -> Result<()> {
         let mut endpoint = self.state.clone();
         if let Some(held) = &self.held {
             endpoint.url.query_pairs_mut().append_pair("ID", &held.id);
         }
         match self
-            .call_while("write", endpoint, &encode(state)?, &[200, 201, 204, 409, 423], may_write)?
+            .call_while("write", endpoint, payload.bytes, &[200, 201, 204, 409, 423], payload.wanted)?
             .status
         {
             StatusCode::CONFLICT | StatusCode::LOCKED => {

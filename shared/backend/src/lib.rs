@@ -3,6 +3,8 @@
 //! Every call blocks. From async code, give a store a thread of its own.
 
 mod arguments;
+mod bytes;
+mod codec;
 mod config;
 mod error;
 mod http;
@@ -12,8 +14,8 @@ mod pg;
 mod record;
 mod s3;
 mod store;
-mod transport;
 
+pub use codec::Codec;
 pub use config::{BackendConfig, BackendKind, DEFAULT_WORKSPACE, StateLocation, locate_remote_state};
 pub use error::{Error, Result};
 pub use local::{Backup, StatePaths};

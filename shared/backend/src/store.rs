@@ -1,9 +1,8 @@
-//! The one interface behind which every backend keeps and locks a workspace's state.
+//! What the rest of nigari sees of a backend: a workspace's state and its lock.
 
 use std::time::{Duration, Instant};
 
-use md5::{Digest, Md5};
-use nigari_state::{State, file};
+use nigari_state::State;
 
 use crate::{Error, LockInfo, Result};
 
@@ -62,68 +61,5 @@ pub trait StateStore: Send {
                 outcome => return outcome,
             }
         }
-    }
-}
-
-/// Reads what a backend holds at `place`. Backends keep no bytes, or none at all, for "no state".
-pub(crate) fn decode(bytes: &[u8], place: impl std::fmt::Display) -> Result<Option<State>> {
-    if bytes.is_empty() {
-        return Ok(None);
-    }
-    file::read(bytes).map(Some).map_err(|cause| Error::Unreadable { place: place.to_string(), cause })
-}
-
-pub(crate) fn encode(state: &State) -> Result<Vec<u8>> {
-    file::to_vec(state).map_err(|error| Error::failed("encode the state", error))
-}
-
-/// Checks that the lock to be released by force is the one that the user named.
-pub(crate) fn expect_holder(holder: Option<Box<LockInfo>>, id: &str) -> Result<()> {
-    match holder {
-        Some(holder) if holder.id == id => Ok(()),
-        Some(holder) => Err(Error::failed("unlock the state", format!("its lock has another ID:\n{holder}"))),
-        None => Err(Error::failed("unlock the state", "it is not locked")),
-    }
-}
-
-/// A configured backend. Making one touches neither disk nor network.
-pub(crate) trait Backend {
-    fn workspaces(self: Box<Self>) -> Result<Vec<String>>;
-    fn key(&self, workspace: &str) -> String;
-    fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn StateStore>>;
-}
-
-/// The contents that a write may replace, by MD5: the one last read or written, and those of later writes whose
-/// answer was lost. No content counts as the empty one.
-#[derive(Default)]
-pub(crate) struct Expected(Vec<String>);
-
-impl Expected {
-    pub fn digest(bytes: &[u8]) -> String {
-        hex::encode(Md5::digest(bytes))
-    }
-
-    pub fn confirm(&mut self, digest: String) {
-        self.0 = vec![digest];
-    }
-
-    /// Notes a write that is about to be sent.
-    pub fn attempt(&mut self, digest: &str) {
-        if !self.0.is_empty() && !self.allows(digest) {
-            self.0.push(digest.to_owned());
-        }
-    }
-
-    /// Everything is allowed until something has been read.
-    pub fn allows(&self, digest: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|known| known == digest)
-    }
-}
-
-/// Lets `info` adopt a lock that was found taken, if it is its own.
-pub(crate) fn admit(holder: Option<Box<LockInfo>>, info: &LockInfo) -> Result<()> {
-    match holder {
-        Some(holder) if holder.id == info.id => Ok(()),
-        other => Err(Error::Locked(other)),
     }
 }

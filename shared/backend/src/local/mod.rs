@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use file::replace_file;
 
 use crate::arguments::{Arguments, object_type};
-use crate::store::Backend;
-use crate::{BackendConfig, DEFAULT_WORKSPACE, Error, Result, StateStore};
+use crate::bytes::{Backend, ByteStore};
+use crate::{BackendConfig, DEFAULT_WORKSPACE, Error, Result};
 
 const STATE_FILE: &str = "terraform.tfstate";
 
@@ -91,7 +91,7 @@ fn resolve(path: &Path) -> PathBuf {
 
 impl Backend for Local {
     fn workspaces(self: Box<Self>) -> Result<Vec<String>> {
-        let failed = |error| Error::failed(format!("list {}", self.workspace_dir.display()), error);
+        let failed = |error| Error::io(format!("list {}", self.workspace_dir.display()), error);
         let entries = match self.workspace_dir.read_dir() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(failed)?.collect::<Result<Vec<_>, _>>().map_err(failed)?,
@@ -104,7 +104,7 @@ impl Backend for Local {
         format!("file://{}", resolve(&self.target(workspace)).display())
     }
 
-    fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn StateStore>> {
+    fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn ByteStore>> {
         let target = self.target(workspace);
         let backup = match &self.overrides.backup {
             Backup::Beside => Some(target.with_added_extension("backup")),

@@ -3,15 +3,13 @@
 //! They lock the state file itself. So each new file is locked before it is renamed into place.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use nigari_state::State;
-
 use super::file::{self, replace_file};
-use crate::store::decode;
-use crate::{Error, LockInfo, Result, StateStore};
+use crate::bytes::{ByteStore, Payload};
+use crate::{Error, LockInfo, Result};
 
 pub(super) struct Files {
     /// Read until the first write; differs from `target` only with `-state-out`.
@@ -83,7 +81,7 @@ fn retire(file: &File) -> io::Result<()> {
 
 fn failed(action: &str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
     let action = format!("{action} {}", path.display());
-    move |error| Error::failed(&action, error)
+    move |error| Error::io(&action, error)
 }
 
 impl FileStore {
@@ -104,12 +102,12 @@ impl FileStore {
         Ok(())
     }
 
-    fn replace(&mut self, state: &State) -> io::Result<()> {
+    fn replace(&mut self, bytes: &[u8]) -> io::Result<()> {
         let new = file::stage_and_rename(&self.files.target, |out| {
             if self.held.is_some() && !file::try_lock(out.get_ref())? {
                 return Err(io::Error::other("somebody else locked the new file"));
             }
-            nigari_state::file::write(state, out)
+            out.write_all(bytes)
         })?;
         self.seen = Some(Version::of(&new.metadata()?));
         self.files.source.clone_from(&self.files.target);
@@ -156,8 +154,8 @@ fn remove_existing(path: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-impl StateStore for FileStore {
-    fn read(&mut self) -> Result<Option<State>> {
+impl ByteStore for FileStore {
+    fn read(&mut self) -> Result<Option<Vec<u8>>> {
         let path = &self.files.source;
         let mut bytes = Vec::new();
         let mut load = || {
@@ -167,17 +165,17 @@ impl StateStore for FileStore {
         };
         let version = load().map_err(failed("read", path))?;
         self.seen = (*path == self.files.target).then_some(version);
-        decode(&bytes, path.display())
+        Ok(Some(bytes))
     }
 
-    fn write(&mut self, state: &State) -> Result<()> {
+    fn write(&mut self, payload: &Payload) -> Result<()> {
         let failed = failed("write", &self.files.target);
         let found = Version::at(&self.files.target).map_err(&failed)?;
         if self.seen.as_ref().is_some_and(|seen| *seen != found) {
             return Err(Error::Conflict(self.files.target.display().to_string()));
         }
         self.back_up()?;
-        self.replace(state).map_err(failed)
+        self.replace(payload.bytes).map_err(failed)
     }
 
     fn delete(&mut self) -> Result<()> {

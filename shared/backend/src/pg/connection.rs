@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use nigari_http::{Tls, Verify};
 use percent_encoding::percent_decode_str;
 use postgres::config::{Config, SslMode};
 use regex::Regex;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use super::tls::{Tls, Verify};
-use crate::Result;
 use crate::arguments::Arguments;
+use crate::{Error, Result};
 
 const VARIABLES: &[(&str, &str)] = &[
     ("host", "PGHOST"),
@@ -57,7 +57,7 @@ impl Connector {
             "allow" | "prefer" => (SslMode::Prefer, Verify::Nothing),
             "require" if roots.is_none() => (SslMode::Require, Verify::Nothing),
             "require" | "verify-ca" => (SslMode::Require, Verify::Issuer),
-            "verify-full" => (SslMode::Require, Verify::IssuerAndName),
+            "verify-full" => (SslMode::Require, Verify::Full),
             other => return Err(arguments.invalid(format!("the sslmode {other:?} is unknown"))),
         };
 
@@ -82,7 +82,7 @@ impl Connector {
             part("port", "5432"),
             part("dbname", part("user", ""))
         );
-        Ok(Self { config, tls: Tls { verify, roots, client }, database })
+        Ok(Self { config, tls: Tls { verify, roots, client, server_name: None }, database })
     }
 
     /// The database's URL, without credentials.
@@ -91,7 +91,11 @@ impl Connector {
     }
 
     pub fn connect(&self) -> Result<postgres::Client> {
-        Ok(self.config.connect(MakeRustlsConnect::new(self.tls.client_config()?))?)
+        let tls = self
+            .tls
+            .client_config()
+            .map_err(|problem| Error::Config(format!("in the backend \"pg\", {problem}")))?;
+        Ok(self.config.connect(MakeRustlsConnect::new(tls))?)
     }
 }
 

@@ -1,19 +1,17 @@
 //! The `pg` backend: a row for each workspace, locked with PostgreSQL's advisory locks.
 
 mod connection;
-mod tls;
 
 use std::error::Error as _;
 use std::time::Duration;
 
-use nigari_state::State;
 use nigari_value::Type;
 use postgres::Client;
 
 use self::connection::Connector;
 use crate::arguments::{Arguments, object_type};
-use crate::store::{Backend, Expected, decode, encode, expect_holder};
-use crate::{DEFAULT_WORKSPACE, Error, LockInfo, Result, StateStore};
+use crate::bytes::{Backend, ByteStore, Expected, Payload, expect_holder};
+use crate::{DEFAULT_WORKSPACE, Error, LockInfo, Result};
 
 /// An advisory lock carries no data, so its holder's session is named with this and the lock's id.
 const SESSION_PREFIX: &str = "nigari ";
@@ -204,14 +202,14 @@ impl Backend for Pg {
         format!("{}/{}/{workspace}", self.connector.database(), self.table.replace('"', ""))
     }
 
-    fn open(mut self: Box<Self>, workspace: &str) -> Result<Box<dyn StateStore>> {
+    fn open(mut self: Box<Self>, workspace: &str) -> Result<Box<dyn ByteStore>> {
         workspace.clone_into(&mut self.workspace);
         Ok(self)
     }
 }
 
-impl StateStore for Pg {
-    fn read(&mut self) -> Result<Option<State>> {
+impl ByteStore for Pg {
+    fn read(&mut self) -> Result<Option<Vec<u8>>> {
         let text: Option<String> = self.with_client(|pg, client| {
             let row = client
                 .query_opt(&format!("SELECT data FROM {} WHERE name = $1", pg.table), &[&pg.workspace])?;
@@ -219,12 +217,12 @@ impl StateStore for Pg {
         })?;
         let text = text.unwrap_or_default();
         self.expected.confirm(Expected::digest(text.as_bytes()));
-        decode(text.as_bytes(), self.key(&self.workspace))
+        Ok(Some(text.into_bytes()))
     }
 
-    fn write(&mut self, state: &State) -> Result<()> {
+    fn write(&mut self, payload: &Payload) -> Result<()> {
         let text =
-            String::from_utf8(encode(state)?).map_err(|error| Error::failed("encode the state", error))?;
+            str::from_utf8(payload.bytes).map_err(|error| Error::rejected("encode the state", error))?;
         let digest = Expected::digest(text.as_bytes());
         self.expected.attempt(&digest);
         self.with_client(|pg, client| {

@@ -13,12 +13,12 @@ use url::Url;
 use super::credentials::CredentialSource;
 use super::xml;
 use crate::arguments::Arguments;
-use crate::transport::{Request, Response, Retries, Tls, Transport};
 use crate::{Error, Result};
+use nigari_http::{Client, Request, Response, Retries, Tls, Verify};
 
 pub(super) struct Aws {
     pub region: String,
-    transport: Transport,
+    transport: Client,
     credentials: CredentialSource,
 }
 
@@ -37,9 +37,9 @@ impl Aws {
         }
         let bundle = arguments.text("custom_ca_bundle", &["AWS_CA_BUNDLE"]);
         let tls = Tls {
-            skip_verification: arguments.flag("insecure", &[])?,
+            verify: Verify::unless(arguments.flag("insecure", &[])?),
             roots: bundle.map(|path| arguments.read_file(&path)).transpose()?,
-            client: None,
+            ..Tls::default()
         };
         let retries = Retries {
             count: arguments.count("max_retries", &[])?.unwrap_or(5),
@@ -47,7 +47,7 @@ impl Aws {
             longest_pause: Duration::from_secs(20),
         };
         Ok(Self {
-            transport: Transport::new(arguments, &tls, retries)?,
+            transport: arguments.http_client(tls, retries)?,
             credentials: CredentialSource::new(arguments, &region)?,
             region,
         })
@@ -85,7 +85,7 @@ impl Service {
     /// Sends a request, signed if there are credentials. `action` says what for, should it fail.
     pub fn call(
         &self,
-        transport: &Transport,
+        transport: &Client,
         credentials: Option<Credentials>,
         action: &str,
         mut request: Request,
@@ -94,7 +94,7 @@ impl Service {
             let signature = self.sign(credentials, &request).map_err(|error| Error::failed(action, error))?;
             request.headers.extend(signature);
         }
-        transport.send(&request).map_err(|error| Error::failed(action, error))
+        transport.send(&request).map_err(|error| Error::unsent(action, error))
     }
 
     fn sign(
@@ -120,7 +120,7 @@ impl Service {
             request.method.as_str(),
             request.url.as_str(),
             request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())),
-            SignableBody::Bytes(request.body),
+            SignableBody::Bytes(&request.body),
         )?;
         let (instructions, _) = sign(signable, &parameters.into())?.into_parts();
         Ok(instructions.headers().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
@@ -144,8 +144,5 @@ fn standard_url(service: &str, region: &str, fips: bool, dual_stack: bool) -> St
 /// The error for an answer of S3 or STS that is not a success.
 pub(super) fn refusal(action: &str, response: &Response) -> Error {
     let details = ["Code", "Message"].into_iter().filter_map(|name| xml::text(&response.body, name));
-    Error::failed(
-        action,
-        [response.status.to_string()].into_iter().chain(details).collect::<Vec<_>>().join(": "),
-    )
+    Error::answered(action, response.status, details.collect::<Vec<_>>().join(": "))
 }

@@ -10,8 +10,8 @@ use url::{Host, Url};
 use super::aws::{Aws, Service, refusal};
 use super::xml;
 use crate::arguments::Arguments;
-use crate::transport::{Request, Response};
 use crate::{Error, Result};
+use nigari_http::{Request, Response};
 
 /// What a signature requires to be escaped.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -123,7 +123,7 @@ impl Bucket {
         let mut url = self.base.clone();
         let prefix = self.base.path().trim_end_matches('/');
         url.set_path(&format!("{prefix}/{}", utf8_percent_encode(key, RESERVED_IN_PATH)));
-        Request { method, url, headers, body }
+        Request::new(method, url).headers(headers).body(body)
     }
 
     fn action(&self, verb: &str, key: &str) -> String {
@@ -194,7 +194,7 @@ impl Bucket {
             url.set_query(Some(&query(
                 [("list-type", "2"), ("prefix", prefix)].into_iter().chain(next_page),
             )));
-            let request = Request { method: Method::GET, url, headers: Vec::new(), body: &[] };
+            let request = Request::get(url);
             let response = aws.call(&self.service, &action, request)?;
             if !response.status.is_success() {
                 let denied = xml::text(&response.body, "Code").is_some_and(|code| code == "AccessDenied");

@@ -12,8 +12,8 @@ use super::aws::{Service, refusal};
 use super::chain::Chain;
 use super::xml;
 use crate::arguments::Arguments;
-use crate::transport::{Request, Transport};
 use crate::{Error, Result};
+use nigari_http::{Client, Request};
 
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(300);
@@ -63,7 +63,7 @@ impl CredentialSource {
         })
     }
 
-    pub fn get(&self, transport: &Transport) -> Result<Credentials> {
+    pub fn get(&self, transport: &Client) -> Result<Credentials> {
         let lasts = |cached: &Credentials| cached.expiry().is_none_or(|end| end > SystemTime::now() + MARGIN);
         if let Some(cached) = self.cached.borrow().clone().filter(lasts) {
             return Ok(cached);
@@ -83,7 +83,7 @@ impl CredentialSource {
         Ok(credentials)
     }
 
-    fn check_account(&self, transport: &Transport, credentials: &Credentials) -> Result<()> {
+    fn check_account(&self, transport: &Client, credentials: &Credentials) -> Result<()> {
         if self.allowed_accounts.is_empty() && self.forbidden_accounts.is_empty() {
             return Ok(());
         }
@@ -101,7 +101,7 @@ impl CredentialSource {
 
     fn call(
         &self,
-        transport: &Transport,
+        transport: &Client,
         credentials: Option<Credentials>,
         operation: &str,
         form: &[(String, String)],
@@ -111,8 +111,7 @@ impl CredentialSource {
             .extend_pairs(form)
             .finish();
         let headers = vec![("content-type".to_owned(), "application/x-www-form-urlencoded".to_owned())];
-        let request =
-            Request { method: Method::POST, url: self.sts.url.clone(), headers, body: body.as_bytes() };
+        let request = Request::new(Method::POST, self.sts.url.clone()).headers(headers).body(body.as_bytes());
         let action = format!("call {operation} on STS");
         let response = self.sts.call(transport, credentials, &action, request)?;
         if response.status.is_success() { Ok(response.body) } else { Err(refusal(&action, &response)) }

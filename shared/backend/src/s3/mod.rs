@@ -14,8 +14,8 @@ use self::aws::Aws;
 use self::bucket::Bucket;
 use self::table::Table;
 use crate::arguments::{Arguments, object_type};
-use crate::store::Backend;
-use crate::{DEFAULT_WORKSPACE, Result, StateStore};
+use crate::bytes::{Backend, ByteStore};
+use crate::{DEFAULT_WORKSPACE, Result};
 
 pub(crate) fn schema() -> Type {
     let (set, map) = (Type::set(Type::String), Type::map(Type::String));
@@ -140,7 +140,7 @@ impl Backend for S3 {
         format!("s3://{}/{}", self.bucket.name, self.object_key(workspace))
     }
 
-    fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn StateStore>> {
+    fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn ByteStore>> {
         let key = self.object_key(workspace);
         Ok(Box::new(store::ObjectStore::new(*self, key)))
     }

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use nigari_state::State;
-
 use super::S3;
 use super::bucket::{Condition, Object, Written};
-use crate::store::{Expected, admit, decode, encode, expect_holder};
-use crate::{Error, LockInfo, Result, StateStore};
+use crate::bytes::{ByteStore, Expected, Payload, admit, expect_holder};
+use crate::{Error, LockInfo, Result};
 
 const INFO: &str = "Info";
 const DIGEST: &str = "Digest";
@@ -132,8 +130,8 @@ impl ObjectStore {
     }
 }
 
-impl StateStore for ObjectStore {
-    fn read(&mut self) -> Result<Option<State>> {
+impl ByteStore for ObjectStore {
+    fn read(&mut self) -> Result<Option<Vec<u8>>> {
         // A reader without the lock may come between another's write of the state and of its digest.
         let mut pauses = [100, 400, 1500].into_iter().map(Duration::from_millis);
         loop {
@@ -145,7 +143,7 @@ impl StateStore for ObjectStore {
                 self.condition =
                     if absent { Condition::Absent } else { etag.map_or(Condition::Always, Condition::Etag) };
                 self.expected.confirm(digest);
-                return decode(&bytes, self.place());
+                return Ok(Some(bytes));
             }
             let Some(pause) = pauses.next() else {
                 let cause = format!(
@@ -159,11 +157,11 @@ impl StateStore for ObjectStore {
         }
     }
 
-    fn write(&mut self, state: &State) -> Result<()> {
-        let bytes = encode(state)?;
-        let digest = Expected::digest(&bytes);
+    fn write(&mut self, payload: &Payload) -> Result<()> {
+        let digest = Expected::digest(payload.bytes);
         self.expected.attempt(&digest);
-        self.condition = self.put_state(&bytes, &self.condition)?.map_or(Condition::Always, Condition::Etag);
+        self.condition =
+            self.put_state(payload.bytes, &self.condition)?.map_or(Condition::Always, Condition::Etag);
         self.expected.confirm(digest.clone());
         self.s3.table.iter().try_for_each(|table| table.put(&self.s3.aws, &self.digest_id, DIGEST, &digest))
     }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::aws::{Aws, Service};
 use crate::arguments::Arguments;
-use crate::transport::Request;
 use crate::{Error, Result};
+use nigari_http::Request;
 
 pub(super) struct Table {
     name: String,
@@ -59,7 +59,7 @@ impl Table {
             ("x-amz-target".to_owned(), format!("DynamoDB_20120810.{operation}")),
         ];
         let request =
-            Request { method: Method::POST, url: self.service.url.clone(), headers, body: body.as_bytes() };
+            Request::new(Method::POST, self.service.url.clone()).headers(headers).body(body.as_bytes());
         let response = aws.call(&self.service, &action, request)?;
         let answer = serde_json::from_slice::<Value>(&response.body);
         if response.status.is_success() {
