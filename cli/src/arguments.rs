@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 /// What OpenTofu has and nigari lacks. Anything else that is unknown is taken for a typing error.
 const MISSING_COMMANDS: &[&str] =
-    &["fmt", "login", "logout", "metadata", "test", "providers lock", "providers mirror"];
+    &["login", "logout", "metadata", "test", "providers lock", "providers mirror"];
 /// Each of these is missing from some command that has it in OpenTofu.
 const MISSING_FLAGS: &[&str] = &[
     "allow-missing-config",

@@ -47,7 +47,6 @@ fn the_environment_comes_before_the_users_own_flags() {
 
 #[test]
 fn what_only_opentofu_has_is_refused_by_name() {
-    assert!(refusal("fmt -check").contains("nigari has no `fmt`"));
     let missing = [
         ("console", "input"),
         ("get", "json"),

@@ -6,6 +6,7 @@ mod completions;
 mod console;
 mod coordinator;
 mod doubts;
+mod fmt;
 mod force_unlock;
 mod get;
 mod graph;
@@ -61,6 +62,8 @@ pub enum Command {
     Init(init::Args),
     /// Check the configuration, without a state or any remote service
     Validate(validate::Args),
+    /// Rewrite configuration files in the canonical style
+    Fmt(fmt::Args),
     /// Show what an apply would change
     Plan(plan::Args),
     /// Make the infrastructure match the configuration
@@ -121,6 +124,7 @@ impl Command {
         match self {
             Self::Init(args) => init::run(args, context),
             Self::Validate(args) => validate::run(args, context),
+            Self::Fmt(args) => fmt::run(args, context),
             Self::Plan(args) => plan::run(args, context),
             Self::Apply(args) => apply::run(args, context),
             Self::Destroy(args) => apply::destroy(args, context),

@@ -23,7 +23,8 @@ pub use decode::decode;
 pub use eval::{evaluate, evaluate_constant, get_attribute, index};
 pub use nigari_value::is_identifier;
 pub use parse::{
-    MAX_NESTING, MAX_SOURCE_BYTES, parse_expression, parse_file, parse_json, parse_native, parse_template,
+    MAX_NESTING, MAX_SOURCE_BYTES, number_length, parse_expression, parse_file, parse_json, parse_native,
+    parse_template,
 };
 pub use scope::{CallError, Error, ErrorKind, Keys, Resolved, Scope};
 pub use type_constraint::{TypeConstraint, type_constraint};

@@ -13,6 +13,7 @@ use arcstr::ArcStr;
 use nigari_value::{Diagnostic, Diagnostics, Span};
 
 use self::cursor::{Origin, Parser};
+pub use self::lexer::number_length;
 use crate::ast::Expr;
 use crate::body::Body;
 

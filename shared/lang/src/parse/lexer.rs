@@ -128,7 +128,7 @@ fn name_length(text: &str) -> usize {
 
 /// Takes any run of digits, points and exponents that does not end in a point, so that `1.2.3` is one
 /// malformed number, and `1...` is a number and an ellipsis.
-fn number_length(bytes: &[u8]) -> usize {
+pub fn number_length(bytes: &[u8]) -> usize {
     let (mut rest, mut length) = (bytes, 0);
     loop {
         rest = match rest {
