@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nigari_coordinator::{Approval, Goal, Rounds};
-use nigari_graph::PlanMode;
+use nigari_graph::{PlanMode, PlanOptions};
 
 use crate::context::Context;
 use crate::engine::{self, Job};
@@ -74,7 +74,7 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
     }
     args.planning.allow_deferral |= args.converge;
     let goal = Goal::Apply {
-        options: args.planning.options()?,
+        options: PlanOptions { through_plan: purpose == Purpose::Refresh, ..args.planning.options()? },
         approval: if args.auto_approve { Approval::Given } else { Approval::Ask },
         rounds: if args.converge { Rounds::Converge } else { Rounds::One },
     };

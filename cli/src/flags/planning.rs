@@ -36,7 +36,7 @@ pub struct PlanningArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "target_file"])]
     pub exclude_file: Vec<PathBuf>,
     /// What a reference such as a[each.key] waits for
-    #[arg(long, value_enum, default_value_t = Waits::Instance, value_name = "WHAT")]
+    #[arg(long, value_enum, default_value_t = Waits::Auto, value_name = "WHAT")]
     pub dependencies: Waits,
     /// Leave for a later plan what cannot be planned yet, instead of failing
     #[arg(long)]
@@ -45,7 +45,11 @@ pub struct PlanningArgs {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Waits {
+    /// That one instance, unless the block has a provisioner or writes files
+    Auto,
+    /// That one instance
     Instance,
+    /// The whole block, in exactly OpenTofu's order
     Block,
 }
 
@@ -73,10 +77,12 @@ impl PlanningArgs {
             excludes: with_files(&self.exclude, &self.exclude_file)?,
             replace: self.replace.clone(),
             dependencies: match self.dependencies {
+                Waits::Auto => Dependencies::Auto,
                 Waits::Instance => Dependencies::Instance,
                 Waits::Block => Dependencies::Block,
             },
             allow_deferral: self.allow_deferral,
+            through_plan: false,
         })
     }
 
@@ -89,7 +95,7 @@ impl PlanningArgs {
             ("-target", !given.targets.is_empty() && given.targets != saved.targets),
             ("-exclude", !given.excludes.is_empty() && given.excludes != saved.excludes),
             ("-replace", !given.replace.is_empty() && given.replace != saved.replace),
-            ("-dependencies", self.dependencies == Waits::Block && given.dependencies != saved.dependencies),
+            ("-dependencies", self.dependencies != Waits::Auto && given.dependencies != saved.dependencies),
             ("-allow-deferral", given.allow_deferral && !saved.allow_deferral),
         ];
         match differences.into_iter().find(|(_, differs)| *differs) {

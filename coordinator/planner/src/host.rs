@@ -23,6 +23,8 @@ pub trait Workers {
     fn call(&self, request: Request) -> Response;
     /// No more calls will come for this provider instance. The end of a phase closes all the others.
     fn close(&self, provider: ProviderId);
+    /// Closes every provider instance, so that the next calls may configure them anew.
+    fn end_phase(&self);
 }
 
 /// Reads the states that `terraform_remote_state` names.

@@ -2,18 +2,19 @@
 
 use nigari_graph::{PlanMode, PlanOptions};
 use nigari_state::State;
-use nigari_value::addr::{InstanceAddr, Mode, Target};
-use nigari_value::{Diagnostic, Diagnostics};
+use nigari_value::addr::{InstanceAddr, Mode};
+use nigari_value::{Diagnostic, Diagnostics, Severity};
 
 use crate::errors::{distinct, unexpected_answer};
 use crate::eval::{Evaluator, Phase, Settings};
 use crate::moved::Moves;
 use crate::program::Program;
 use crate::targeting::Selection;
-use crate::walk::{Brief, walk};
-use crate::{Host, Inputs};
+use crate::walk::{Brief, Purpose, walk};
+use crate::{Host, Inputs, outputs};
 
-/// `state` with the object that its provider knows as `id` at `addr`, and nothing else changed.
+/// `state` with the object that its provider knows as `id` at `addr`, and with the data sources and outputs that
+/// follow from it.
 pub fn import(
     inputs: &Inputs,
     state: State,
@@ -48,31 +49,23 @@ fn adopt(
     };
     found.take(refusal.map_or(Ok(()), |detail| Err(Diagnostic::error("Cannot import", detail))))?;
 
-    // What the provider's configuration and the instance's key read is evaluated as in a plan that changes nothing.
-    let options = PlanOptions {
-        mode: PlanMode::RefreshOnly,
-        skip_refresh: true,
-        targets: vec![Target::Instance(addr.clone())],
-        ..PlanOptions::default()
-    };
+    // The configuration is evaluated as in a plan that changes nothing and refreshes nothing.
+    let options = PlanOptions { mode: PlanMode::RefreshOnly, skip_refresh: true, ..PlanOptions::default() };
     let deposed = state.take_instance(addr).map(|instance| instance.deposed).unwrap_or_default();
     let selection = Selection::new(&program.outline, &options, &state);
-    let eval = Evaluator::new(program.clone(), Settings::new(Phase::Plan, inputs.variables.clone()));
-    let brief = Brief {
-        options: &options,
-        selection: &selection,
-        stored: &state,
-        moves: &Moves::default(),
-        import: Some((addr, id)),
-    };
-    let imported = walk(&eval, brief).prior.take_instance(addr);
+    let settings = Settings { conditions: Severity::Warning, ..Settings::new(Phase::Plan, inputs.variables.clone()) };
+    let eval = Evaluator::new(program.clone(), settings);
+    let (moves, purpose) = (&Moves::default(), Purpose::Import { addr, id });
+    let mut state = walk(&eval, Brief { options: &options, selection: &selection, stored: &state, moves, purpose }).prior;
     found.extend(eval.take_diagnostics());
     if found.has_errors() {
         return None;
     }
-    state.put_instance(
-        addr,
-        nigari_state::Instance { deposed, ..found.take(imported.ok_or_else(unexpected_answer))? },
-    );
+    let imported = found.take(state.take_instance(addr).ok_or_else(unexpected_answer))?;
+    state.put_instance(addr, nigari_state::Instance { deposed, ..imported });
+    state.outputs.retain(|name, _| inputs.config.root().outputs.contains_key(name.as_str()));
+    for (node, output) in outputs::declared(eval.outline()) {
+        outputs::store(&mut state, output, &eval.named(&eval.root(), node).ok()?);
+    }
     Some(state)
 }

@@ -26,10 +26,11 @@ mod sources;
 mod targeting;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod validate;
 mod walk;
 
-pub use apply::{Applier, Step};
+pub use apply::{Applier, Ending, Step};
 pub use console::Console;
 pub use eval::Impure;
 pub use host::{Host, Inputs, RemoteStates, Ticket, Workers};

@@ -45,8 +45,7 @@ pub(crate) fn plan(
     prior: &mut State,
 ) -> Vec<OutputChange> {
     let (root, mode, mut changes) = (eval.root(), options.mode, Vec::new());
-    let refreshes = mode != PlanMode::Destroy || !(options.skip_refresh || prior.is_empty());
-    for (node, output) in declared(eval.outline()) {
+    for (node, output) in declared(eval.outline()).filter(|_| mode != PlanMode::Destroy) {
         let value = match standing(node) {
             Standing::LeftOut => continue,
             Standing::Deferred => Value::NULL,
@@ -55,10 +54,8 @@ pub(crate) fn plan(
                 Err(_) => continue,
             },
         };
-        if mode != PlanMode::Destroy {
-            changes.push(change(output, prior.outputs.get(output.name.as_str()), &value));
-        }
-        if value.is_wholly_known() && refreshes {
+        changes.push(change(output, prior.outputs.get(output.name.as_str()), &value));
+        if value.is_wholly_known() {
             store(prior, output, &value);
         }
     }

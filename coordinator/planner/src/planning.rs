@@ -1,20 +1,23 @@
 //! Makes a plan: moves, validation, the walk, and then the execution graph.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use nigari_graph::{Change, Graph, Origin, Plan, PlanMode, PlanOptions};
+use nigari_graph::{Change, Graph, Origin, OutputChange, Plan, PlanMode, PlanOptions};
 use nigari_state::State;
 use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
 
 use crate::errors::distinct;
 use crate::eval::{Evaluator, Phase, Settings};
+use crate::moved::Moves;
+use crate::ordering::Values;
 use crate::outline::NodeId;
 use crate::outputs::Standing;
 use crate::program::Program;
 use crate::targeting::Selection;
 use crate::validate::validate_program;
-use crate::walk::{Brief, Findings, walk};
+use crate::walk::{Brief, Findings, Previewed, Purpose, walk};
 use crate::{Host, Inputs, advice, moved, ordering, outputs, providers, relevance, removed};
 
 /// Plans from the stored `state`. After an error there is no plan, or one that is marked as errored. The caller
@@ -39,35 +42,38 @@ fn make(
     found.extend(removed::validate(&inputs.config));
     let program = Program::load(inputs, &stored, host, found)?;
     found.extend(validate_program(program.clone()));
-    let selection = Selection::new(&program.outline, &options, &stored);
-    found.take(selection.check_moves(&moves));
+    found.take(Selection::new(&program.outline, &options, &State::default()).check_moves(&moves));
     if found.has_errors() {
         return None;
     }
 
     let timestamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    let settings = Settings {
-        timestamp: Some(timestamp.clone()),
-        conditions: if options.mode == PlanMode::Normal { Severity::Error } else { Severity::Warning },
-        allow_deferral: options.allow_deferral,
-        ..Settings::new(Phase::Plan, inputs.variables.clone())
+    let surveyor = Surveyor { program: &program, timestamp: &timestamp };
+    let normal = PlanOptions { mode: PlanMode::Normal, ..options.clone() };
+    let Survey { eval, findings, mut outputs } = match options.mode {
+        PlanMode::Destroy if options.skip_refresh || stored.is_empty() => {
+            surveyor.survey(&options, Purpose::Destroy { previewed: &Previewed::default() }, &stored, &moves, found)
+        }
+        // A destroy starts from the state that a normal plan would, and says nothing more of that plan.
+        PlanMode::Destroy => {
+            let mut said = Diagnostics::new();
+            let Findings { prior, previewed, .. } =
+                surveyor.survey(&normal, Purpose::Preview, &stored, &moves, &mut said).findings;
+            if said.has_errors() {
+                found.extend(said);
+                return None;
+            }
+            host.workers.end_phase();
+            let options = PlanOptions { skip_refresh: true, ..options.clone() };
+            surveyor.survey(&options, Purpose::Destroy { previewed: &previewed }, &prior, &Moves::default(), found)
+        }
+        _ if options.through_plan => surveyor.survey(&normal, Purpose::Plan, &stored, &moves, found),
+        _ => surveyor.survey(&options, Purpose::Plan, &stored, &moves, found),
     };
-    let eval = Evaluator::new(program.clone(), settings);
-    let brief =
-        Brief { options: &options, selection: &selection, stored: &stored, moves: &moves, import: None };
-    let Findings { mut prior, changes, mut drift, mut deferred, mut ephemerals, progress } =
-        walk(&eval, brief);
-    found.extend(eval.take_diagnostics());
-    if !found.has_errors() {
-        found.extend(moved::validate(&inputs.config, &eval));
+    let Findings { prior, mut changes, mut drift, mut deferred, mut ephemerals, progress, unsettled, .. } = findings;
+    if options.through_plan {
+        (changes, outputs, deferred, ephemerals) = Default::default();
     }
-
-    let standing = |node: NodeId| match &progress[node.index()] {
-        progress if !progress.finished => Standing::LeftOut,
-        progress if progress.postponed => Standing::Deferred,
-        _ => Standing::Evaluated,
-    };
-    let outputs = outputs::plan(&eval, &options, selection.is_limited(), standing, &mut prior);
     let by_address =
         |one: &Change, other: &Change| (&one.addr, one.deposed).cmp(&(&other.addr, other.deposed));
     let mut changes: Vec<_> = changes.into_iter().map(Arc::new).collect();
@@ -103,13 +109,61 @@ fn make(
         graph: Graph::default(),
         errored: false,
         options: options.clone(),
+        values: Vec::new(),
     };
-    if !found.has_errors() {
-        plan.graph = found.take(ordering::build(&eval, &plan)).unwrap_or_default();
+    if !found.has_errors() && !options.through_plan {
+        found.take(ordering::build(&eval, &mut plan, Values::new(outline, &progress, &unsettled)));
     }
     found.extend(advice::warnings(&plan));
     plan.errored = found.has_errors();
     Some(plan)
+}
+
+/// One walk over the configuration, with the outputs planned.
+struct Survey<'a> {
+    eval: Evaluator<'a>,
+    findings: Findings,
+    outputs: Vec<OutputChange>,
+}
+
+struct Surveyor<'s, 'a> {
+    program: &'s Rc<Program<'a>>,
+    timestamp: &'s str,
+}
+
+impl<'a> Surveyor<'_, 'a> {
+    fn survey(
+        &self,
+        options: &PlanOptions,
+        purpose: Purpose,
+        stored: &State,
+        moves: &Moves,
+        found: &mut Diagnostics,
+    ) -> Survey<'a> {
+        let only_refreshes = options.mode == PlanMode::RefreshOnly || matches!(purpose, Purpose::Preview);
+        let conditions = if only_refreshes { Severity::Warning } else { Severity::Error };
+        let settings = Settings {
+            timestamp: Some(self.timestamp.to_owned()),
+            conditions,
+            output_conditions: conditions,
+            allow_deferral: options.allow_deferral,
+            ..Settings::new(Phase::Plan, self.program.inputs.variables.clone())
+        };
+        let eval = Evaluator::new(self.program.clone(), settings);
+        let selection = Selection::new(eval.outline(), options, stored);
+        let mut findings = walk(&eval, Brief { options, selection: &selection, stored, moves, purpose });
+        found.extend(eval.take_diagnostics());
+        if !found.has_errors() {
+            found.extend(moved::validate(self.program.config, &eval));
+        }
+        let standing = |node: NodeId| match &findings.progress[node.index()] {
+            progress if !progress.finished => Standing::LeftOut,
+            progress if progress.postponed => Standing::Deferred,
+            _ => Standing::Evaluated,
+        };
+        let outputs = outputs::plan(&eval, options, selection.is_limited(), standing, &mut findings.prior);
+        Survey { eval, findings, outputs }
+    }
 }
 
 fn check_options(options: &PlanOptions) -> Result<(), Diagnostic> {

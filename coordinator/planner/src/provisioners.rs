@@ -125,7 +125,7 @@ pub(crate) fn of_change<'a>(
     }
     match block {
         Some(block) => block.provisioners(when).collect(),
-        None => removed::statement_for(outline.config, &change.addr)
+        None => removed::provisioning(outline.config, &change.addr)
             .into_iter()
             .flat_map(|removal| &removal.block.provisioners)
             .collect(),

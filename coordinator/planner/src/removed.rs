@@ -11,10 +11,9 @@ pub struct Removal<'a> {
     pub module: &'a Module,
 }
 
-/// The block that covers an instance. One in an outer module wins, then the first.
-pub fn statement_for<'a>(config: &'a Config, addr: &InstanceAddr) -> Option<Removal<'a>> {
-    let mut module = config.root();
-    let mut below = addr.module.steps();
+/// The blocks that cover an instance: those of the root module in their order, and then each inner module's.
+fn statements_for<'a>(config: &'a Config, addr: &InstanceAddr) -> Vec<Removal<'a>> {
+    let (mut module, mut below, mut found) = (config.root(), addr.module.steps(), Vec::new());
     loop {
         let covers = |Removed { from, .. }: &&Removed| {
             let on_path = from.module.len() <= below.len()
@@ -24,13 +23,21 @@ pub fn statement_for<'a>(config: &'a Config, addr: &InstanceAddr) -> Option<Remo
                     *resource == addr.resource && from.module.len() == below.len()
                 })
         };
-        if let Some(block) = module.removed.iter().find(covers) {
-            return Some(Removal { block, module });
-        }
-        let (step, rest) = below.split_first()?;
-        module = &config[*module.children.get(&step.name)?];
-        below = rest;
+        found.extend(module.removed.iter().filter(covers).map(|block| Removal { block, module }));
+        let child = below.split_first().and_then(|(step, rest)| Some((module.children.get(&step.name)?, rest)));
+        let Some((&child, rest)) = child else { return found };
+        (module, below) = (&config[child], rest);
     }
+}
+
+/// Whether an instance leaves the state and stays in the world. Where blocks overlap, the last decides.
+pub fn forgets(config: &Config, addr: &InstanceAddr) -> bool {
+    statements_for(config, addr).last().is_some_and(|removal| !removal.block.destroy)
+}
+
+/// The block whose provisioners run when an instance is deleted. Where blocks overlap, that is the first.
+pub fn provisioning<'a>(config: &'a Config, addr: &InstanceAddr) -> Option<Removal<'a>> {
+    statements_for(config, addr).first().copied()
 }
 
 /// Reports each `removed` block whose subject is still declared.

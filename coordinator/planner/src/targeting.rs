@@ -10,6 +10,7 @@ use nigari_value::addr::{ConfigResource, InstanceAddr, Target};
 
 use crate::moved::Moves;
 use crate::outline::{Kind, NodeId, Outline};
+use crate::usage::Usage;
 
 pub(crate) struct Selection<'o> {
     options: &'o PlanOptions,
@@ -69,8 +70,9 @@ impl<'o> Selection<'o> {
 
     /// Whether an apply writes an output that its plan left out. As in OpenTofu it does if the output reads a
     /// block that is in use, and every such block is selected. What it reads of other blocks may be null.
-    pub fn covers_changes_behind(&self, outline: &Outline, output: NodeId, in_use: &[bool]) -> bool {
-        let used = outline[output].waits.iter().filter(|first| in_use[first.index()]);
+    pub fn covers_changes_behind(&self, outline: &Outline, output: NodeId, usage: &Usage) -> bool {
+        let is_used = |id: NodeId| usage.has(id) || usage.works_on(id) || matches!(outline[id].kind, Kind::Complete(_));
+        let used = outline[output].waits.iter().filter(|&&first| is_used(first));
         let behind = used.flat_map(|first| [first].into_iter().chain(outline[*first].ancestors.iter()));
         let mut blocks = behind.filter(|&&id| outline[id].block().is_some()).peekable();
         blocks.peek().is_some() && blocks.all(|&id| self.has_node(id))

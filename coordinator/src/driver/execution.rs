@@ -1,7 +1,7 @@
 //! Answers the scheduler for the operations of one graph, by way of the planner's `Applier`.
 
 use nigari_graph::{Action, Half, OpId, Operation, Outcome, Plan, Response, Task};
-use nigari_planner::{Applier, Step};
+use nigari_planner::{Applier, Ending, Step};
 use nigari_scheduler::{Cause, Record, Summary, Workload, doubt_from_plan};
 use nigari_state::Edit;
 use nigari_store::Urgency;
@@ -122,10 +122,9 @@ impl<'a, 'p> Execution<'a, 'p> {
     }
 
     fn finish(&mut self, operation: OpId, response: Response) -> bool {
-        let succeeded = response.succeeded();
         self.journal_edits(operation, &response);
         self.failed |= matches!(response.outcome, Outcome::Lost);
-        let diagnostics = self.applier.finish(operation, response);
+        let Ending { succeeded, diagnostics } = self.applier.finish(operation, response);
         self.report(diagnostics);
         succeeded
     }

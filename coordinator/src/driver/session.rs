@@ -219,6 +219,10 @@ impl Workers for Session {
     fn close(&self, provider: ProviderId) {
         self.order(Order::CloseProvider(provider));
     }
+
+    fn end_phase(&self) {
+        self.order(Order::ClosePhase);
+    }
 }
 
 impl Bystander for Session {

@@ -30,6 +30,10 @@ dense_id!(
     /// An index into a plan's ephemeral instances.
     EphemeralId
 );
+dense_id!(
+    /// An index into a plan's value instances.
+    ValueId
+);
 
 /// A replacement has both halves; any other change has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -64,6 +68,8 @@ pub enum Operation {
     Join,
     /// Succeeds once all its predecessors have ended, in whatever way.
     Barrier,
+    /// Evaluates a variable, a local, an output or a `check` with its rules, or a block's `count` or `for_each`.
+    Evaluate(ValueId),
 }
 
 impl Operation {

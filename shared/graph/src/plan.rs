@@ -1,6 +1,7 @@
 //! A plan: all that is needed to show it and to apply it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use nigari_config::Snapshot;
@@ -23,14 +24,16 @@ pub enum PlanMode {
     RefreshOnly,
 }
 
-/// What a reference with a key from the instance's own `each` or `count` waits for.
+/// Whether a reference such as `a[each.key]` narrows to that one instance, and a module's instances to themselves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dependencies {
-    /// The one instance that it names.
-    #[default]
+    /// Always.
     Instance,
-    /// The whole block, as in OpenTofu.
+    /// Never, as in OpenTofu.
     Block,
+    /// Unless what it would no longer wait for may write to the disk.
+    #[default]
+    Auto,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +45,9 @@ pub struct PlanOptions {
     pub replace: Vec<InstanceAddr>,
     pub dependencies: Dependencies,
     pub allow_deferral: bool,
+    /// With `RefreshOnly`: record the state that a normal plan starts from, as the `refresh` command does.
+    #[serde(default)]
+    pub through_plan: bool,
 }
 
 /// Where a plan was made, and so where it may be applied.
@@ -60,6 +66,20 @@ pub struct Origin {
 pub struct EphemeralInstance {
     pub addr: InstanceAddr,
     pub provider: ProviderId,
+}
+
+/// What an [`Operation::Evaluate`] is about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ValueInstance {
+    pub module: ModuleInstance,
+    /// Its address within the module, such as `local.a`.
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for ValueInstance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.module.is_root() { f.write_str(&self.name) } else { write!(f, "{}.{}", self.module, self.name) }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,6 +116,9 @@ pub struct Plan {
     pub graph: Graph,
     /// Planning failed: this is the part that was done, to be shown and never applied.
     pub errored: bool,
+    /// Indexed by [`ValueId`](crate::ValueId). A plan of format version 1 has none.
+    #[serde(default)]
+    pub values: Vec<ValueInstance>,
 }
 
 impl Plan {
@@ -114,7 +137,8 @@ impl Plan {
         };
         self.changes.iter().any(acts)
             || self.outputs.iter().any(|output| output.action != Action::NoOp)
-            || (self.options.mode == PlanMode::RefreshOnly && !self.drift.is_empty())
+            || (self.options.mode == PlanMode::RefreshOnly
+                && self.drift.iter().any(|drift| drift.action != Action::NoOp))
     }
 
     /// The resource instance that an operation is about.
@@ -155,6 +179,10 @@ impl Plan {
             Operation::Conditions(_) => "check",
             Operation::Join => "join",
             Operation::Barrier => "barrier",
+            Operation::Evaluate(id) => match self.values.get(id.index()) {
+                Some(value) => return format!("evaluate {value}"),
+                None => "evaluate",
+            },
         };
         let provider = || self.provider(self.provider_of(operation)?);
         match (self.address_of(operation), change.and_then(|change| change.deposed.as_ref())) {

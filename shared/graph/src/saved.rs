@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 use crate::Plan;
 
 const MARKER: &[u8] = b"nigari plan\n";
-const VERSION: u8 = 1;
+/// Version 2 added fields and operations, and changed none.
+const VERSION: u8 = 2;
 /// OpenTofu's and Terraform's plans are ZIP archives.
 const ZIP_MARKER: &[u8] = b"PK\x03\x04";
 
@@ -19,7 +20,7 @@ pub enum Error {
     Foreign,
     #[error("this is not a saved plan")]
     NotAPlan,
-    #[error("this plan has format version {0}, and this nigari reads version {VERSION}: use a newer nigari")]
+    #[error("this plan has format version {0}, and this nigari reads up to {VERSION}: use a newer nigari")]
     Version(u8),
     #[error("this plan is damaged or incomplete: make a new one")]
     Damaged,
@@ -40,7 +41,7 @@ pub fn decode(bytes: &[u8]) -> Result<Plan, Error> {
     }
     let (&version, rest) =
         bytes.strip_prefix(MARKER).ok_or(Error::NotAPlan)?.split_first().ok_or(Error::Damaged)?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(Error::Version(version));
     }
     let (digest, body) = rest.split_at_checked(Sha256::output_size()).ok_or(Error::Damaged)?;

@@ -1,16 +1,15 @@
-//! The end of an apply: outputs, `check` blocks, and whatever rules no operation had to evaluate.
+//! The end of an apply: stores the outputs and the results of rules, and evaluates those that had no operation.
 
-use foldhash::HashSet;
-use nigari_config::ModuleId;
-use nigari_graph::{Action, Change, Half, Operation, PlanMode, Response};
+use foldhash::{HashMap, HashSet};
+use nigari_graph::{Action, ChangeId, Half, Operation, PlanMode};
 use nigari_state::{Edit, State};
 use nigari_value::Diagnostics;
-use nigari_value::addr::{InstanceAddr, Mode};
+use nigari_value::addr::Mode;
 
 use super::{Applier, Step};
 use crate::checks::has_rules;
-use crate::errors::{Attempt, Failed, distinct};
-use crate::eval::Instance;
+use crate::errors::distinct;
+use crate::eval::{FrameId, Instance};
 use crate::outline::{Kind, NodeId};
 use crate::outputs;
 use crate::targeting::Selection;
@@ -20,58 +19,45 @@ impl Applier<'_> {
     /// every edit made.
     pub fn conclude(self, state: &mut State) -> Diagnostics {
         let (plan, outline) = (self.plan, self.eval.outline());
+        if plan.options.through_plan {
+            return Diagnostics::new();
+        }
         let selection = Selection::new(outline, &plan.options, &plan.prior_state);
         for output in plan.outputs.iter().filter(|output| output.action == Action::Delete) {
             state.outputs.remove(&output.name);
         }
         if plan.options.mode == PlanMode::Destroy {
-            let data = plan
-                .prior_state
-                .instances()
-                .map(|(addr, _)| addr)
-                .filter(|addr| addr.resource.mode == Mode::Data);
-            data.filter(|addr| selection.has_instance(addr))
-                .for_each(|addr| state.apply(&Edit::Forget { addr }));
+            forget_data(state, &selection);
             state.check_results = Default::default();
             return Diagnostics::new();
         }
-
-        let is_complete = self.unfinished().next().is_none();
-        let (unsettled, in_use) = (self.unsettled(), self.in_use());
-        let is_settled = |node: NodeId| in_use[node.index()] && !unsettled[node.index()];
-        let reads = plan.changes.iter().filter(|change| change.action == Action::Read && is_complete);
-        for change in reads
-            .filter(|change| self.block(&change.addr).is_some_and(|(_, block)| block.config.check.is_some()))
-        {
-            let _ = self.eval.about(&change.addr, || self.read_for_check(change, state));
-        }
-        for &node in outline
-            .order
-            .iter()
-            .filter(|&&node| is_settled(node) && selection.has_node(node) && has_rules(&outline[node]))
-        {
-            for frame in self.eval.frames_of(outline[node].module) {
-                let _ = match outline[node].kind {
-                    Kind::Variable(_) | Kind::Output(_) => self.eval.named(&frame, node).map(drop),
-                    Kind::Check(check) if is_complete || check.data.is_none() => {
-                        self.eval.assert(&frame, node, check)
-                    }
-                    _ => Ok(()),
-                };
+        for change in self.unplanned.iter().filter_map(|&id| plan.change(id)) {
+            if let Some(key) = change.depose_as {
+                state.apply(&Edit::Depose { addr: change.addr.clone(), key });
             }
         }
-        for (node, output) in outputs::declared(outline).filter(|(node, _)| is_settled(*node)) {
-            let evaluate = || self.eval.named(&self.eval.root(), node).ok();
-            let planned =
-                plan.outputs.binary_search_by(|planned| planned.name.as_str().cmp(&output.name)).ok();
-            let value = match planned.and_then(|index| plan.outputs.get(index)) {
-                // An output that the plan showed in full stays as it was shown.
-                Some(planned) if planned.after.is_wholly_known() => Some(planned.after.clone()),
-                Some(_) => evaluate(),
-                None if selection.covers_changes_behind(outline, node, &in_use) => {
-                    self.eval.quietly(evaluate)
+
+        let (evaluated, held_back) = (self.evaluated(), self.held_back());
+        let is_due = |node: NodeId| self.usage.has(node) && !held_back[node.index()];
+        self.read_for_older_plan(state, is_due);
+        for &node in &outline.order {
+            if is_due(node) && selection.has_node(node) && has_rules(&outline[node]) && outline[node].block().is_none() {
+                for frame in self.eval.frames_of(outline[node].module) {
+                    if !evaluated.contains_key(&(frame.id, node)) {
+                        let _ = self.evaluate(&frame, node);
+                    }
                 }
-                None => None,
+            }
+        }
+        let root = self.eval.root();
+        for (node, output) in outputs::declared(outline) {
+            let evaluate = || self.eval.named(&root, node).ok();
+            let value = match (self.shown_output(node), self.planned_output(node)) {
+                _ if !evaluated.get(&(root.id, node)).copied().unwrap_or_else(|| is_due(node)) => None,
+                (Some(shown), _) => Some(shown.clone()),
+                (_, Some(_)) => evaluate(),
+                _ if selection.covers_changes_behind(outline, node, &self.usage) => self.eval.quietly(evaluate),
+                _ => None,
             };
             if let Some(value) = value {
                 outputs::store(state, output, &value);
@@ -84,86 +70,72 @@ impl Applier<'_> {
         distinct(self.eval.take_diagnostics())
     }
 
-    /// The instances with an operation that has not succeeded.
-    fn unfinished(&self) -> impl Iterator<Item = &InstanceAddr> {
-        let operations = self.plan.graph.operations().iter().zip(&self.succeeded);
-        let matters = |operation: &Operation| {
-            !operation.runs_after_failure()
-                && !matches!(
-                    operation,
-                    Operation::Apply(_, Half::Delete) | Operation::Provision(_, Half::Delete, _)
-                )
-        };
-        operations
-            .filter(move |(operation, succeeded)| !**succeeded && matters(operation))
-            .filter_map(|(&operation, _)| self.plan.address_of(operation))
+    fn outcomes(&self) -> impl Iterator<Item = (Operation, bool)> {
+        self.plan.graph.operations().iter().copied().zip(self.succeeded.iter().copied())
+    }
+
+    /// The values that have an operation, by whether it succeeded.
+    fn evaluated(&self) -> HashMap<(FrameId, NodeId), bool> {
+        let outcomes = self.outcomes().filter_map(|(operation, succeeded)| {
+            let Operation::Evaluate(id) = operation else { return None };
+            self.values.get(id.index()).map(|(frame, node)| ((frame.id, *node), succeeded))
+        });
+        outcomes.collect()
+    }
+
+    /// The blocks and values with an operation that has not succeeded, other than for a delete.
+    fn unfinished(&self) -> impl Iterator<Item = NodeId> {
+        self.outcomes().filter(|(_, succeeded)| !succeeded).filter_map(|(operation, _)| match operation {
+            Operation::Evaluate(id) => self.values.get(id.index()).map(|(_, node)| *node),
+            Operation::Apply(_, Half::Delete) | Operation::Provision(_, Half::Delete, _) => None,
+            _ if operation.runs_after_failure() => None,
+            _ => self.block(self.plan.address_of(operation)?).map(|(node, _)| node),
+        })
     }
 
     /// By node: whether it waits for something deferred or not done.
-    fn unsettled(&self) -> Vec<bool> {
+    fn held_back(&self) -> Vec<bool> {
         let outline = self.eval.outline();
         let postponed: HashSet<_> = self.plan.postponed.iter().collect();
-        let mut unsettled =
-            outline.marked(|id| !postponed.is_empty() && postponed.contains(&outline.name(id)));
-        self.unfinished()
-            .filter_map(|addr| self.block(addr))
-            .for_each(|(node, _)| unsettled[node.index()] = true);
-        outline.spread_to_dependents(&mut unsettled);
-        unsettled
-    }
-
-    /// By node: whether this apply has a use for it. A root output alone is no use for a resource, which it reads
-    /// from the state.
-    fn in_use(&self) -> Vec<bool> {
-        let outline = self.eval.outline();
-        let is_root_output =
-            |id: NodeId| matches!(outline[id].kind, Kind::Output(_)) && outline[id].module == ModuleId::ROOT;
-        let mut in_use = outline.marked(|id| {
-            is_root_output(id)
-                || (matches!(outline[id].kind, Kind::Variable(_) | Kind::Check(_)) && has_rules(&outline[id]))
-        });
-        let starts = self.plan.graph.operations().iter().filter(|operation| {
-            matches!(
-                operation,
-                Operation::Desired(_)
-                    | Operation::ReadData(_)
-                    | Operation::Conditions(_)
-                    | Operation::OpenEphemeral(_)
-            )
-        });
-        starts
-            .filter_map(|&operation| self.block(self.plan.address_of(operation)?))
-            .for_each(|(node, _)| in_use[node.index()] = true);
-        for &id in outline.order.iter().rev() {
-            if in_use[id.index()] {
-                let needed = outline[id]
-                    .waits
-                    .iter()
-                    .filter(|&&first| !is_root_output(id) || outline[first].block().is_none());
-                needed.for_each(|first| in_use[first.index()] = true);
+        let mut held_back = outline.marked(|id| !postponed.is_empty() && postponed.contains(&outline.name(id)));
+        self.unfinished().for_each(|node| held_back[node.index()] = true);
+        for &id in &outline.order {
+            if self.usage.has(id) || matches!(outline[id].kind, Kind::Complete(_)) {
+                held_back[id.index()] |= outline[id].waits.iter().any(|first| held_back[first.index()]);
             }
         }
-        in_use
+        held_back
     }
 
-    fn read_for_check(&self, change: &Change, state: &mut State) -> Attempt<()> {
-        let (frame, node) = self.eval.site(&change.addr).ok_or(Failed)?;
-        let mut response: Response = match self.read(&change.addr, change.provider)? {
-            Step::Call(request) => self.eval.program.host.workers.call(request),
-            Step::Done(response) => response,
-        };
-        self.eval.excuse_for_check(&frame, node, &mut response);
-        for edit in &response.edits {
-            state.apply(edit);
-            if let Edit::Put { object, .. } = edit {
-                frame.set(node, change.addr.key.clone(), Instance::Stored(object.clone()));
-            }
+    /// A plan of format version 1 has no operations for the data sources of `check` blocks.
+    fn read_for_older_plan(&self, state: &mut State, is_due: impl Fn(NodeId) -> bool) {
+        let reads = (0..).map(ChangeId).zip(&self.plan.changes).filter(|(_, change)| change.action == Action::Read);
+        let mut reads: HashMap<_, _> = reads.collect();
+        self.outcomes().filter_map(|(operation, _)| operation.change()).for_each(|id| drop(reads.remove(&id)));
+        for change in reads.into_values() {
+            let Some((frame, node)) = self.eval.site(&change.addr) else { continue };
+            let unknown = self.eval.outline()[node].block().map(|block| Instance::Value(block.unknown()));
+            unknown.into_iter().for_each(|unknown| frame.set(node, change.addr.key.clone(), unknown));
+            let mut response = match is_due(node).then(|| self.read(&change.addr, change.provider)) {
+                Some(Ok(Step::Call(request))) => self.eval.program.host.workers.call(request),
+                Some(Ok(Step::Done(response))) => response,
+                _ => continue,
+            };
+            self.eval.excuse_for_check(&frame, node, &mut response);
+            self.publish(&response.edits);
+            response.edits.iter().for_each(|edit| state.apply(edit));
+            self.eval.report(response.diagnostics);
         }
-        self.eval.receive(
-            response,
-            Some(change.provider),
-            self.block(&change.addr).map(|(_, block)| block.source()),
-        )?;
-        self.check(change)
     }
+}
+
+/// A destroy drops a data source once nothing that it should delete depends on it any more.
+fn forget_data(state: &mut State, selection: &Selection) {
+    let doomed = || state.instances().filter(|(addr, _)| selection.has_instance(addr));
+    let objects = doomed().filter(|(addr, _)| addr.resource.mode == Mode::Managed);
+    let needed: HashSet<_> =
+        objects.filter_map(|(_, instance)| instance.current.as_ref()).flat_map(|object| object.dependencies.iter()).collect();
+    let data = doomed().map(|(addr, _)| addr).filter(|addr| addr.resource.mode == Mode::Data);
+    let unneeded: Vec<_> = data.filter(|addr| !needed.contains(&addr.config())).collect();
+    unneeded.into_iter().for_each(|addr| state.apply(&Edit::Forget { addr }));
 }

@@ -6,6 +6,9 @@ mod records;
 mod settled;
 mod setup;
 mod steps;
+mod values;
+
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use nigari_graph::{ChangeId, Half, OpId, Operation, Outcome, Plan, Proposal, Request, Response};
@@ -13,16 +16,25 @@ use nigari_state::Edit;
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics, Value};
 
+pub(crate) use self::settled::has_arguments;
 use crate::Impure;
 use crate::errors::{Failed, unexpected_answer};
-use crate::eval::{Evaluator, Instance};
+use crate::eval::{Evaluator, Frame, Instance};
 use crate::outline::{Block, NodeId};
+use crate::usage::Usage;
 
 pub enum Step {
     /// The operation is finished, well or not. Its diagnostics are final.
     Done(Response),
     /// A worker has to make this call, and [`Applier::finish`] takes the answer.
     Call(Request),
+}
+
+/// How an operation ended that a worker answered. Conditions and `check` blocks can overrule the answer.
+pub struct Ending {
+    pub succeeded: bool,
+    /// With their source ranges.
+    pub diagnostics: Diagnostics,
 }
 
 pub struct Applier<'a> {
@@ -36,7 +48,14 @@ pub struct Applier<'a> {
     restored: HashMap<OpId, bool>,
     /// The changes whose create or update is among them.
     written: HashSet<ChangeId>,
-    creates_first: records::CreatesFirst,
+    usage: Usage,
+    /// Where the plan's value instances are declared.
+    values: Vec<(Rc<Frame>, NodeId)>,
+    /// The instances that are recorded as `create_before_destroy`.
+    creates_first: HashSet<InstanceAddr>,
+    /// The changes that failed in their preconditions, their arguments or their second plan. OpenTofu has by then
+    /// deposed the object that `create_before_destroy` replaces, and leaves it so.
+    unplanned: Vec<ChangeId>,
 }
 
 enum Work {
@@ -49,8 +68,10 @@ impl<'a> Applier<'a> {
     /// Takes a result from the journal of an earlier coordinator. All come before any [`Self::start`].
     pub fn restore(&mut self, op: OpId, succeeded: bool, edits: &[Edit]) {
         self.restored.insert(op, succeeded);
-        if let Some(Operation::Apply(id, Half::Put)) = self.plan.graph.get(op) {
-            self.written.insert(id);
+        match self.plan.graph.get(op) {
+            Some(Operation::Apply(id, Half::Put)) => drop(self.written.insert(id)),
+            Some(read @ Operation::ReadData(_)) => drop(self.excuse(read, &mut Response::new(Outcome::Done))),
+            _ => {}
         }
         self.absorb(op, succeeded, edits);
     }
@@ -83,11 +104,16 @@ impl<'a> Applier<'a> {
         Step::Done(response)
     }
 
-    /// Takes a worker's answer, before any operation that waits for it starts. Returns its diagnostics with their
-    /// source ranges.
-    pub fn finish(&mut self, op: OpId, response: Response) -> Diagnostics {
-        let Some(operation) = self.plan.graph.get(op) else { return response.diagnostics };
-        self.absorb(op, response.succeeded(), &response.edits);
+    /// Takes a worker's answer, before any operation that waits for it starts.
+    pub fn finish(&mut self, op: OpId, mut response: Response) -> Ending {
+        let Some(operation) = self.plan.graph.get(op) else {
+            return Ending { succeeded: response.succeeded(), diagnostics: response.diagnostics };
+        };
+        let mut succeeded = self.excuse(operation, &mut response) || response.succeeded();
+        self.absorb(op, succeeded, &response.edits);
+        if let (Operation::FinalPlan(id), Outcome::Failed) = (operation, &response.outcome) {
+            self.unplanned.push(id);
+        }
         let source = match operation {
             _ if response.diagnostics.is_empty() => None,
             Operation::Provision(id, half, index) => {
@@ -106,18 +132,29 @@ impl<'a> Applier<'a> {
                 self.work.insert(id, Work::Planned(config, proposal));
             }
             (Operation::OpenEphemeral(_), Ok(Outcome::Value(value)), _) => {
-                // The worker's success has released the readers. A failed postcondition leaves them nothing to read.
-                let _ = self.plan.address_of(operation).map(|addr| self.opened(addr, value));
+                succeeded = self.plan.address_of(operation).is_some_and(|addr| self.opened(addr, value).is_ok());
+                self.absorb(op, succeeded, &[]);
             }
             (Operation::FinalPlan(_) | Operation::OpenEphemeral(_), Ok(_), _) => {
                 self.eval.report(unexpected_answer())
             }
+            // The object exists, so its postconditions still have their say.
+            (Operation::Provision(id, Half::Put, _), Err(Failed), _) => {
+                let _ = self.plan.change(id).map(|change| self.check(change));
+            }
             _ => {}
         }
-        self.diagnostics(operation)
+        Ending { succeeded, diagnostics: self.diagnostics(operation) }
     }
 
-    /// Lets expressions read what an operation wrote.
+    /// Whether this is the read of a `check` block's data source, whose errors are then made warnings.
+    fn excuse(&self, operation: Operation, response: &mut Response) -> bool {
+        let addr = self.plan.address_of(operation).filter(|_| matches!(operation, Operation::ReadData(_)));
+        let site = addr.and_then(|addr| self.eval.site(addr));
+        site.is_some_and(|(frame, node)| self.eval.excuse_for_check(&frame, node, response))
+    }
+
+    /// Notes how an operation ended, and lets expressions read what it wrote.
     fn absorb(&mut self, op: OpId, succeeded: bool, edits: &[Edit]) {
         if let Some(slot) = self.succeeded.get_mut(op.index()) {
             *slot = succeeded;
@@ -125,12 +162,16 @@ impl<'a> Applier<'a> {
         if matches!(self.plan.graph.get(op), Some(Operation::Apply(_, Half::Put) | Operation::ReadData(_)))
             && succeeded
         {
-            for edit in edits {
-                if let Edit::Put { addr, deposed: None, object, .. } = edit
-                    && let Some((frame, node)) = self.eval.site(addr)
-                {
-                    frame.set(node, addr.key.clone(), Instance::Stored(object.clone()));
-                }
+            self.publish(edits);
+        }
+    }
+
+    fn publish(&self, edits: &[Edit]) {
+        for edit in edits {
+            if let Edit::Put { addr, deposed: None, object, .. } = edit
+                && let Some((frame, node)) = self.eval.site(addr)
+            {
+                frame.set(node, addr.key.clone(), Instance::Stored(object.clone()));
             }
         }
     }

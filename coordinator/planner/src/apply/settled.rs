@@ -16,12 +16,8 @@ pub(super) fn still_final(
     if !reviewed.settled || reviewed.action != Action::Create || ProviderSetup::has_remote_objects(provider) {
         return None;
     }
-    let (plain, after) = (config.unmarked_deep(), reviewed.after.unmarked_deep());
-    let is_computed = |name: &str| schema.attributes.get(name).is_some_and(|attribute| attribute.computed);
-    let mut arguments = plain.as_entries()?.iter();
-    let is_unchanged = arguments
-        .all(|(name, value)| value.is_null() && is_computed(name) || after.get_attr(name) == Some(value));
-    is_unchanged.then(|| Proposal {
+    let after = reviewed.after.unmarked_deep();
+    has_arguments(schema, &after, config).then(|| Proposal {
         action: Action::Create,
         before: reviewed.before.clone(),
         after: schema.mark_sensitive(&after).mark_sensitive(&config.sensitive_paths()),
@@ -29,5 +25,14 @@ pub(super) fn still_final(
         private: reviewed.private.clone(),
         identity: None,
         settled: true,
+    })
+}
+
+/// Whether an unmarked object has all that `config` sets, and besides only what its provider computes.
+pub(crate) fn has_arguments(schema: &Block, object: &Value, config: &Value) -> bool {
+    let is_computed = |name: &str| schema.attributes.get(name).is_some_and(|attribute| attribute.computed);
+    config.unmarked_deep().as_entries().is_some_and(|arguments| {
+        let mut arguments = arguments.iter();
+        arguments.all(|(name, value)| value.is_null() && is_computed(name) || object.get_attr(name) == Some(value))
     })
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use nigari_graph::{Action, Plan, PlanMode};
 use nigari_value::addr::InstanceKey;
-use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
+use nigari_value::{Diagnostic, Diagnostics, Value};
 
-use super::Applier;
-use super::records::CreatesFirst;
+use super::{Applier, out_of_turn, records, values};
 use crate::checks::Checks;
 use crate::eval::{Evaluator, Instance, Phase, Settings};
 use crate::program::Program;
+use crate::usage::Usage;
 use crate::{Host, Inputs};
 
 impl<'a> Applier<'a> {
@@ -20,11 +20,6 @@ impl<'a> Applier<'a> {
         check_fit(plan, inputs)?;
         let settings = Settings {
             timestamp: Some(plan.timestamp.clone()),
-            conditions: if plan.options.mode == PlanMode::Normal {
-                Severity::Error
-            } else {
-                Severity::Warning
-            },
             ..Settings::new(Phase::Apply, variables(plan, inputs)?)
         };
         let eval = Evaluator::new(Program::of_plan(plan, inputs, host)?, settings);
@@ -37,17 +32,11 @@ impl<'a> Applier<'a> {
                 eval.add_child(&parent, call, step.key.clone());
             }
         }
-        let (work, restored, written) = Default::default();
-        let creates_first = CreatesFirst::of(plan, eval.outline());
-        let applier = Self {
-            plan,
-            eval,
-            work,
-            succeeded: vec![false; plan.graph.len()],
-            restored,
-            written,
-            creates_first,
-        };
+        let (work, restored, written, unplanned) = Default::default();
+        let (usage, values) = (Usage::of(&eval, plan), values::locate(&eval, plan).ok_or_else(out_of_turn)?);
+        let creates_first = records::creating_first(&eval, plan, &usage);
+        let succeeded = vec![false; plan.graph.len()];
+        let applier = Self { plan, eval, work, succeeded, restored, written, usage, values, creates_first, unplanned };
         applier.load_instances();
 
         Ok(applier)
@@ -83,6 +72,12 @@ impl<'a> Applier<'a> {
         for ephemeral in &self.plan.ephemerals {
             if let Some((frame, node)) = self.eval.site(&ephemeral.addr) {
                 frame.set(node, ephemeral.addr.key.clone(), Instance::Pending);
+            }
+        }
+        if self.plan.options.mode == PlanMode::Destroy {
+            let outline = self.eval.outline();
+            for node in outline.ids().filter(|&id| self.usage.has(id) && outline[id].block().is_some()) {
+                self.eval.frames_of(outline[node].module).iter().for_each(|frame| frame.hide_if_empty(node));
             }
         }
     }

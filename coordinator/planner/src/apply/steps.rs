@@ -44,6 +44,7 @@ impl<'a> Applier<'a> {
         }
         match (operation, plan.address_of(operation), plan.provider_of(operation)) {
             (Operation::OpenProvider(id), ..) => self.eval.setup(id).map(|_| done(Vec::new())),
+            (Operation::Evaluate(id), ..) => self.evaluate_step(id).map(|()| done(Vec::new())),
             (Operation::OpenEphemeral(_), Some(addr), Some(provider)) => self.read(addr, provider),
             (Operation::CloseEphemeral(_), Some(addr), Some(provider)) if self.eval.has_setup(provider) => {
                 self.call(provider, Call::CloseEphemeral { addr: addr.clone() })
@@ -52,7 +53,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    fn expect<T>(&self, found: Option<T>) -> Attempt<T> {
+    pub(super) fn expect<T>(&self, found: Option<T>) -> Attempt<T> {
         found.ok_or_else(|| self.eval.fail(out_of_turn()))
     }
 
@@ -90,7 +91,8 @@ impl<'a> Applier<'a> {
         let desired = self.at(&change.addr, |place, node, block| {
             self.eval.check_instance(&place, node, Some(&change.addr), Round::First)?;
             self.eval.desired(&place, block)
-        })?;
+        });
+        let desired = desired.inspect_err(|_| self.unplanned.push(id))?;
         self.work.insert(id, Work::Desired(desired));
         Ok(done(Vec::new()))
     }
@@ -118,10 +120,10 @@ impl<'a> Applier<'a> {
 
     fn put(&mut self, id: ChangeId, change: &Change) -> Attempt<Step> {
         let Some(Work::Planned(config, planned)) = self.work.remove(&id) else { return self.expect(None) };
-        let (node, block) = self.expect(self.block(&change.addr))?;
+        let (_, block) = self.expect(self.block(&change.addr))?;
         let record = Record {
             dependencies: block.dependencies.clone(),
-            create_before_destroy: self.creates_first.includes(node, change),
+            create_before_destroy: self.creates_first.contains(&change.addr),
         };
         let write = if change.action != Action::Update {
             let tainted = self.provisioner(id, Half::Put, 0).is_some();
@@ -185,7 +187,7 @@ impl<'a> Applier<'a> {
                     eval.program.config.module(&addr.module.path()).filter(|_| self.block(addr).is_some());
                 let module = written_in
                     .map(|module| module.id)
-                    .or_else(|| Some(removed::statement_for(eval.program.config, addr)?.module.id));
+                    .or_else(|| Some(removed::provisioning(eval.program.config, addr)?.module.id));
                 let frame = eval.detached_frame(self.expect(module)?, addr.module.clone());
                 let place =
                     Place::new(eval, &frame, Each::Key(addr.key.clone())).with_self(change.before.clone());
@@ -218,7 +220,11 @@ impl<'a> Applier<'a> {
                 Reading::Call(call) => self.call(provider, call),
                 Reading::Answered(mut response) => {
                     let edits = std::mem::take(&mut response.edits);
-                    self.eval.receive(response, None, Some(block.source())).map(|_| done(edits))
+                    let is_excused = self.eval.excuse_for_check(place.frame, node, &mut response);
+                    match self.eval.receive(response, None, Some(block.source())) {
+                        Err(failed) if !is_excused => Err(failed),
+                        _ => Ok(done(edits)),
+                    }
                 }
             }
         })

@@ -38,9 +38,9 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn check_output(&self, place: &Place, node: NodeId, output: &Output) -> Attempt<()> {
+    pub fn check_output(&self, place: &Place, node: NodeId, output: &Output) -> Attempt<()> {
         let failure =
-            Failure { severity: self.settings.conditions, summary: "Output precondition failed", span: None };
+            Failure { severity: self.settings.output_conditions, summary: "Output precondition failed", span: None };
         self.check(place, &output.preconditions, &failure, (node, Round::First), || {
             self.object_name(place.frame, node)
         })

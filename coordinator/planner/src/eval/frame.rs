@@ -84,6 +84,12 @@ impl Frame {
         self.slot(node).members.borrow_mut().instances.insert(key, instance);
     }
 
+    /// Makes a resource unknown as a whole if it has no instances.
+    pub fn hide_if_empty(&self, node: NodeId) {
+        let mut members = self.slot(node).members.borrow_mut();
+        members.unknown |= members.instances.is_empty();
+    }
+
     pub fn keys(&self, node: NodeId) -> Vec<InstanceKey> {
         self.slot(node).members.borrow().instances.keys().cloned().collect()
     }

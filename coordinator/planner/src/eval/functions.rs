@@ -13,8 +13,8 @@ use super::{Each, Evaluator, Phase, Place};
 use crate::errors::unexpected_answer;
 use crate::outline::provider_function;
 
-/// What one call of `uuid()`, `timestamp()` or `bcrypt()` returned. A coordinator that takes a run over has to
-/// see the same, or two readers of one local would disagree.
+/// What one call of `uuid()`, `timestamp()`, `bcrypt()` or a named value's `file()` returned. A coordinator that
+/// takes a run over has to see the same, or two readers of one local would disagree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Impure {
     site: String,
@@ -60,7 +60,12 @@ impl Place<'_, '_> {
         let files = self.eval.program.host.files;
         let context = Context { files, impure, plan_timestamp: settings.timestamp.as_deref(), scope: self };
         let call = || nigari_functions::call(name, arguments, span, &context);
-        if settings.phase == Phase::Apply && nigari_functions::is_impure(name) {
+        let (is_impure, reads_files) = (nigari_functions::is_impure(name), nigari_functions::reads_files(name));
+        if is_impure || reads_files {
+            self.eval.watch.unsettle();
+        }
+        // A named value is evaluated early, and by a takeover the apply may have changed the files that it read.
+        if settings.phase == Phase::Apply && (is_impure || (reads_files && self.eval.watch.is_on())) {
             self.once(span, call)
         } else {
             call()
@@ -74,15 +79,18 @@ impl Place<'_, '_> {
             _ => String::new(),
         };
         let site = format!("{} {instance} {}:{}", self.frame.addr, span.file, span.start);
-        let memory = &mut *self.eval.calls.borrow_mut();
-        let ordinal = *memory.counts.entry(site.clone()).and_modify(|count| *count += 1).or_default();
-        if let Some(value) = memory.restored.remove(&(site.clone(), ordinal)) {
-            return Ok(value);
-        }
+        let ordinal = {
+            let memory = &mut *self.eval.calls.borrow_mut();
+            let ordinal = *memory.counts.entry(site.clone()).and_modify(|count| *count += 1).or_default();
+            if let Some(value) = memory.restored.remove(&(site.clone(), ordinal)) {
+                return Ok(value);
+            }
+            ordinal
+        };
         let value = call()?;
         // What is ephemeral is never stored, not even in a journal.
         if !value.deep_marks().is_ephemeral() {
-            memory.fresh.push(Impure { site, ordinal, value: value.clone() });
+            self.eval.calls.borrow_mut().fresh.push(Impure { site, ordinal, value: value.clone() });
         }
         Ok(value)
     }

@@ -9,6 +9,7 @@ mod functions;
 mod named;
 mod place;
 mod repetition;
+mod watch;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -45,14 +46,17 @@ pub(crate) struct Settings {
     pub variables: BTreeMap<String, Value>,
     /// What `plantimestamp()` returns.
     pub timestamp: Option<String>,
-    /// What a failed condition of a resource or an output is.
+    /// What a failed condition of a resource is.
     pub conditions: Severity,
+    /// What a failed precondition of an output is.
+    pub output_conditions: Severity,
     pub allow_deferral: bool,
 }
 
 impl Settings {
     pub fn new(phase: Phase, variables: BTreeMap<String, Value>) -> Self {
-        Self { phase, variables, timestamp: None, conditions: Severity::Error, allow_deferral: false }
+        let (conditions, output_conditions) = (Severity::Error, Severity::Error);
+        Self { phase, variables, timestamp: None, conditions, output_conditions, allow_deferral: false }
     }
 }
 
@@ -67,6 +71,7 @@ pub(crate) struct Evaluator<'a> {
     splats: RefCell<HashMap<(FrameId, usize), Value>>,
     calls: RefCell<functions::Memory>,
     found: RefCell<Diagnostics>,
+    watch: watch::Watch,
 }
 
 #[derive(Default)]
@@ -79,8 +84,8 @@ struct Frames {
 impl<'a> Evaluator<'a> {
     pub fn new(program: Rc<Program<'a>>, settings: Settings) -> Self {
         let setups = program.providers.instances.iter().map(|_| OnceCell::new()).collect();
-        let (checks, frames, splats, calls, found) = Default::default();
-        let evaluator = Self { program, settings, checks, frames, setups, splats, calls, found };
+        let (checks, frames, splats, calls, found, watch) = Default::default();
+        let evaluator = Self { program, settings, checks, frames, setups, splats, calls, found, watch };
         evaluator.add_frame(None, ModuleId::ROOT, ModuleInstance::root());
         evaluator
     }

@@ -2,21 +2,26 @@
 //! configuration reads and by what the state says about deletes.
 
 mod deletes;
+mod narrowing;
 mod references;
+mod values;
 
 use foldhash::HashMap;
 use nigari_graph::{
-    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan, PlanMode,
-    ProviderId,
+    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan, ProviderId,
+    ValueInstance,
 };
 use nigari_value::Diagnostic;
-use nigari_value::addr::{InstanceAddr, InstanceKey};
+use nigari_value::addr::{InstanceAddr, InstanceKey, Mode};
 
 use self::deletes::{Deletes, Part};
+use self::narrowing::Narrowing;
 use self::references::References;
+pub(crate) use self::values::Values;
 use crate::eval::{Evaluator, FrameId};
-use crate::outline::NodeId;
+use crate::outline::{Node, NodeId};
 use crate::provisioners;
+use crate::usage::Usage;
 
 /// Operations that run one after another.
 #[derive(Clone, Copy)]
@@ -40,11 +45,27 @@ struct Builder<'e, 'a> {
     ends: HashMap<NodeId, Vec<OpId>>,
     /// The instances of each ephemeral block, by their closing.
     closings: HashMap<NodeId, Vec<OpId>>,
+    forgets: Vec<(&'e InstanceAddr, OpId)>,
 }
 
-pub(crate) fn build(eval: &Evaluator, plan: &Plan) -> Result<Graph, Diagnostic> {
-    let (graph, producers, providers, ends, closings) = Default::default();
-    let mut builder = Builder { eval, plan, graph, producers, providers, ends, closings };
+/// Gives the plan its graph, and the values that the graph evaluates.
+pub(crate) fn build(eval: &Evaluator, plan: &mut Plan, values: Values) -> Result<(), Diagnostic> {
+    let (graph, values) = order(eval, plan, values);
+    plan.values = values;
+    plan.graph = graph.map_err(|Cycle(operations)| {
+        let steps = operations.into_iter().filter(|step| !step.only_orders());
+        let detail = format!(
+            "Each of these has to come before the next, and the last before the first:\n  {}",
+            steps.map(|step| plan.describe(step)).collect::<Vec<_>>().join("\n  ")
+        );
+        Diagnostic::error("Cycle in the order of changes", detail)
+    })?;
+    Ok(())
+}
+
+fn order(eval: &Evaluator, plan: &Plan, values: Values) -> (Result<Graph, Cycle>, Vec<ValueInstance>) {
+    let (graph, producers, providers, ends, closings, forgets) = Default::default();
+    let mut builder = Builder { eval, plan, graph, producers, providers, ends, closings, forgets };
     let mut deletes = Deletes::default();
     (0..)
         .map(ChangeId)
@@ -52,28 +73,23 @@ pub(crate) fn build(eval: &Evaluator, plan: &Plan) -> Result<Graph, Diagnostic> 
         .for_each(|(id, change)| builder.add_change(id, change, &mut deletes));
     builder.add_ephemerals();
     builder.close_ephemerals();
+    builder.postpone_checks();
 
-    let Builder { mut graph, producers, providers, .. } = builder;
-    let mut references = References::new(eval, plan.options.dependencies, &mut graph, &producers);
-    producers.iter().for_each(|(site, chain)| references.order_instance(site, chain.first));
+    let Builder { mut graph, producers, providers, forgets, .. } = builder;
+    let usage = Usage::of(eval, plan);
+    let narrowing = Narrowing::new(eval.outline(), &usage, plan.options.dependencies);
+    let mut references = References::new(eval, (&usage, narrowing), &mut graph, values, &producers);
+    references.order_values();
+    producers.iter().for_each(|(site, chain)| references.order_instance(site, *chain));
+    forgets.into_iter().for_each(|(addr, forget)| references.order_forget(&addr.module, forget));
     for (id, addr) in (0..).map(ProviderId).zip(&plan.providers) {
         if let (Some(chain), Some(node)) = (providers.get(&id), eval.outline().provider(&addr.config)) {
             references.order_provider(node, chain.first);
         }
     }
+    let values = references.values.instances;
     deletes.order(&mut graph);
-    graph.finish().map_err(|Cycle(operations)| {
-        let steps: Vec<_> = operations
-            .into_iter()
-            .filter(|step| !step.only_orders())
-            .map(|step| plan.describe(step))
-            .collect();
-        let detail = format!(
-            "Each of these has to come before the next, and the last before the first:\n  {}",
-            steps.join("\n  ")
-        );
-        Diagnostic::error("Cycle in the order of changes", detail)
-    })
+    (graph.finish(), values)
 }
 
 impl<'e> Builder<'e, '_> {
@@ -123,14 +139,12 @@ impl<'e> Builder<'e, '_> {
         let put = match change.action {
             Action::Delete => None,
             Action::Forget => {
-                self.graph.add(Operation::Forget(id));
+                self.forgets.push((&change.addr, self.graph.add(Operation::Forget(id))));
                 return;
             }
             Action::NoOp if change.deposed.is_none() && block.is_some_and(|block| block.has_conditions()) => {
                 Some(self.chain(Operation::Conditions(id), []))
             }
-            // A check's data source is read when all else is done.
-            Action::Read if block.is_some_and(|block| block.config.check.is_some()) => return,
             Action::NoOp => return,
             Action::Read => Some(self.chain(Operation::ReadData(id), conditions)),
             Action::Create | Action::Update | Action::DeleteThenCreate | Action::CreateThenDelete => {
@@ -146,6 +160,7 @@ impl<'e> Builder<'e, '_> {
             .deletes()
             .then(|| provisions(Half::Delete).chain([Operation::Apply(id, Half::Delete)]));
         let delete = removal.as_mut().and_then(|steps| Some(self.chain(steps.next()?, steps)));
+        let serves_check = site.as_ref().is_some_and(|(_, node, _)| outline[*node].serves_check());
         self.producers.extend(site.zip(put));
         if change.action == Action::NoOp {
             return;
@@ -165,6 +180,9 @@ impl<'e> Builder<'e, '_> {
             if let (Some(chain), Some(provider)) = (chain, plan.provider(change.provider)) {
                 self.serve(change.provider, chain);
                 self.note_end(&change.addr, chain);
+                if serves_check {
+                    continue;
+                }
                 deletes.add(
                     change,
                     &provider.config,
@@ -176,17 +194,22 @@ impl<'e> Builder<'e, '_> {
         }
     }
 
-    /// A destroy opens only those that a provider's configuration reads.
+    /// The data sources of `check` blocks are read once every object is made, all at the same time.
+    fn postpone_checks(&mut self) {
+        let outline = self.eval.outline();
+        let chains = |wanted: fn(&Node) -> bool| {
+            self.producers.iter().filter(move |((_, node, _), _)| wanted(&outline[*node])).map(|(_, chain)| chain)
+        };
+        if chains(|node| node.serves_check()).next().is_some() {
+            let is_managed = |node: &Node| node.resource().is_some_and(|addr| addr.resource.mode == Mode::Managed);
+            let Some(made) = self.graph.join(chains(is_managed).map(|chain| chain.last).collect()) else { return };
+            chains(|node| node.serves_check()).for_each(|chain| self.graph.order(made, chain.first));
+        }
+    }
+
     fn add_ephemerals(&mut self) {
-        let (outline, plan) = (self.eval.outline(), self.plan);
-        let mut needed = vec![plan.options.mode == PlanMode::Normal; outline.len()];
-        let providers = self.providers.keys().filter_map(|&id| outline.provider(&plan.provider(id)?.config));
-        providers.for_each(|node| needed[node.index()] = true);
-        outline.spread_to_dependencies(&mut needed);
-        for (id, ephemeral) in (0..).map(EphemeralId).zip(&plan.ephemerals) {
-            let Some(site) = self.site(&ephemeral.addr).filter(|(_, node, _)| needed[node.index()]) else {
-                continue;
-            };
+        for (id, ephemeral) in (0..).map(EphemeralId).zip(&self.plan.ephemerals) {
+            let Some(site) = self.site(&ephemeral.addr) else { continue };
             let life = self.chain(Operation::OpenEphemeral(id), [Operation::CloseEphemeral(id)]);
             self.serve(ephemeral.provider, life);
             self.note_end(&ephemeral.addr, life);

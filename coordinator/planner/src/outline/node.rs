@@ -9,7 +9,7 @@ use nigari_config::{
 use nigari_graph::IgnoreChanges;
 use nigari_lang::{Expr, Traversal};
 use nigari_value::Span;
-use nigari_value::addr::{ConfigResource, ProviderConfigAddr};
+use nigari_value::addr::{ConfigResource, InstanceKey, ProviderConfigAddr};
 use nigari_value::schema::ResourceSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +43,8 @@ pub(crate) struct Node<'a> {
     pub reads: Vec<Read>,
     /// For a variable, what its argument refers to in the calling module.
     pub argument_reads: Vec<Read>,
+    /// What a resource's provisioners, connections and postconditions read of its own block.
+    pub sibling_reads: Vec<Read>,
     /// Every node that has to be evaluated before it.
     pub waits: Vec<NodeId>,
     /// The resource `a` under `for_each = a`: each instance then follows its namesake alone.
@@ -100,6 +102,8 @@ pub(crate) enum Key {
     Own,
     /// The one whose key the reader computes from its own `each` or `count`.
     Computed(Expr),
+    /// The one with this key if the apply works on it, and else all.
+    Literal(InstanceKey),
 }
 
 impl Read {
@@ -110,8 +114,8 @@ impl Read {
 
 impl<'a> Node<'a> {
     pub(super) fn new(module: ModuleId, kind: Kind<'a>) -> Self {
-        let (reads, argument_reads, waits) = Default::default();
-        Self { module, kind, reads, argument_reads, waits, mirrors: None, ancestors: Arc::default() }
+        let (reads, argument_reads, sibling_reads, waits, ancestors) = Default::default();
+        Self { module, kind, reads, argument_reads, sibling_reads, waits, mirrors: None, ancestors }
     }
 
     pub fn block(&self) -> Option<&Block<'a>> {
@@ -148,6 +152,15 @@ impl<'a> Node<'a> {
     /// Whether its instances have keys.
     pub fn is_keyed(&self) -> bool {
         matches!(self.repetition(), Repetition::Count(_) | Repetition::ForEach(_))
+    }
+
+    pub fn is_root_output(&self) -> bool {
+        matches!(self.kind, Kind::Output(_)) && self.module == ModuleId::ROOT
+    }
+
+    /// Whether it is the data source of a `check` block.
+    pub fn serves_check(&self) -> bool {
+        self.block().is_some_and(|block| block.config.check.is_some())
     }
 
     pub fn span(&self) -> Option<&'a Span> {

@@ -3,7 +3,7 @@
 
 use nigari_config::{Condition, LocalProvider, Module, Reference, Repetition, Subject};
 use nigari_lang::{Body, Expr, FunctionUse, StepKind, Traversal};
-use nigari_value::addr::{self, Mode};
+use nigari_value::addr::{self, InstanceKey, Mode};
 use nigari_value::schema::Block as Schema;
 use nigari_value::{Diagnostic, Diagnostics, Value, did_you_mean};
 
@@ -73,9 +73,7 @@ impl<'o, 'a> Reader<'o, 'a> {
         let node = self.declared_resource(&trigger.resource).map_err(|error| error.at(&trigger.span));
         let Some(node) = self.found.take(node) else { return };
         let key = match trigger.steps.first() {
-            Some(nigari_config::AddressStep::Index(key)) if uses_own_instance(key) => {
-                Key::Computed(key.clone())
-            }
+            Some(nigari_config::AddressStep::Index(key)) => self.key(node, key),
             _ => Key::All,
         };
         self.reads.push(Read { node, key, traversal: None });
@@ -122,10 +120,19 @@ impl<'o, 'a> Reader<'o, 'a> {
             _ => return Ok(None),
         };
         let key = traversal.steps.get(steps).and_then(|step| step.key());
-        let narrows = outline[node].is_keyed() && !reference.key_is_bound(steps);
-        let key =
-            key.filter(|key| narrows && uses_own_instance(key)).cloned().map_or(Key::All, Key::Computed);
+        let key = key.filter(|_| !reference.key_is_bound(steps)).map_or(Key::All, |key| self.key(node, key));
         Ok(Some(Read { node, key, traversal: Some(traversal.clone()) }))
+    }
+
+    /// Which instances of `node` an index names.
+    fn key(&self, node: NodeId, index: &Expr) -> Key {
+        let node = &self.outline[node];
+        match index.as_literal().and_then(InstanceKey::from_value) {
+            _ if !node.is_keyed() => Key::All,
+            Some(key) if node.block().is_some() => Key::Literal(key),
+            _ if uses_own_instance(index) => Key::Computed(index.clone()),
+            _ => Key::All,
+        }
     }
 
     fn undeclared(&self, what: &str, name: &str, known: impl Iterator<Item = impl AsRef<str>>) -> Diagnostic {

@@ -15,6 +15,8 @@ impl<'a> Outline<'a> {
         let mut imports = self.import_waits(found);
         for id in self.ids() {
             let (reads, mirrors) = self.own_reads(id, schemas, found);
+            // A variable's validations, and what runs once an object exists, may name their own block.
+            let (sibling_reads, reads): (Vec<_>, Vec<_>) = reads.into_iter().partition(|read| read.node == id);
             let argument_reads = self.argument_reads(id, found);
             let mut waits: Vec<_> = reads.iter().chain(&argument_reads).map(|read| read.node).collect();
             waits.extend(imports.remove(&id).into_iter().flatten());
@@ -24,6 +26,7 @@ impl<'a> Outline<'a> {
             let node = &mut self.nodes[id.index()];
             (node.reads, node.argument_reads, node.waits, node.mirrors) =
                 (reads, argument_reads, waits, mirrors);
+            node.sibling_reads = sibling_reads;
         }
     }
 
@@ -42,10 +45,7 @@ impl<'a> Outline<'a> {
         let mut reader = Reader::new(self, &self.config[node.module], check);
         let mut mirrors = None;
         match &node.kind {
-            Kind::Variable(variable) => {
-                reader.conditions(&variable.validations);
-                reader.reads.retain(|read| read.node != id);
-            }
+            Kind::Variable(variable) => reader.conditions(&variable.validations),
             Kind::Local(local) => reader.expr(&local.expr),
             Kind::Output(output) => {
                 reader.expr(&output.expr);
@@ -111,8 +111,6 @@ impl<'a> Outline<'a> {
         connections
             .into_iter()
             .for_each(|connection| reader.body(&connection.body, &provisioners::CONNECTION));
-        // What runs after the object exists may name it.
-        reader.reads.retain(|read| read.node != id);
         reader.reads.extend(self.provider(&config.provider.config).map(Read::whole));
     }
 

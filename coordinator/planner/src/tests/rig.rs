@@ -129,6 +129,8 @@ impl Workers for Provider {
     }
 
     fn close(&self, _: ProviderId) {}
+
+    fn end_phase(&self) {}
 }
 
 struct NoRemoteStates;

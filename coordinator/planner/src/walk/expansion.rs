@@ -7,7 +7,7 @@ use nigari_graph::{DeferralReason, PlanMode, Reason};
 use nigari_state::{Edit, ResourceState};
 use nigari_value::addr::{AbsResource, ConfigResource, InstanceKey, Mode};
 
-use super::{Role, Task, Walk};
+use super::{Purpose, Role, Task, Walk};
 use crate::checks::has_rules;
 use crate::errors::Attempt;
 use crate::eval::{Frame, Instance, unknown_keys};
@@ -22,19 +22,12 @@ impl<'e, 'a> Walk<'e, 'a> {
     pub(super) fn visit(&mut self, node: NodeId) -> Attempt<()> {
         let (eval, outline) = (self.eval, self.eval.outline());
         let frames = eval.frames_of(outline[node].module);
-        let destroying = self.brief.options.mode == PlanMode::Destroy;
-        if has_rules(&outline[node]) {
-            let objects = frames
-                .iter()
-                .filter(|_| outline[node].block().is_none())
-                .map(|frame| eval.object_name(frame, node));
-            eval.checks.borrow_mut().expect(node, objects);
-        }
+        self.expect_rules(node);
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
-                all(frames, |frame| eval.named(&frame, node).map(drop))
+                all(frames, |frame| self.settle(&frame, node, || eval.named(&frame, node)).map(drop))
             }
-            Kind::Check(check) if !destroying => all(frames, |frame| eval.assert(&frame, node, check)),
+            Kind::Check(check) => all(frames, |frame| self.settle(&frame, node, || eval.assert(&frame, node, check))),
             Kind::Call(_) => all(frames, |frame| {
                 self.keys(&frame, node)?
                     .into_iter()
@@ -47,17 +40,39 @@ impl<'e, 'a> Walk<'e, 'a> {
                 self.visit_stored(node, addr, |_| None);
                 Ok(())
             }
-            Kind::Check(_) | Kind::Complete(_) | Kind::Provider(..) => Ok(()),
+            Kind::Complete(_) | Kind::Provider(..) => Ok(()),
         }
+    }
+
+    /// Notes the objects that a node's rules will have results for. A block's come as it is expanded.
+    pub(super) fn expect_rules(&self, node: NodeId) {
+        let (eval, outline) = (self.eval, self.eval.outline());
+        if has_rules(&outline[node]) {
+            let frames = eval.frames_of(outline[node].module);
+            let objects = frames.iter().filter(|_| outline[node].block().is_none());
+            eval.checks.borrow_mut().expect(node, objects.map(|frame| eval.object_name(frame, node)));
+        }
+    }
+
+    /// Evaluates a node, and notes it if the apply has to do that again in a step of its own.
+    fn settle<T>(&mut self, frame: &Frame, node: NodeId, work: impl FnOnce() -> T) -> T {
+        let (result, is_settled) = self.eval.watching(work);
+        // `for_each = a` cannot fail, and the apply never evaluates it as a whole.
+        if !is_settled && self.eval.outline()[node].mirrors.is_none() {
+            self.findings.unsettled.insert((frame.id, node));
+        }
+        result
     }
 
     /// `None` if they are unknown and the plan can do without them.
     fn keys(&mut self, frame: &Frame, node: NodeId) -> Attempt<Option<Vec<InstanceKey>>> {
-        let keys = self.eval.expand(frame, node)?;
+        let eval = self.eval;
+        let keys = self.settle(frame, node, || eval.expand(frame, node))?;
         if keys.is_none() {
             frame.slot(node).members.borrow_mut().unknown = true;
+            self.findings.unsettled.remove(&(frame.id, node));
             let address = self.eval.object_name(frame, node);
-            if self.brief.options.mode == PlanMode::Destroy || self.brief.import.is_some() {
+            if self.brief.options.mode == PlanMode::Destroy {
                 return Ok(None);
             }
             if !self.brief.options.allow_deferral {
@@ -74,9 +89,15 @@ impl<'e, 'a> Walk<'e, 'a> {
         let mut declared = foldhash::HashMap::default();
         all(frames, |frame| {
             let resource = AbsResource { module: frame.addr.clone(), resource: block.addr.resource.clone() };
-            let imported =
-                self.brief.import.map(|(addr, _)| addr).filter(|addr| addr.abs_resource() == resource);
-            let keys = self.keys(&frame, node)?.or_else(|| imported.map(|addr| vec![addr.key.clone()]));
+            let keys = self.keys(&frame, node)?;
+            // To an import, an object that is still to be created is unknown, where to a refresh it is missing.
+            if let Purpose::Import { addr, .. } = self.brief.purpose
+                && resource.resource.mode == Mode::Managed
+                && addr.abs_resource() != resource
+                && self.brief.stored.instances_of(&resource).next().is_none()
+            {
+                frame.hide_if_empty(node);
+            }
             let waits = self.has_to_wait(node, &frame, &blockers);
             for key in keys.iter().flatten() {
                 let addr = resource.instance(key.clone());
@@ -110,10 +131,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         block: &ConfigResource,
         declared: impl Fn(&AbsResource) -> Option<Option<&'k [InstanceKey]>>,
     ) {
-        let destroying = self.brief.options.mode == PlanMode::Destroy;
         for (resource, stored) in self.brief.stored.resources_of(block) {
             match declared(resource) {
-                Some(None) if !destroying => {}
+                Some(None) => {}
                 // Its module instance may be among those that are not known yet.
                 None if self.progress(node).postponed => {}
                 keys => self.visit_resource(node, resource, stored, keys.map(Option::unwrap_or_default)),
@@ -134,7 +154,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 continue;
             }
             let addr = resource.instance(key.clone());
-            if !self.brief.selection.has_instance(&addr) || self.brief.import.is_some() {
+            if !self.brief.selection.has_instance(&addr) || matches!(self.brief.purpose, Purpose::Import { .. }) {
                 continue;
             }
             if addr.resource.mode != Mode::Managed {

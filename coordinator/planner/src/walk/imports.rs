@@ -9,7 +9,7 @@ use nigari_lang::Expr;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
 use nigari_value::{Diagnostic, Diagnostics, Span, Type};
 
-use super::Walk;
+use super::{Purpose, Walk};
 use crate::errors::Attempt;
 use crate::eval::{Each, Place, entries_of};
 use crate::outline::{NodeId, Outline};
@@ -48,12 +48,13 @@ impl Imports {
 impl Walk<'_, '_> {
     pub(super) fn resolve_imports(&mut self, node: NodeId) -> Attempt<Imports> {
         let (eval, root, mut imports) = (self.eval, self.eval.root(), Imports::default());
-        if let Some((addr, id)) =
-            self.brief.import.filter(|(addr, _)| eval.outline().block_of(&addr.config()) == Some(node))
+        if let Purpose::Import { addr, id } = self.brief.purpose
+            && eval.outline().block_of(&addr.config()) == Some(node)
         {
             imports.0.insert(addr.clone(), (id.to_owned(), None));
         }
-        if self.brief.options.mode != PlanMode::Normal || self.progress(node).postponed {
+        let imports_blocks = matches!(self.brief.purpose, Purpose::Plan) && self.brief.options.mode == PlanMode::Normal;
+        if !imports_blocks || self.progress(node).postponed {
             return Ok(imports);
         }
         for import in self.imports.get(&node).into_iter().flatten() {

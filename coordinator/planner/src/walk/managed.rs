@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nigari_graph::{
-    Action, Call, Change, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal, Reason,
+    Action, Call, Change, Desired, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal, Reason,
     Refreshed, Response,
 };
 use nigari_state::{Edit, Object, Status};
 use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, InstanceKey};
 use nigari_value::{Diagnostic, Value};
 
-use super::{Role, Sent, Task, Walk};
+use super::preview::foregone_no_op;
+use super::{Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::eval::{Each, Frame, Instance, Place};
@@ -38,21 +39,24 @@ impl<'e, 'a> Walk<'e, 'a> {
                     Some(id) if stored.is_none() => Prior::Import { id: id.clone() },
                     _ => self.prior(&task.addr, None),
                 };
-                if mode != PlanMode::Destroy && self.brief.import.is_none() {
+                if !self.is_imported_by_command(&task) {
                     eval.check_instance(&place, task.node, Some(&task.addr), Round::First)?;
                 }
+                let provider = eval.provider_for(&place, &block.config.provider)?;
                 let goal = match mode {
                     PlanMode::Normal => {
                         forced = self.forced(&place, block, &task)?;
                         let desired = eval.desired(&place, block)?;
                         config = desired.config.clone();
-                        Goal::Configure { desired, force_replace: forced.is_some() }
+                        match forced {
+                            None if matches!(prior, Prior::Stored(_)) && self.previews_alone(provider) => Goal::Keep,
+                            _ => Goal::Configure { desired, force_replace: forced.is_some() },
+                        }
                     }
                     _ if matches!(prior, Prior::Absent) => return self.absent(&task, frame, block),
-                    PlanMode::Destroy => Goal::Delete,
-                    PlanMode::RefreshOnly => Goal::Keep,
+                    _ => Goal::Keep,
                 };
-                (eval.provider_for(&place, &block.config.provider)?, prior, goal)
+                (provider, prior, goal)
             }
             Role::Surplus { deposed, .. } => {
                 // It is deleted through the provider that its block names now, by the key that made it.
@@ -72,9 +76,21 @@ impl<'e, 'a> Walk<'e, 'a> {
                 (eval.provider_id(&provider)?, self.prior(&task.addr, deposed.as_ref()), goal)
             }
         };
-        let (refresh, provider_meta) = (!self.brief.options.skip_refresh, eval.provider_meta(task.node)?);
-        let call = PlanCall { addr: task.addr.clone(), prior, refresh, goal, provider_meta };
-        self.send(Sent { task, provider, config, forced }, Call::Plan(Box::new(call)))
+        let sent = Sent { task, provider, config, forced };
+        match self.foregone_delete(&sent.task) {
+            Some(response) => self.finish_managed(sent, response),
+            None => self.ask_to_plan(sent, prior, goal),
+        }
+    }
+
+    fn ask_to_plan(&mut self, sent: Sent, prior: Prior, goal: Goal) -> Attempt<()> {
+        let (refresh, provider_meta) = (!self.brief.options.skip_refresh, self.eval.provider_meta(sent.task.node)?);
+        let call = PlanCall { addr: sent.task.addr.clone(), prior, refresh, goal, provider_meta };
+        self.send(sent, Call::Plan(Box::new(call)))
+    }
+
+    fn is_imported_by_command(&self, task: &Task) -> bool {
+        matches!(self.brief.purpose, Purpose::Import { addr, .. } if *addr == task.addr)
     }
 
     fn prior(&self, addr: &InstanceAddr, deposed: Option<&DeposedKey>) -> Prior {
@@ -109,30 +125,19 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     /// An instance without an object, in a plan that creates none.
-    fn absent(&mut self, task: &Task, frame: &Frame, block: &Block) -> Attempt<()> {
-        if self.brief.options.mode == PlanMode::RefreshOnly && self.brief.import.is_none() {
-            return self.eval.check_instance(
-                &self.place(task, frame).with_self(block.unknown()),
-                task.node,
-                Some(&task.addr),
-                Round::Second,
-            );
-        }
-        frame.set(task.node, task.addr.key.clone(), Instance::Value(block.unknown()));
-        self.progress(task.node).pending.insert(frame.addr.clone());
-        Ok(())
+    fn absent(&self, task: &Task, frame: &Frame, block: &Block) -> Attempt<()> {
+        let place = self.place(task, frame).with_self(block.unknown());
+        self.eval.check_instance(&place, task.node, Some(&task.addr), Round::Second)
     }
 
     fn is_forgotten(&self, task: &Task) -> bool {
-        let statement = || removed::statement_for(self.eval.program.config, &task.addr);
-        self.brief.options.mode == PlanMode::Normal
-            && statement().is_some_and(|statement| !statement.block.destroy)
+        self.brief.options.mode == PlanMode::Normal && removed::forgets(self.eval.program.config, &task.addr)
     }
 
     pub(super) fn finish_managed(&mut self, sent: Sent, response: Response) -> Attempt<()> {
         let (eval, node) = (self.eval, sent.task.node);
         let block = eval.outline()[node].block();
-        let Planned { prior, refreshed, proposal } =
+        let Planned { prior, refreshed, mut proposal } =
             match eval.receive(response, Some(sent.provider), block.map(Block::source))? {
                 Outcome::Planned(planned) => *planned,
                 Outcome::Deferred(reason) => {
@@ -148,6 +153,18 @@ impl<'e, 'a> Walk<'e, 'a> {
             Refreshed::Changed(found) => Some(found),
             Refreshed::Gone => None,
         };
+        if self.previews_alone(sent.provider) && sent.task.deposed().is_none() {
+            if let (None, Some(block), Role::Declared { .. }) = (&proposal, block, &sent.task.role) {
+                proposal = current.as_ref().and_then(|found| foregone_no_op(&sent, block, found));
+                if proposal.is_none() {
+                    let desired = Desired { config: sent.config.clone(), ignore_changes: block.ignore_changes.clone() };
+                    let prior = self.prior(&sent.task.addr, None);
+                    return self.ask_to_plan(sent, prior, Goal::Configure { desired, force_replace: false });
+                }
+            }
+            let value = current.as_ref().map(|found| (sent.task.addr.clone(), found.value.clone()));
+            self.findings.previewed.extend(value);
+        }
         let is_import = prior.is_some() && self.brief.stored.instance(&sent.task.addr).is_none();
         let is_unchanged = proposal.as_ref().is_some_and(|proposal| proposal.action == Action::NoOp);
         if let Some(prior) = prior.filter(|_| !is_import) {
@@ -172,9 +189,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         match (block, &sent.task.role, value) {
             (Some(block), Role::Declared { .. }, Some(value)) => self.publish(&sent.task, block, value),
             (Some(block), Role::Declared { frame, .. }, None) => self.absent(&sent.task, frame, block),
-            // An object that is no longer declared stays, so expressions still see it.
+            // Expressions still see an object that is no longer declared and stays, or that a destroy deletes.
             (Some(block), Role::Surplus { deposed: None, .. }, Some(value))
-                if self.brief.options.mode == PlanMode::RefreshOnly =>
+                if self.brief.options.mode != PlanMode::Normal =>
             {
                 if let Some(frame) = eval.frame_at(&sent.task.addr.module) {
                     frame.set(node, sent.task.addr.key, Instance::Value(block.as_read(value)));
@@ -190,7 +207,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let Role::Declared { frame, .. } = &task.role else { return Ok(()) };
         let value = block.as_read(value);
         frame.set(task.node, task.addr.key.clone(), Instance::Value(value.clone()));
-        if self.brief.options.mode == PlanMode::Destroy || self.brief.import.is_some() {
+        if self.is_imported_by_command(task) {
             return Ok(());
         }
         self.eval.check_instance(
@@ -199,11 +216,6 @@ impl<'e, 'a> Walk<'e, 'a> {
             Some(&task.addr),
             Round::Second,
         )
-    }
-
-    /// A destroy that refreshes starts from what it found, so it shows neither drift nor moves.
-    fn shows_history(&self) -> bool {
-        self.brief.options.mode != PlanMode::Destroy || self.brief.options.skip_refresh
     }
 
     fn note_drift(&mut self, sent: &Sent, before: Value, current: Option<&Found>) {
@@ -216,7 +228,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         let drift = Change { previous_addr: previous.cloned(), ..sent.change(action, before, after) };
         let keeps_type = previous.is_none_or(|previous| previous.resource.kind == drift.addr.resource.kind);
-        if self.shows_history() && keeps_type && drift.deposed.is_none() {
+        if keeps_type && drift.deposed.is_none() {
             self.findings.drift.push(drift);
         }
     }
@@ -271,7 +283,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             outline.block_of(addr).is_some_and(|other| outline[other].ancestors.contains(&node))
         };
         let kept =
-            stored.iter().filter(|addr| self.brief.options.mode != PlanMode::Destroy || !is_turned(addr));
+            stored.iter().filter(|addr| !matches!(self.brief.purpose, Purpose::Preview) || !is_turned(addr));
         let mut all: Vec<_> =
             kept.chain(block.dependencies.iter()).collect::<BTreeSet<_>>().into_iter().cloned().collect();
         all.sort_by_cached_key(ToString::to_string);
@@ -299,7 +311,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             (None, _) => return None,
         };
         change.previous_addr =
-            self.brief.moves.previous(&task.addr).filter(|_| self.shows_history()).cloned();
+            self.brief.moves.previous(&task.addr).cloned();
         change.reason = match &task.role {
             Role::Surplus { reason, .. } => *reason,
             Role::Declared { import, .. } => {

@@ -1,10 +1,12 @@
 //! The planning walk: visits each node of the outline once all that it waits for is planned, and keeps a
 //! window of provider calls in flight.
 
+mod destroy;
 mod expansion;
 mod imports;
 mod managed;
 mod pending;
+mod preview;
 mod reading;
 mod triggers;
 
@@ -22,7 +24,7 @@ use nigari_value::addr::{DeposedKey, InstanceAddr, Mode, ModuleInstance};
 
 use crate::Ticket;
 use crate::errors::{Attempt, cancelled};
-use crate::eval::{Evaluator, Frame};
+use crate::eval::{Evaluator, Frame, FrameId};
 use crate::moved::Moves;
 use crate::outline::{Kind, NodeId};
 use crate::targeting::Selection;
@@ -41,7 +43,13 @@ pub(crate) struct Findings {
     pub ephemerals: Vec<EphemeralInstance>,
     /// By node.
     pub progress: Vec<Progress>,
+    /// The named values and repetitions that may turn out differently when the plan is applied.
+    pub unsettled: HashSet<(FrameId, NodeId)>,
+    pub previewed: Previewed,
 }
+
+/// The values that a preview found, of the objects whose deletes need no plan.
+pub(crate) type Previewed = HashMap<InstanceAddr, Value>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Progress {
@@ -93,8 +101,18 @@ pub(crate) struct Brief<'e> {
     /// With the moves made.
     pub stored: &'e State,
     pub moves: &'e Moves,
-    /// The instance and the id of the `import` command.
-    pub import: Option<(&'e InstanceAddr, &'e str)>,
+    pub purpose: Purpose<'e>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'e> {
+    /// A normal or a refresh-only plan.
+    Plan,
+    /// The normal plan that refreshes the state before a destroy. Its changes are dropped.
+    Preview,
+    Destroy { previewed: &'e Previewed },
+    /// The `import` command.
+    Import { addr: &'e InstanceAddr, id: &'e str },
 }
 
 struct Walk<'e, 'a> {
@@ -104,6 +122,8 @@ struct Walk<'e, 'a> {
     dependents: Vec<Vec<NodeId>>,
     /// By node: whether it or a dependent asks for `create_before_destroy`.
     creates_first: Vec<bool>,
+    /// In a destroy, by node: whether it is evaluated.
+    needed: Vec<bool>,
     imports: imports::Index<'a>,
     triggers: triggers::Sources,
     ready: Vec<NodeId>,
@@ -132,6 +152,10 @@ pub(crate) fn walk<'e>(eval: &'e Evaluator, brief: Brief<'e>) -> Findings {
         findings: Findings { prior: brief.stored.clone(), progress, ..Findings::default() },
         dependents,
         creates_first,
+        needed: match brief.purpose {
+            Purpose::Destroy { .. } => destroy::needed(outline, brief.selection, brief.stored),
+            _ => Vec::new(),
+        },
         imports: imports::index(outline),
         triggers: triggers::Sources::new(outline),
         ready: outline
@@ -160,7 +184,10 @@ impl Walk<'_, '_> {
         loop {
             if let Some(node) = self.ready.pop() {
                 self.progress(node).open += 1;
-                let result = self.visit(node);
+                let result = match self.brief.purpose {
+                    Purpose::Destroy { .. } => self.visit_to_destroy(node),
+                    _ => self.visit(node),
+                };
                 self.end_task(node, result);
             } else if let Some(task) = (self.sent.len() < WINDOW).then(|| self.queue.pop_front()).flatten() {
                 let (node, addr) = (task.node, task.addr.clone());
@@ -256,6 +283,9 @@ impl Walk<'_, '_> {
     fn propose(&mut self, node: NodeId, change: Change) {
         if change.action != Action::NoOp && self.brief.options.mode == PlanMode::Normal {
             self.progress(node).pending.insert(change.addr.module.clone());
+        }
+        if matches!(self.brief.purpose, Purpose::Preview) {
+            return;
         }
         if !self.progress(node).postponed {
             self.findings.changes.push(change);

@@ -8,13 +8,12 @@ use nigari_value::addr::Mode;
 use super::{Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
-use crate::eval::Instance;
 use crate::outline::Block;
 use crate::sources::{Reading, unknown_result};
 
 impl Walk<'_, '_> {
     pub(super) fn start_reading(&mut self, task: Task) -> Attempt<()> {
-        let (eval, options) = (self.eval, self.brief.options);
+        let eval = self.eval;
         let (Some(block), Role::Declared { frame, waits, .. }) =
             (eval.outline()[task.node].block(), &task.role)
         else {
@@ -22,16 +21,9 @@ impl Walk<'_, '_> {
         };
         let (frame, is_ephemeral) = (frame.clone(), task.addr.resource.mode == Mode::Ephemeral);
         let postponed = self.progress(task.node).postponed;
-        let mut waits = *waits || postponed;
+        let waits = *waits || postponed;
         let place = self.place(&task, &frame);
-        if options.mode == PlanMode::Destroy {
-            // With nothing to refresh, a destroy goes by what the state has.
-            let reads =
-                !options.skip_refresh && !self.brief.stored.is_empty() && block.config.check.is_none();
-            waits |= !reads && !is_ephemeral;
-        } else {
-            eval.check_instance(&place, task.node, Some(&task.addr), Round::First)?;
-        }
+        eval.check_instance(&place, task.node, Some(&task.addr), Round::First)?;
         let (config, provider) =
             (eval.arguments(&place, block)?, eval.provider_for(&place, &block.config.provider)?);
         if is_ephemeral && !postponed {
@@ -54,15 +46,9 @@ impl Walk<'_, '_> {
     }
 
     fn read_later(&mut self, sent: &Sent, block: &Block, reason: Reason) -> Attempt<()> {
-        let (task, mode) = (&sent.task, self.brief.options.mode);
+        let task = &sent.task;
         let value = unknown_result(&block.schema.block, &sent.config);
         if task.addr.resource.mode == Mode::Data {
-            if let (PlanMode::Destroy, Some(object), Role::Declared { frame, .. }) =
-                (mode, self.brief.stored.object(&task.addr, None), &task.role)
-            {
-                frame.set(task.node, task.addr.key.clone(), Instance::Stored(object.clone()));
-                return Ok(());
-            }
             self.findings.prior.apply(&Edit::Remove { addr: task.addr.clone(), deposed: None });
             self.propose_read(sent, block, value.clone(), reason);
         }

@@ -107,3 +107,9 @@ pub fn exists(name: &str) -> bool {
 pub fn is_impure(name: &str) -> bool {
     FUNCTIONS.get(bare(name)).is_some_and(|function| function.impure)
 }
+
+/// Whether the function's result comes from the disk.
+pub fn reads_files(name: &str) -> bool {
+    let name = bare(name);
+    name.starts_with("file") || name == "templatefile"
+}

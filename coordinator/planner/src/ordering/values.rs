@@ -1,0 +1,66 @@
+//! Makes the operations that evaluate named values, so that their failure holds back what waits for them.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use nigari_graph::{GraphBuilder, OpId, Operation, ValueId, ValueInstance};
+
+use crate::checks::has_rules;
+use crate::eval::{Frame, FrameId};
+use crate::outline::{NodeId, Outline};
+use crate::walk::Progress;
+
+pub(crate) struct Values<'v> {
+    outline: &'v Outline<'v>,
+    /// By node.
+    progress: &'v [Progress],
+    /// The named values and repetitions that may turn out differently when they are evaluated again.
+    unsettled: &'v HashSet<(FrameId, NodeId)>,
+    names: HashMap<NodeId, Arc<str>>,
+    pub instances: Vec<ValueInstance>,
+}
+
+impl<'v> Values<'v> {
+    pub fn new(
+        outline: &'v Outline<'v>,
+        progress: &'v [Progress],
+        unsettled: &'v HashSet<(FrameId, NodeId)>,
+    ) -> Self {
+        Self { outline, progress, unsettled, names: HashMap::default(), instances: Vec::new() }
+    }
+
+    pub fn unsettled_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.unsettled.iter().map(|&(_, node)| node)
+    }
+
+    pub fn is_unsettled(&self, frame: &Frame, node: NodeId) -> bool {
+        self.unsettled.contains(&(frame.id, node))
+    }
+
+    /// Whether the state shows if the apply got as far as this node, even where the plan settled it.
+    pub fn leaves_a_trace(&self, node: NodeId) -> bool {
+        let node = &self.outline[node];
+        node.is_root_output() || (has_rules(node) && node.block().is_none())
+    }
+
+    /// The operation that stands for a value being final: its own if it needs one, and else `before`. Call it
+    /// once for each value.
+    pub fn evaluate(
+        &mut self,
+        graph: &mut GraphBuilder,
+        frame: &Frame,
+        node: NodeId,
+        before: Option<OpId>,
+    ) -> Option<OpId> {
+        let progress = &self.progress[node.index()];
+        let is_needed = self.is_unsettled(frame, node) || (before.is_some() && self.leaves_a_trace(node));
+        if !is_needed || !progress.finished || progress.postponed {
+            return before;
+        }
+        let operation = graph.add(Operation::Evaluate(ValueId(self.instances.len() as u32)));
+        let name = self.names.entry(node).or_insert_with(|| self.outline[node].kind.name().into());
+        self.instances.push(ValueInstance { module: frame.addr.clone(), name: name.clone() });
+        before.into_iter().for_each(|first| graph.order(first, operation));
+        Some(operation)
+    }
+}
