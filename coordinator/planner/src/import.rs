@@ -53,10 +53,12 @@ fn adopt(
     let options = PlanOptions { mode: PlanMode::RefreshOnly, skip_refresh: true, ..PlanOptions::default() };
     let deposed = state.take_instance(addr).map(|instance| instance.deposed).unwrap_or_default();
     let selection = Selection::new(&program.outline, &options, &state);
-    let settings = Settings { conditions: Severity::Warning, ..Settings::new(Phase::Plan, inputs.variables.clone()) };
+    let settings =
+        Settings { conditions: Severity::Warning, ..Settings::new(Phase::Plan, inputs.variables.clone()) };
     let eval = Evaluator::new(program.clone(), settings);
     let (moves, purpose) = (&Moves::default(), Purpose::Import { addr, id });
-    let mut state = walk(&eval, Brief { options: &options, selection: &selection, stored: &state, moves, purpose }).prior;
+    let mut state =
+        walk(&eval, Brief { options: &options, selection: &selection, stored: &state, moves, purpose }).prior;
     found.extend(eval.take_diagnostics());
     if found.has_errors() {
         return None;

@@ -51,9 +51,13 @@ fn make(
     let surveyor = Surveyor { program: &program, timestamp: &timestamp };
     let normal = PlanOptions { mode: PlanMode::Normal, ..options.clone() };
     let Survey { eval, findings, mut outputs } = match options.mode {
-        PlanMode::Destroy if options.skip_refresh || stored.is_empty() => {
-            surveyor.survey(&options, Purpose::Destroy { previewed: &Previewed::default() }, &stored, &moves, found)
-        }
+        PlanMode::Destroy if options.skip_refresh || stored.is_empty() => surveyor.survey(
+            &options,
+            Purpose::Destroy { previewed: &Previewed::default() },
+            &stored,
+            &moves,
+            found,
+        ),
         // A destroy starts from the state that a normal plan would, and says nothing more of that plan.
         PlanMode::Destroy => {
             let mut said = Diagnostics::new();
@@ -65,12 +69,19 @@ fn make(
             }
             host.workers.end_phase();
             let options = PlanOptions { skip_refresh: true, ..options.clone() };
-            surveyor.survey(&options, Purpose::Destroy { previewed: &previewed }, &prior, &Moves::default(), found)
+            surveyor.survey(
+                &options,
+                Purpose::Destroy { previewed: &previewed },
+                &prior,
+                &Moves::default(),
+                found,
+            )
         }
         _ if options.through_plan => surveyor.survey(&normal, Purpose::Plan, &stored, &moves, found),
         _ => surveyor.survey(&options, Purpose::Plan, &stored, &moves, found),
     };
-    let Findings { prior, mut changes, mut drift, mut deferred, mut ephemerals, progress, unsettled, .. } = findings;
+    let Findings { prior, mut changes, mut drift, mut deferred, mut ephemerals, progress, unsettled, .. } =
+        findings;
     if options.through_plan {
         (changes, outputs, deferred, ephemerals) = Default::default();
     }

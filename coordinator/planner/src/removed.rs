@@ -24,7 +24,8 @@ fn statements_for<'a>(config: &'a Config, addr: &InstanceAddr) -> Vec<Removal<'a
                 })
         };
         found.extend(module.removed.iter().filter(covers).map(|block| Removal { block, module }));
-        let child = below.split_first().and_then(|(step, rest)| Some((module.children.get(&step.name)?, rest)));
+        let child =
+            below.split_first().and_then(|(step, rest)| Some((module.children.get(&step.name)?, rest)));
         let Some((&child, rest)) = child else { return found };
         (module, below) = (&config[child], rest);
     }

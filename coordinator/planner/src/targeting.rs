@@ -71,7 +71,8 @@ impl<'o> Selection<'o> {
     /// Whether an apply writes an output that its plan left out. As in OpenTofu it does if the output reads a
     /// block that is in use, and every such block is selected. What it reads of other blocks may be null.
     pub fn covers_changes_behind(&self, outline: &Outline, output: NodeId, usage: &Usage) -> bool {
-        let is_used = |id: NodeId| usage.has(id) || usage.works_on(id) || matches!(outline[id].kind, Kind::Complete(_));
+        let is_used =
+            |id: NodeId| usage.has(id) || usage.works_on(id) || matches!(outline[id].kind, Kind::Complete(_));
         let used = outline[output].waits.iter().filter(|&&first| is_used(first));
         let behind = used.flat_map(|first| [first].into_iter().chain(outline[*first].ancestors.iter()));
         let mut blocks = behind.filter(|&&id| outline[id].block().is_some()).peekable();

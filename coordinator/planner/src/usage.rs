@@ -36,7 +36,8 @@ pub(crate) fn work<'p>(
         let (_, node) = eval.site(&change.addr)?;
         evaluates(change, eval.outline()[node].block()?).then_some((node, &change.addr, Some(change.action)))
     });
-    changes.chain(plan.ephemerals.iter().filter_map(|each| Some((eval.site(&each.addr)?.1, &each.addr, None))))
+    changes
+        .chain(plan.ephemerals.iter().filter_map(|each| Some((eval.site(&each.addr)?.1, &each.addr, None))))
 }
 
 impl Usage {

@@ -18,6 +18,8 @@ pub use change::{Action, Change, DeferralReason, Deferred, OutputChange, Reason}
 pub use graph::{Cycle, Graph, GraphBuilder};
 pub use ids::{Attempt, Fence, RunId, Task, WorkerId};
 pub use operation::{ChangeId, EphemeralId, Half, OpId, Operation, ValueId};
-pub use plan::{Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance};
+pub use plan::{
+    Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
+};
 pub use provider::{Plugin, ProviderId, ProviderSetup};
 pub use response::{Found, Outcome, Planned, Proposal, Refreshed, Response};

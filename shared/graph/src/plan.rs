@@ -78,7 +78,11 @@ pub struct ValueInstance {
 
 impl fmt::Display for ValueInstance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.module.is_root() { f.write_str(&self.name) } else { write!(f, "{}.{}", self.module, self.name) }
+        if self.module.is_root() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{}.{}", self.module, self.name)
+        }
     }
 }
 

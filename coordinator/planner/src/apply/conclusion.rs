@@ -41,7 +41,11 @@ impl Applier<'_> {
         let is_due = |node: NodeId| self.usage.has(node) && !held_back[node.index()];
         self.read_for_older_plan(state, is_due);
         for &node in &outline.order {
-            if is_due(node) && selection.has_node(node) && has_rules(&outline[node]) && outline[node].block().is_none() {
+            if is_due(node)
+                && selection.has_node(node)
+                && has_rules(&outline[node])
+                && outline[node].block().is_none()
+            {
                 for frame in self.eval.frames_of(outline[node].module) {
                     if !evaluated.contains_key(&(frame.id, node)) {
                         let _ = self.evaluate(&frame, node);
@@ -56,7 +60,9 @@ impl Applier<'_> {
                 _ if !evaluated.get(&(root.id, node)).copied().unwrap_or_else(|| is_due(node)) => None,
                 (Some(shown), _) => Some(shown.clone()),
                 (_, Some(_)) => evaluate(),
-                _ if selection.covers_changes_behind(outline, node, &self.usage) => self.eval.quietly(evaluate),
+                _ if selection.covers_changes_behind(outline, node, &self.usage) => {
+                    self.eval.quietly(evaluate)
+                }
                 _ => None,
             };
             if let Some(value) = value {
@@ -97,7 +103,8 @@ impl Applier<'_> {
     fn held_back(&self) -> Vec<bool> {
         let outline = self.eval.outline();
         let postponed: HashSet<_> = self.plan.postponed.iter().collect();
-        let mut held_back = outline.marked(|id| !postponed.is_empty() && postponed.contains(&outline.name(id)));
+        let mut held_back =
+            outline.marked(|id| !postponed.is_empty() && postponed.contains(&outline.name(id)));
         self.unfinished().for_each(|node| held_back[node.index()] = true);
         for &id in &outline.order {
             if self.usage.has(id) || matches!(outline[id].kind, Kind::Complete(_)) {
@@ -109,9 +116,10 @@ impl Applier<'_> {
 
     /// A plan of format version 1 has no operations for the data sources of `check` blocks.
     fn read_for_older_plan(&self, state: &mut State, is_due: impl Fn(NodeId) -> bool) {
-        let reads = (0..).map(ChangeId).zip(&self.plan.changes).filter(|(_, change)| change.action == Action::Read);
+        let reads =
+            (0..).map(ChangeId).zip(&self.plan.changes).filter(|(_, change)| change.action == Action::Read);
         let mut reads: HashMap<_, _> = reads.collect();
-        self.outcomes().filter_map(|(operation, _)| operation.change()).for_each(|id| drop(reads.remove(&id)));
+        self.outcomes().filter_map(|(operation, _)| operation.change()).for_each(|id| _ = reads.remove(&id));
         for change in reads.into_values() {
             let Some((frame, node)) = self.eval.site(&change.addr) else { continue };
             let unknown = self.eval.outline()[node].block().map(|block| Instance::Value(block.unknown()));
@@ -133,8 +141,10 @@ impl Applier<'_> {
 fn forget_data(state: &mut State, selection: &Selection) {
     let doomed = || state.instances().filter(|(addr, _)| selection.has_instance(addr));
     let objects = doomed().filter(|(addr, _)| addr.resource.mode == Mode::Managed);
-    let needed: HashSet<_> =
-        objects.filter_map(|(_, instance)| instance.current.as_ref()).flat_map(|object| object.dependencies.iter()).collect();
+    let needed: HashSet<_> = objects
+        .filter_map(|(_, instance)| instance.current.as_ref())
+        .flat_map(|object| object.dependencies.iter())
+        .collect();
     let data = doomed().map(|(addr, _)| addr).filter(|addr| addr.resource.mode == Mode::Data);
     let unneeded: Vec<_> = data.filter(|addr| !needed.contains(&addr.config())).collect();
     unneeded.into_iter().for_each(|addr| state.apply(&Edit::Forget { addr }));

@@ -132,7 +132,8 @@ impl<'a> Applier<'a> {
                 self.work.insert(id, Work::Planned(config, proposal));
             }
             (Operation::OpenEphemeral(_), Ok(Outcome::Value(value)), _) => {
-                succeeded = self.plan.address_of(operation).is_some_and(|addr| self.opened(addr, value).is_ok());
+                succeeded =
+                    self.plan.address_of(operation).is_some_and(|addr| self.opened(addr, value).is_ok());
                 self.absorb(op, succeeded, &[]);
             }
             (Operation::FinalPlan(_) | Operation::OpenEphemeral(_), Ok(_), _) => {

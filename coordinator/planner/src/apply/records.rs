@@ -31,8 +31,10 @@ pub(super) fn creating_first(eval: &Evaluator, plan: &Plan, usage: &Usage) -> Ha
         return found;
     }
     let mut work: HashMap<_, Vec<_>> = HashMap::default();
-    usage::work(eval, plan).for_each(|(node, addr, action)| work.entry(node).or_default().push((addr, action)));
-    let mut spread = Spread { outline, usage, passes: vec![false; outline.len()], imposed: HashSet::default() };
+    usage::work(eval, plan)
+        .for_each(|(node, addr, action)| work.entry(node).or_default().push((addr, action)));
+    let mut spread =
+        Spread { outline, usage, passes: vec![false; outline.len()], imposed: HashSet::default() };
     for &node in outline.order.iter().rev() {
         let mut last_module = None;
         for &(addr, action) in work.get(&node).into_iter().flatten() {

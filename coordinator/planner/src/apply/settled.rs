@@ -33,6 +33,7 @@ pub(crate) fn has_arguments(schema: &Block, object: &Value, config: &Value) -> b
     let is_computed = |name: &str| schema.attributes.get(name).is_some_and(|attribute| attribute.computed);
     config.unmarked_deep().as_entries().is_some_and(|arguments| {
         let mut arguments = arguments.iter();
-        arguments.all(|(name, value)| value.is_null() && is_computed(name) || object.get_attr(name) == Some(value))
+        arguments
+            .all(|(name, value)| value.is_null() && is_computed(name) || object.get_attr(name) == Some(value))
     })
 }

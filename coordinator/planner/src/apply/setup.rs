@@ -36,7 +36,8 @@ impl<'a> Applier<'a> {
         let (usage, values) = (Usage::of(&eval, plan), values::locate(&eval, plan).ok_or_else(out_of_turn)?);
         let creates_first = records::creating_first(&eval, plan, &usage);
         let succeeded = vec![false; plan.graph.len()];
-        let applier = Self { plan, eval, work, succeeded, restored, written, usage, values, creates_first, unplanned };
+        let applier =
+            Self { plan, eval, work, succeeded, restored, written, usage, values, creates_first, unplanned };
         applier.load_instances();
 
         Ok(applier)

@@ -17,9 +17,9 @@ pub(super) fn locate(eval: &Evaluator, plan: &Plan) -> Option<Vec<(Rc<Frame>, No
     let mut modules: HashMap<_, HashMap<_, _>> = HashMap::default();
     let sites = plan.values.iter().map(|value| {
         let frame = eval.frame_at(&value.module)?;
-        let names = modules
-            .entry(frame.module)
-            .or_insert_with(|| outline.nodes_of(frame.module).map(|id| (outline[id].kind.name(), id)).collect());
+        let names = modules.entry(frame.module).or_insert_with(|| {
+            outline.nodes_of(frame.module).map(|id| (outline[id].kind.name(), id)).collect()
+        });
         Some((frame, *names.get(&*value.name)?))
     });
     sites.collect()
@@ -47,7 +47,8 @@ impl Applier<'_> {
     pub(super) fn planned_output(&self, node: NodeId) -> Option<&Value> {
         let node = &self.eval.outline()[node];
         let (Kind::Output(output), true) = (&node.kind, node.is_root_output()) else { return None };
-        let index = self.plan.outputs.binary_search_by(|planned| planned.name.as_str().cmp(&output.name)).ok()?;
+        let index =
+            self.plan.outputs.binary_search_by(|planned| planned.name.as_str().cmp(&output.name)).ok()?;
         self.plan.outputs.get(index).map(|planned| &planned.after)
     }
 

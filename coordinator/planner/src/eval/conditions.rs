@@ -39,8 +39,11 @@ impl Evaluator<'_> {
     }
 
     pub fn check_output(&self, place: &Place, node: NodeId, output: &Output) -> Attempt<()> {
-        let failure =
-            Failure { severity: self.settings.output_conditions, summary: "Output precondition failed", span: None };
+        let failure = Failure {
+            severity: self.settings.output_conditions,
+            summary: "Output precondition failed",
+            span: None,
+        };
         self.check(place, &output.preconditions, &failure, (node, Round::First), || {
             self.object_name(place.frame, node)
         })

@@ -60,7 +60,8 @@ impl Place<'_, '_> {
         let files = self.eval.program.host.files;
         let context = Context { files, impure, plan_timestamp: settings.timestamp.as_deref(), scope: self };
         let call = || nigari_functions::call(name, arguments, span, &context);
-        let (is_impure, reads_files) = (nigari_functions::is_impure(name), nigari_functions::reads_files(name));
+        let (is_impure, reads_files) =
+            (nigari_functions::is_impure(name), nigari_functions::reads_files(name));
         if is_impure || reads_files {
             self.eval.watch.unsettle();
         }

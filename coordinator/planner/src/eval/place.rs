@@ -239,12 +239,14 @@ fn is_literal(steps: &[Step]) -> bool {
 
 impl Scope for Place<'_, '_> {
     fn resolve(&self, traversal: &Traversal, keys: &dyn Keys) -> Result<Resolved, Error> {
-        self.look_up(traversal, keys).inspect(|read| self.eval.watch.read(&read.value)).map_err(|Error { kind, diagnostics }| {
-            Error::new(
-                kind,
-                diagnostics.into_iter().map(|each| each.or_at(&traversal.span)).collect::<Diagnostics>(),
-            )
-        })
+        self.look_up(traversal, keys).inspect(|read| self.eval.watch.read(&read.value)).map_err(
+            |Error { kind, diagnostics }| {
+                Error::new(
+                    kind,
+                    diagnostics.into_iter().map(|each| each.or_at(&traversal.span)).collect::<Diagnostics>(),
+                )
+            },
+        )
     }
 
     fn call(&self, name: &str, arguments: &[Value], span: &Span) -> Result<Value, CallError> {

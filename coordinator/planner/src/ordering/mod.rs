@@ -8,8 +8,8 @@ mod values;
 
 use foldhash::HashMap;
 use nigari_graph::{
-    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan, ProviderId,
-    ValueInstance,
+    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan,
+    ProviderId, ValueInstance,
 };
 use nigari_value::Diagnostic;
 use nigari_value::addr::{InstanceAddr, InstanceKey, Mode};
@@ -72,24 +72,24 @@ fn order(eval: &Evaluator, plan: &Plan, values: Values) -> (Result<Graph, Cycle>
         .zip(&plan.changes)
         .for_each(|(id, change)| builder.add_change(id, change, &mut deletes));
     builder.add_ephemerals();
-    builder.close_ephemerals();
     builder.postpone_checks();
 
-    let Builder { mut graph, producers, providers, forgets, .. } = builder;
+    let Builder { graph, producers, providers, forgets, .. } = &mut builder;
     let usage = Usage::of(eval, plan);
     let narrowing = Narrowing::new(eval.outline(), &usage, plan.options.dependencies);
-    let mut references = References::new(eval, (&usage, narrowing), &mut graph, values, &producers);
+    let mut references = References::new(eval, (&usage, narrowing), graph, values, producers);
     references.order_values();
     producers.iter().for_each(|(site, chain)| references.order_instance(site, *chain));
-    forgets.into_iter().for_each(|(addr, forget)| references.order_forget(&addr.module, forget));
+    forgets.iter().for_each(|&(addr, forget)| references.order_forget(&addr.module, forget));
     for (id, addr) in (0..).map(ProviderId).zip(&plan.providers) {
         if let (Some(chain), Some(node)) = (providers.get(&id), eval.outline().provider(&addr.config)) {
             references.order_provider(node, chain.first);
         }
     }
-    let values = references.values.instances;
-    deletes.order(&mut graph);
-    (graph.finish(), values)
+    let Values { instances, operations, .. } = references.values;
+    builder.close_ephemerals(operations);
+    deletes.order(&mut builder.graph);
+    (builder.graph.finish(), instances)
 }
 
 impl<'e> Builder<'e, '_> {
@@ -198,11 +198,17 @@ impl<'e> Builder<'e, '_> {
     fn postpone_checks(&mut self) {
         let outline = self.eval.outline();
         let chains = |wanted: fn(&Node) -> bool| {
-            self.producers.iter().filter(move |((_, node, _), _)| wanted(&outline[*node])).map(|(_, chain)| chain)
+            self.producers
+                .iter()
+                .filter(move |((_, node, _), _)| wanted(&outline[*node]))
+                .map(|(_, chain)| chain)
         };
         if chains(|node| node.serves_check()).next().is_some() {
-            let is_managed = |node: &Node| node.resource().is_some_and(|addr| addr.resource.mode == Mode::Managed);
-            let Some(made) = self.graph.join(chains(is_managed).map(|chain| chain.last).collect()) else { return };
+            let is_managed =
+                |node: &Node| node.resource().is_some_and(|addr| addr.resource.mode == Mode::Managed);
+            let Some(made) = self.graph.join(chains(is_managed).map(|chain| chain.last).collect()) else {
+                return;
+            };
             chains(|node| node.serves_check()).for_each(|chain| self.graph.order(made, chain.first));
         }
     }
@@ -218,9 +224,13 @@ impl<'e> Builder<'e, '_> {
         }
     }
 
-    /// An ephemeral resource stays open until every block and provider that can see it has ended.
-    fn close_ephemerals(&mut self) {
+    /// An ephemeral resource stays open until every block, value and provider that can see it has ended.
+    fn close_ephemerals(&mut self, values: Vec<(NodeId, OpId)>) {
+        if self.closings.is_empty() {
+            return;
+        }
         let outline = self.eval.outline();
+        values.into_iter().for_each(|(node, operation)| self.ends.entry(node).or_default().push(operation));
         for (&id, open) in &self.providers {
             let node = self.plan.provider(id).and_then(|addr| outline.provider(&addr.config));
             node.into_iter().for_each(|node| self.ends.entry(node).or_default().push(open.last));

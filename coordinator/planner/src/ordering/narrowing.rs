@@ -25,8 +25,8 @@ impl Narrowing {
                         || ProviderSetup::uses_files(&block.config.provider.config.source)
                 })
         });
-        let writes_in_many =
-            outline.marked(|id| writes[id.index()] && usage.works_on(id) && is_in_repeated_module(outline, id));
+        let writes_in_many = outline
+            .marked(|id| writes[id.index()] && usage.works_on(id) && is_in_repeated_module(outline, id));
         let mut is_wide = outline.marked(|id| {
             mode == Dependencies::Block || outline[id].waits.iter().any(|first| writes_in_many[first.index()])
         });

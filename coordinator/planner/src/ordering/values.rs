@@ -18,6 +18,7 @@ pub(crate) struct Values<'v> {
     unsettled: &'v HashSet<(FrameId, NodeId)>,
     names: HashMap<NodeId, Arc<str>>,
     pub instances: Vec<ValueInstance>,
+    pub operations: Vec<(NodeId, OpId)>,
 }
 
 impl<'v> Values<'v> {
@@ -26,7 +27,8 @@ impl<'v> Values<'v> {
         progress: &'v [Progress],
         unsettled: &'v HashSet<(FrameId, NodeId)>,
     ) -> Self {
-        Self { outline, progress, unsettled, names: HashMap::default(), instances: Vec::new() }
+        let (names, instances, operations) = Default::default();
+        Self { outline, progress, unsettled, names, instances, operations }
     }
 
     pub fn unsettled_nodes(&self) -> impl Iterator<Item = NodeId> {
@@ -60,6 +62,7 @@ impl<'v> Values<'v> {
         let operation = graph.add(Operation::Evaluate(ValueId(self.instances.len() as u32)));
         let name = self.names.entry(node).or_insert_with(|| self.outline[node].kind.name().into());
         self.instances.push(ValueInstance { module: frame.addr.clone(), name: name.clone() });
+        self.operations.push((node, operation));
         before.into_iter().for_each(|first| graph.order(first, operation));
         Some(operation)
     }

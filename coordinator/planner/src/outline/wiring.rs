@@ -16,7 +16,8 @@ impl<'a> Outline<'a> {
         for id in self.ids() {
             let (reads, mirrors) = self.own_reads(id, schemas, found);
             // A variable's validations, and what runs once an object exists, may name their own block.
-            let (sibling_reads, reads): (Vec<_>, Vec<_>) = reads.into_iter().partition(|read| read.node == id);
+            let (sibling_reads, reads): (Vec<_>, Vec<_>) =
+                reads.into_iter().partition(|read| read.node == id);
             let argument_reads = self.argument_reads(id, found);
             let mut waits: Vec<_> = reads.iter().chain(&argument_reads).map(|read| read.node).collect();
             waits.extend(imports.remove(&id).into_iter().flatten());

@@ -103,7 +103,12 @@ impl Estate {
         let direct = self.reads[block].iter().flat_map(|&(other, style)| {
             let narrows = mode == Dependencies::Instance
                 && matches!(style, Style::OwnIndex | Style::OwnIndexThroughModule);
-            if narrows { index..index + 1 } else { 0..size }.map(move |index| (other, index))
+            let indexes = match style {
+                Style::LiteralIndex => 0..1,
+                _ if narrows => index..index + 1,
+                _ => 0..size,
+            };
+            indexes.map(move |index| (other, index))
         });
         direct.flat_map(|first| self.before(first, size, mode).into_iter().chain([first])).collect()
     }
@@ -152,7 +157,7 @@ proptest! {
                     prop_assert!(comes_before(events, &event("delete", then), &event("delete", first)));
                 }
             }
-            let is_needed_by = |other: Instance| other == then || estate.before(other, 2, Dependencies::Block).contains(&then);
+            let is_needed_by = |other: Instance| other.0 == then.0 || estate.before(other, 2, Dependencies::Block).contains(&(then.0, 0));
             let creates_first = estate.instances(2).any(|other| estate.creates_first[other.0] && is_needed_by(other));
             prop_assert_eq!(comes_before(&replaced, &event("create", then), &event("delete", then)), creates_first);
         }

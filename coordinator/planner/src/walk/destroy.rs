@@ -29,7 +29,9 @@ pub(super) fn needed(outline: &Outline, selection: &Selection, state: &State) ->
             None if needed[id.index()] => {
                 let is_complete = matches!(outline[id].kind, Kind::Complete(_));
                 let is_read = |first: &&NodeId| {
-                    !is_complete || **first == id.expansion() || matches!(outline[**first].kind, Kind::Output(_))
+                    !is_complete
+                        || **first == id.expansion()
+                        || matches!(outline[**first].kind, Kind::Output(_))
                 };
                 waits.filter(is_read).for_each(|first| needed[first.index()] = true);
             }
@@ -60,12 +62,17 @@ impl Walk<'_, '_> {
 
     /// Lets expressions read a block's objects. One without any is unknown.
     fn show_stored(&self, node: NodeId, block: &ConfigResource) {
-        for (addr, instance) in self.brief.stored.resources_of(block).flat_map(|(addr, _)| self.brief.stored.instances_of(addr)) {
+        for (addr, instance) in
+            self.brief.stored.resources_of(block).flat_map(|(addr, _)| self.brief.stored.instances_of(addr))
+        {
             if let Some((frame, object)) = self.eval.frame_at(&addr.module).zip(instance.current.clone()) {
                 frame.set(node, addr.key, Instance::Stored(object));
             }
         }
-        self.eval.frames_of(self.eval.outline()[node].module).iter().for_each(|frame| frame.hide_if_empty(node));
+        self.eval
+            .frames_of(self.eval.outline()[node].module)
+            .iter()
+            .for_each(|frame| frame.hide_if_empty(node));
     }
 
     fn doom(&mut self, node: NodeId, block: &ConfigResource) {

@@ -27,7 +27,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
                 all(frames, |frame| self.settle(&frame, node, || eval.named(&frame, node)).map(drop))
             }
-            Kind::Check(check) => all(frames, |frame| self.settle(&frame, node, || eval.assert(&frame, node, check))),
+            Kind::Check(check) => {
+                all(frames, |frame| self.settle(&frame, node, || eval.assert(&frame, node, check)))
+            }
             Kind::Call(_) => all(frames, |frame| {
                 self.keys(&frame, node)?
                     .into_iter()
@@ -154,7 +156,9 @@ impl<'e, 'a> Walk<'e, 'a> {
                 continue;
             }
             let addr = resource.instance(key.clone());
-            if !self.brief.selection.has_instance(&addr) || matches!(self.brief.purpose, Purpose::Import { .. }) {
+            if !self.brief.selection.has_instance(&addr)
+                || matches!(self.brief.purpose, Purpose::Import { .. })
+            {
                 continue;
             }
             if addr.resource.mode != Mode::Managed {

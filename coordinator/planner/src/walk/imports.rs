@@ -53,7 +53,8 @@ impl Walk<'_, '_> {
         {
             imports.0.insert(addr.clone(), (id.to_owned(), None));
         }
-        let imports_blocks = matches!(self.brief.purpose, Purpose::Plan) && self.brief.options.mode == PlanMode::Normal;
+        let imports_blocks =
+            matches!(self.brief.purpose, Purpose::Plan) && self.brief.options.mode == PlanMode::Normal;
         if !imports_blocks || self.progress(node).postponed {
             return Ok(imports);
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nigari_graph::{
-    Action, Call, Change, Desired, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal, Reason,
-    Refreshed, Response,
+    Action, Call, Change, Desired, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal,
+    Reason, Refreshed, Response,
 };
 use nigari_state::{Edit, Object, Status};
 use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, InstanceKey};
@@ -49,7 +49,9 @@ impl<'e, 'a> Walk<'e, 'a> {
                         let desired = eval.desired(&place, block)?;
                         config = desired.config.clone();
                         match forced {
-                            None if matches!(prior, Prior::Stored(_)) && self.previews_alone(provider) => Goal::Keep,
+                            None if matches!(prior, Prior::Stored(_)) && self.previews_alone(provider) => {
+                                Goal::Keep
+                            }
                             _ => Goal::Configure { desired, force_replace: forced.is_some() },
                         }
                     }
@@ -84,7 +86,8 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     fn ask_to_plan(&mut self, sent: Sent, prior: Prior, goal: Goal) -> Attempt<()> {
-        let (refresh, provider_meta) = (!self.brief.options.skip_refresh, self.eval.provider_meta(sent.task.node)?);
+        let (refresh, provider_meta) =
+            (!self.brief.options.skip_refresh, self.eval.provider_meta(sent.task.node)?);
         let call = PlanCall { addr: sent.task.addr.clone(), prior, refresh, goal, provider_meta };
         self.send(sent, Call::Plan(Box::new(call)))
     }
@@ -157,7 +160,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             if let (None, Some(block), Role::Declared { .. }) = (&proposal, block, &sent.task.role) {
                 proposal = current.as_ref().and_then(|found| foregone_no_op(&sent, block, found));
                 if proposal.is_none() {
-                    let desired = Desired { config: sent.config.clone(), ignore_changes: block.ignore_changes.clone() };
+                    let desired =
+                        Desired { config: sent.config.clone(), ignore_changes: block.ignore_changes.clone() };
                     let prior = self.prior(&sent.task.addr, None);
                     return self.ask_to_plan(sent, prior, Goal::Configure { desired, force_replace: false });
                 }
@@ -310,8 +314,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             (None, _) => return None,
         };
-        change.previous_addr =
-            self.brief.moves.previous(&task.addr).cloned();
+        change.previous_addr = self.brief.moves.previous(&task.addr).cloned();
         change.reason = match &task.role {
             Role::Surplus { reason, .. } => *reason,
             Role::Declared { import, .. } => {

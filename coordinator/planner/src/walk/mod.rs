@@ -110,9 +110,14 @@ pub(crate) enum Purpose<'e> {
     Plan,
     /// The normal plan that refreshes the state before a destroy. Its changes are dropped.
     Preview,
-    Destroy { previewed: &'e Previewed },
+    Destroy {
+        previewed: &'e Previewed,
+    },
     /// The `import` command.
-    Import { addr: &'e InstanceAddr, id: &'e str },
+    Import {
+        addr: &'e InstanceAddr,
+        id: &'e str,
+    },
 }
 
 struct Walk<'e, 'a> {

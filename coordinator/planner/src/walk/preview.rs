@@ -1,7 +1,9 @@
 //! Spares a destroy the calls that its two walks would make in vain. A provider without remote objects plans from
 //! its arguments alone, so an object that has them already stays as it is, and its delete needs no plan.
 
-use nigari_graph::{Action, Found, Outcome, Planned, Proposal, ProviderId, ProviderSetup, Refreshed, Response};
+use nigari_graph::{
+    Action, Found, Outcome, Planned, Proposal, ProviderId, ProviderSetup, Refreshed, Response,
+};
 use nigari_state::Status;
 use nigari_value::Value;
 
@@ -14,7 +16,9 @@ impl Walk<'_, '_> {
     pub(super) fn previews_alone(&self, provider: ProviderId) -> bool {
         let instances = &self.eval.program.providers.instances;
         matches!(self.brief.purpose, Purpose::Preview)
-            && instances.get(provider.index()).is_some_and(|addr| !ProviderSetup::has_remote_objects(&addr.config.source))
+            && instances
+                .get(provider.index())
+                .is_some_and(|addr| !ProviderSetup::has_remote_objects(&addr.config.source))
     }
 
     /// The answer to the plan of a delete, if the preview has made that call needless.
@@ -26,7 +30,11 @@ impl Walk<'_, '_> {
             private: object.private.to_vec(),
             ..proposal(Action::Delete, value.clone(), Value::null(value.ty().clone()))
         };
-        let planned = Planned { prior: Some(Found { object, value }), refreshed: Refreshed::Same, proposal: Some(proposal) };
+        let planned = Planned {
+            prior: Some(Found { object, value }),
+            refreshed: Refreshed::Same,
+            proposal: Some(proposal),
+        };
         Some(Response::new(Outcome::Planned(Box::new(planned))))
     }
 }
@@ -36,10 +44,22 @@ pub(super) fn foregone_no_op(sent: &Sent, block: &Block, found: &Found) -> Optio
     let is_unchanged = found.object.status == Status::Ready
         && has_arguments(&block.schema.block, &found.value.unmarked_deep(), &sent.config);
     is_unchanged.then(|| {
-        proposal(Action::NoOp, found.value.clone(), found.value.mark_sensitive(&sent.config.sensitive_paths()))
+        proposal(
+            Action::NoOp,
+            found.value.clone(),
+            found.value.mark_sensitive(&sent.config.sensitive_paths()),
+        )
     })
 }
 
 fn proposal(action: Action, before: Value, after: Value) -> Proposal {
-    Proposal { action, before, after, replace_paths: Vec::new(), private: Vec::new(), identity: None, settled: true }
+    Proposal {
+        action,
+        before,
+        after,
+        replace_paths: Vec::new(),
+        private: Vec::new(),
+        identity: None,
+        settled: true,
+    }
 }

@@ -28,7 +28,9 @@ impl References<'_, '_> {
                 all.extend(match outline[node].kind {
                     Kind::Resource(_) if this.values.is_unsettled(&frame, node) => this.shared(&frame, node),
                     Kind::Resource(_) | Kind::Complete(_) => None,
-                    _ if this.narrowing.is_wide(node) => this.values.evaluate(this.graph, &frame, node, behind),
+                    _ if this.narrowing.is_wide(node) => {
+                        this.values.evaluate(this.graph, &frame, node, behind)
+                    }
                     _ => this.whole(&frame, node),
                 });
             }

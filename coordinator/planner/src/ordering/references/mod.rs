@@ -158,7 +158,10 @@ impl<'g, 'a> References<'g, 'a> {
     }
 
     fn other_reads(&mut self, frame: &Frame, reads: &[Read]) -> Vec<OpId> {
-        reads.iter().filter_map(|read| if self.narrowing.narrows(read) { None } else { self.read(frame, read) }).collect()
+        reads
+            .iter()
+            .filter_map(|read| if self.narrowing.narrows(read) { None } else { self.read(frame, read) })
+            .collect()
     }
 
     /// The instance that a reference names from the instance `own` of `owner`, if that is known.
@@ -314,7 +317,9 @@ impl<'g, 'a> References<'g, 'a> {
             }
             (Kind::Variable(_), Some((parent, call))) => {
                 let (parent, reads) = (eval.frame(parent), &outline[node].argument_reads);
-                all.extend(self.ask(Question::Shared(parent.id, node), |this| this.other_reads(&parent, reads)));
+                all.extend(
+                    self.ask(Question::Shared(parent.id, node), |this| this.other_reads(&parent, reads)),
+                );
                 all.extend(self.narrow_reads(&parent, reads, call, frame.key()));
                 self.evaluate(frame, node, all)
             }
