@@ -1,0 +1,1 @@
+"""What released builds have stored, and the tests that it still opens."""
