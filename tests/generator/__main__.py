@@ -1,20 +1,20 @@
 """Compares nigari with OpenTofu on the cases of a range of seeds, the last one included.
 
-NIGARI_BIN=target/debug/nigari tests/with-tools python -m generator 1 2000
+NIGARI_BIN=target/debug/nigari tests/with-tools python -m generator 0 2999
 """
 
 import argparse
-import re
+import itertools
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from generator.cases import generate
+from generator.cases import SEEDS_A_FINALE, generate
 from generator.model import Case
 from generator.shrink import shrink
-from generator.trial import Mismatch, NoVerdict, Trial
+from generator.trial import Trial
 
 
 class Search:
@@ -23,43 +23,30 @@ class Search:
         self.counts = Counter[str]()
 
     def try_batch(self, cases: list[Case]) -> None:
-        """Takes out each case that a failure names, and goes on with the others."""
+        """A case that differs is tried again alone, since another's error may have hidden its own."""
+        batch = self.run(cases)
+        del batch.counts["differed"]
+        self.counts += batch.counts
+        for case in [case for case in cases if case.name in batch.differences]:
+            alone = self.run([case])
+            if alone.differences:
+                self.report(case, alone)
+            else:
+                self.counts["agreed only alone"] += 1
+                print(f"seed {case.seed}: agrees only alone; in its batch:\n{batch.differences[case.name]}\n")
+
+    def run(self, cases: list[Case]) -> Trial:
         trial = Trial(cases, self.scratch)
-        while failure := outcome(trial):
-            named = set(re.findall(r"\bs\d+\b", str(failure)))
-            for case in [case for case in trial.cases if case.name in named] or list(trial.cases):
-                trial.drop(case)
-                if isinstance(failure, NoVerdict) and case.name in named:
-                    self.report(case, failure)
-                else:
-                    self.report(case, outcome(Trial([case], self.scratch)) or (failure if named else None))
-        self.counts["agreed"] += len(trial.cases)
-        self.counts["orders checked"] += trial.orders_checked
-
-    def report(self, case: Case, failure: Mismatch | NoVerdict | None) -> None:
-        if failure is None:
-            self.counts["agreed"] += 1
-        elif isinstance(failure, NoVerdict):
-            self.counts["failed in OpenTofu"] += 1
-            print(f"seed {case.seed}: no verdict: {' '.join(str(failure).split())[:200]}", flush=True)
-        else:
-            self.counts["differed"] += 1
-            if self.shrinks:
-                failure = outcome(Trial([shrink(case, self.differs)], self.scratch)) or failure
-            shutil.rmtree(self.keep / case.name, ignore_errors=True)
-            shutil.copytree(self.scratch / "start", self.keep / case.name)
-            print(f"seed {case.seed}: differs; see {self.keep / case.name}\n{failure}\n", flush=True)
-
-    def differs(self, case: Case) -> bool:
-        return isinstance(outcome(Trial([case], self.scratch)), Mismatch)
-
-
-def outcome(trial: Trial) -> Mismatch | NoVerdict | None:
-    try:
         trial.run()
-    except (Mismatch, NoVerdict) as failure:
-        return failure
-    return None
+        return trial
+
+    def report(self, case: Case, trial: Trial) -> None:
+        self.counts["differed"] += 1
+        if self.shrinks:
+            trial = self.run([shrink(case, lambda simpler: bool(self.run([simpler]).differences))])
+        shutil.rmtree(self.keep / case.name, ignore_errors=True)
+        shutil.copytree(self.scratch / "start", self.keep / case.name)
+        print(f"seed {case.seed}: differs; see {self.keep / case.name}\n{trial.differences.get(case.name)}\n")
 
 
 def main() -> int:
@@ -68,9 +55,6 @@ def main() -> int:
     )
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
-    parser.add_argument(
-        "--batch", type=int, default=20, metavar="N", help="cases that share a run of each tool"
-    )
     parser.add_argument("--shrink", action="store_true", help="cut each failing case down")
     parser.add_argument(
         "--keep",
@@ -83,14 +67,11 @@ def main() -> int:
     seeds = range(options.first, options.last + 1)
     with tempfile.TemporaryDirectory(prefix="generator-") as scratch:
         search = Search(Path(scratch), options.keep, options.shrink)
-        for start in range(0, len(seeds), options.batch):
-            batch = seeds[start : start + options.batch]
-            search.try_batch([generate(seed) for seed in batch])
-            print(
-                f"to seed {batch[-1]}:",
-                ", ".join(f"{n} {what}" for what, n in search.counts.items()),
-                flush=True,
-            )
+        for _, batch in itertools.groupby(seeds, lambda seed: seed // SEEDS_A_FINALE):
+            cases = [generate(seed) for seed in batch]
+            search.try_batch(cases)
+            counts = ", ".join(f"{count} {what}" for what, count in search.counts.items())
+            print(f"to seed {cases[-1].seed}: {counts}", flush=True)
     return 1 if search.counts["differed"] else 0
 
 

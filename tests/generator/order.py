@@ -9,6 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from conformance.normal_form import Json
+from generator.model import CASE_NAME, Module, Reach
 from harness.state import objects
 
 KEY = re.compile(r"\[[^]]*\]")
@@ -33,11 +34,26 @@ class Timeline:
     def __init__(self, stream: str) -> None:
         self.starts: dict[Event, int] = {}
         self.ends: dict[Event, int] = {}
-        for position, message in enumerate(map(json.loads, stream.splitlines())):
-            if message["type"] in ("apply_start", "apply_complete") and message["hook"]["action"] != "noop":
-                verb = Verb.DELETE if message["hook"]["action"] == "delete" else Verb.WRITE
-                side = self.starts if message["type"] == "apply_start" else self.ends
-                side[Event(verb, message["hook"]["resource"]["addr"])] = position
+        # The instances whose provisioners ran, by whether one failed.
+        self.provisioned: dict[str, bool] = {}
+        lines = (line for line in stream.splitlines() if line.startswith("{"))
+        for position, message in enumerate(map(json.loads, lines)):
+            kind, hook = message["type"], message.get("hook", {})
+            if kind in ("apply_start", "apply_complete") and hook["action"] != "noop":
+                verb = Verb.DELETE if hook["action"] == "delete" else Verb.WRITE
+                side = self.starts if kind == "apply_start" else self.ends
+                side[Event(verb, hook["resource"]["addr"])] = position
+            elif kind in ("provision_complete", "provision_errored"):
+                self.provisioned[hook["resource"]["addr"]] = kind == "provision_errored"
+
+    def operations(self) -> list[str]:
+        """Those that ran. A create that its provisioner fails never completes, and shows as that provisioner."""
+        ended = [
+            event
+            for event in self.ends
+            if event.verb is Verb.DELETE or not self.provisioned.get(event.address)
+        ]
+        return [*map(str, ended), *(f"provision {address}" for address in self.provisioned)]
 
     def has(self, event: Event) -> bool:
         return event in self.starts and event in self.ends
@@ -91,10 +107,15 @@ def share_place_and_key(a: str, b: str) -> bool:
     return a.split(".")[:-1] == b.split(".")[:-1] and KEY.findall(a) == KEY.findall(b)
 
 
+def follows_dependencies(case: Module) -> bool:
+    """A literal index waits for one instance, and no order passes through what is unused in a module. The state's
+    dependencies show neither, so there only a failure tells the order of writes."""
+    return not (case.reaches(Reach.FIRST) or any(block.body for block in case.all_blocks()))
+
+
 def required_orders(
-    plan: Json, before: Json, after: Json, narrowing: set[str]
+    plan: Json, before: Json, after: Json, cases: dict[str, Module]
 ) -> Iterator[tuple[Event, Event]]:
-    """`narrowing` names the root's modules that have references to single instances."""
     blocks: dict[str, list[Changed]] = defaultdict(list)
     for instance in changed_instances(plan, before, after):
         blocks[KEY.sub("", instance.address)].append(instance)
@@ -110,9 +131,9 @@ def required_orders(
 
     for user in (instance for instances in blocks.values() for instance in instances):
         yield from around_delete(user, user)
-        narrowed = user.address.split(".")[1] in narrowing
-        for used in dependencies(user, user.new_dependencies):
-            if not narrowed or share_place_and_key(user.address, used.address):
+        case = cases[CASE_NAME.findall(user.address)[0]]
+        for used in dependencies(user, user.new_dependencies if follows_dependencies(case) else []):
+            if not case.reaches(Reach.MATCHING) or share_place_and_key(user.address, used.address):
                 yield from zip(used.events(Verb.WRITE), user.events(Verb.WRITE), strict=False)
         for used in dependencies(user, user.old_dependencies):
             yield from zip(user.events(Verb.DELETE), used.events(Verb.DELETE), strict=False)

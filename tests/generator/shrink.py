@@ -18,6 +18,8 @@ SIMPLIFICATIONS: list[Simplification] = [
     lambda _, block: block.replace_triggered_by.clear(),
     lambda _, block: setattr(block, "create_before_destroy", False),
     lambda _, block: setattr(block, "ignores_input", False),
+    lambda _, block: setattr(block, "is_overridden", False),
+    lambda _, block: setattr(block, "guard", None),
 ]
 
 

@@ -1,136 +1,151 @@
 """Takes cases through OpenTofu and nigari side by side, and compares each step.
 
 Both start every step from one state, written by each of them in turn, so handing over is tried as well.
+With `-dependencies=block` nigari must do exactly what OpenTofu does. By default it must too, except that it may
+get further with a case that fails and has references to narrow.
 """
 
 import json
 import random
-import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.masks import Matcher
-from conformance.normal_form import Json, normal_plan, normal_state
+from conformance.normal_form import Json
 from generator import render
-from generator.model import Case
-from generator.order import Timeline, required_orders
-from harness.environment import clean_environment, nigari, tofu
-from harness.processes import run
+from generator.model import CASE_NAME, Case, Module
+from generator.order import required_orders
+from generator.step import UUID, Outcome, take_step
+from harness.environment import nigari, tofu
 from harness.state import objects
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 MAX_REPORTED = 12
 
 
-class Mismatch(AssertionError):
-    """nigari departed from OpenTofu."""
-
-
-class NoVerdict(Exception):
-    """OpenTofu itself failed, as it does on some cycles, so there is nothing to compare with."""
-
-
-@dataclass
-class Outcome:
-    plan: Json
-    state: Json
-    timeline: Timeline
-
-
 class Trial:
-    """After a failure, `root`/start holds the input of the step that failed."""
+    """The cases must have one finale. Each that differs, or that cannot go on, is left out of the later steps."""
 
     def __init__(self, cases: Sequence[Case], root: Path) -> None:
         self.cases, self.root = list(cases), root
         self.state: Json = {}
-        self.step = 0
-        self.orders_checked = 0
+        self.counts = Counter[str]()
+        # By the name of the case. After the last, `root`/start holds the input of the step.
+        self.differences: dict[str, str] = {}
 
     def run(self) -> None:
-        """Goes on from the step that last failed, if one did."""
-        while self.cases and self.step <= len(self.cases[0].versions):
-            self.compare_step()
-            self.step += 1
+        for step in range(len(self.cases[0].versions)):
+            while self.cases and not self.take(step):
+                pass
+        self.counts["agreed to the end"] += len(self.cases)
 
-    def drop(self, case: Case) -> None:
-        self.cases.remove(case)
-        resources = self.state.get("resources", [])
-        resources[:] = [resource for resource in resources if resource["module"].split(".")[1] != case.name]
+    def take(self, step: int) -> bool:
+        """False if the step has to be taken again, without the cases that a tool refused to plan."""
+        modules = {case.name: case.versions[step] for case in self.cases}
+        self.write_start(modules)
+        is_last = step == len(self.cases[0].versions) - 1
+        command = self.cases[0].finale.value if is_last else ("plan",)
+        expected = take_step(tofu(), self.root, command)
+        exact = take_step(nigari(), self.root, [*command, "-dependencies=block"])
+        title = f"step {step + 1}, {' '.join(command)}"
+        if expected.was_refused or exact.was_refused:
+            self.judge_refusal(title, expected, exact)
+            return False
+        narrowed = take_step(nigari(), self.root, command)
+        found = {name: list(lines) for name, lines in self.compare(modules, expected, exact, narrowed)}
+        self.counts["steps"] += len(self.cases)
+        self.counts["steps that failed"] += len(expected.errors)
+        self.state = (exact if step % 2 else expected).state
+        for case in list(self.cases):
+            if found[case.name]:
+                self.differ(case, "\n".join([title, *found[case.name][:MAX_REPORTED]]))
+            elif case.damages_state:
+                damage(self.state, case, step)
+        return True
 
-    def compare_step(self) -> None:
-        last = len(self.cases[0].versions) - 1
-        modules = {case.name: case.versions[min(self.step, last)] for case in self.cases}
-        write_start(self.root / "start", render.files(modules), self.state)
-        flags = ["-destroy"] if self.step > last else []
-        expected = take_step(tofu(), self.root, flags, NoVerdict)
-        actual = take_step(nigari(), self.root, flags, Mismatch)
-        narrowing = {name for name, module in modules.items() if module.narrows()}
-        pairs = required_orders(expected.plan, self.state, expected.state, narrowing)
+    def judge_refusal(self, title: str, expected: Outcome, actual: Outcome) -> None:
+        refusing = expected if expected.was_refused else actual
+        errors = actual.errors if actual.was_refused else {}
+        for case in [case for case in self.cases if case.name in refusing.errors] or list(self.cases):
+            said = "\n".join(refusing.errors.get(case.name) or refusing.errors.get("", []))
+            if refusing is actual:
+                self.differ(case, f"{title}\nonly nigari refuses: {said}")
+            elif "Cycle" in said:
+                self.leave_out(case, "ended at a cycle in OpenTofu")
+            elif case.name in errors:
+                self.leave_out(case, "refused by both")
+            else:
+                self.differ(case, f"{title}\nonly OpenTofu refuses: {said}")
+
+    def compare(
+        self, modules: dict[str, Module], expected: Outcome, exact: Outcome, narrowed: Outcome
+    ) -> Iterator[tuple[str, Iterator[str]]]:
+        wanted, by_block, by_default = (each.by_case(self.state) for each in (expected, exact, narrowed))
+        pairs = required_orders(expected.plan, self.state, expected.state, modules)
         # The rules are a model of OpenTofu's order, and count only where OpenTofu bears them out.
         required = [pair for pair in pairs if expected.timeline.keeps(*pair)]
-        found = list(differences(self.state, expected, actual))
-        found += [f"{a} must end before {b} starts" for a, b in required if not actual.timeline.keeps(a, b)]
-        if found:
-            raise Mismatch("\n".join([" ".join([f"step {self.step + 1}", *flags]), *found[:MAX_REPORTED]]))
-        self.orders_checked += len(required)
-        self.state = (actual if self.step % 2 else expected).state
-        for case in self.cases:
-            if case.damages_state:
-                damage(self.state, case, self.step)
+        self.counts["orders checked"] += len(required)
+
+        def differences(name: str) -> Iterator[str]:
+            want, got = wanted.get(name, {}), by_default.get(name, {})
+            yield from Matcher().differences(want, by_block.get(name, {}), "by block")
+            if want.get("failed") and modules[name].may_narrow():
+                want = {"failed": True, "planned": want.get("planned"), "ran": want.get("ran", {})}
+                ran = {operation: True for operation in got.get("ran", {}) if operation in want["ran"]}
+                got = {"failed": got.get("failed"), "planned": got.get("planned"), "ran": ran}
+            yield from Matcher().differences(want, got, "by default")
+            for actual in (exact, narrowed):
+                if actual.code != expected.code or "" in actual.errors:
+                    yield f"exit code {actual.code}, not {expected.code}: {actual.errors.get('', '')}"
+                for first, then in required:
+                    if name in CASE_NAME.findall(first.address) and not actual.timeline.keeps(first, then):
+                        yield f"{first} must end before {then} starts"
+
+        return ((name, differences(name)) for name in modules)
+
+    def differ(self, case: Case, how: str) -> None:
+        self.differences[case.name] = how
+        self.leave_out(case, "differed")
+
+    def leave_out(self, case: Case, why: str) -> None:
+        self.cases.remove(case)
+        self.counts[why] += 1
+        if self.state:
+            self.state["resources"] = [
+                each for each in self.state["resources"] if not belongs(each, case.name)
+            ]
+            outputs = self.state["outputs"].items()
+            self.state["outputs"] = {
+                name: each for name, each in outputs if case.name not in CASE_NAME.findall(name)
+            }
+
+    def write_start(self, modules: dict[str, Module]) -> None:
+        def known_ids(name: str) -> str:
+            resources = [each for each in self.state.get("resources", []) if belongs(each, name)]
+            return "".join(sorted({id_[:9] for id_ in UUID.findall(json.dumps(resources))}))
+
+        folder = self.root / "start"
+        shutil.rmtree(folder, ignore_errors=True)
+        files = render.files((name, module, known_ids(name)) for name, module in modules.items())
+        for name, text in (
+            files | ({"terraform.tfstate": json.dumps(self.state)} if self.state else {})
+        ).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
 
 
-def write_start(folder: Path, files: dict[str, str], state: Json) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    for name, text in (files | ({"terraform.tfstate": json.dumps(state)} if state else {})).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
-def take_step(tool: Path, root: Path, flags: list[str], failure: type[Exception]) -> Outcome:
-    folder = root / "work"
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(root / "start", folder)
-
-    def call(*args: str) -> str:
-        result = run([tool, *args], folder, clean_environment(), seconds=600)
-        if result.code:
-            errors = "\n".join(line for line in result.stdout.splitlines() if '"error"' in line)
-            raise failure(
-                f"`{tool.name} {' '.join(args)}` exited {result.code}: {result.stderr}{errors}"[:3000]
-            )
-        return result.stdout
-
-    call("init", "-no-color")
-    call("plan", "-no-color", "-out=plan", *flags)
-    plan, timeline = json.loads(call("show", "-json", "plan")), Timeline(call("apply", "-json", "plan"))
-    path = folder / "terraform.tfstate"
-    return Outcome(plan, json.loads((path.exists() and path.read_text()) or "{}"), timeline)
-
-
-def differences(before: Json, expected: Outcome, actual: Outcome) -> Iterator[str]:
-    known = set(UUID.findall(json.dumps(before)))
-
-    def comparable(outcome: Outcome) -> Json:
-        """New ids are random, so each is replaced by the address of the object that has it."""
-        owners = {entry["attributes"]["id"]: address for address, _, entry in objects(outcome.state)}
-        names = {
-            id_: "id of " + address.replace('"', "'") for id_, address in owners.items() if id_ not in known
-        }
-        state = UUID.sub(lambda id_: names.get(id_[0], id_[0]), json.dumps(normal_state(outcome.state)))
-        return {"plan": normal_plan(outcome.plan), "state": json.loads(state)}
-
-    return Matcher().differences(comparable(expected), comparable(actual), "")
+def belongs(resource: Json, case: str) -> bool:
+    return bool(resource["name"].startswith(f"{case}_"))
 
 
 def damage(state: Json, case: Case, step: int) -> None:
     """Taints some of the case's objects and deposes others. Other cases do not affect the choice."""
-    for address, _, entry in objects(state):
+    for address, resource, entry in objects(state):
         roll = random.Random(f"{step} {address}").random()
-        if not address.startswith(f"module.{case.name}."):
+        if not belongs(resource, case.name) or resource["mode"] != "managed" or "deposed" in entry:
             continue
         if roll < 0.1:
             entry["status"] = "tainted"
         elif roll < 0.2 and entry.get("create_before_destroy"):
-            entry["deposed"] = "0badc0de"
+            entry["deposed"] = f"0badc0d{step}"
