@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nigari_config::{Config, Snapshot};
 use nigari_functions::Files;
 use nigari_graph::{Plugin, ProviderId, Request, Response};
 use nigari_state::State;
 use nigari_value::Value;
+use nigari_value::addr::InstanceAddr;
 
 /// Pairs an answer with its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +27,8 @@ pub trait Workers {
     fn close(&self, provider: ProviderId);
     /// Closes every provider instance, so that the next calls may configure them anew.
     fn end_phase(&self);
+    /// Tells the run's followers of a data source that was read without a worker.
+    fn note_read(&self, _addr: &InstanceAddr, _succeeded: bool, _elapsed: Duration) {}
 }
 
 /// Reads the states that `terraform_remote_state` names.

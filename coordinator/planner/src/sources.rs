@@ -1,5 +1,7 @@
 //! Data sources and ephemeral resources: the parts of reading them that planning and applying share.
 
+use std::time::Instant;
+
 use nigari_graph::{Call, Found, Outcome, ProviderId, ReadCall, Response};
 use nigari_state::{CheckStatus, Edit};
 use nigari_value::addr::{InstanceAddr, Mode};
@@ -29,11 +31,12 @@ impl Evaluator<'_> {
         if addr.resource.mode == Mode::Ephemeral {
             return Ok(Reading::Call(Call::OpenEphemeral { addr, config }));
         }
-        let record = self.settings.phase == Phase::Apply;
+        let (record, began) = (self.settings.phase == Phase::Apply, Instant::now());
         let Some(mut response) = remote_state::read(block, &config, self.program.host.remote_states) else {
             let call = ReadCall { addr, config, provider_meta: self.provider_meta(node)?, record };
             return Ok(Reading::Call(Call::ReadData(Box::new(call))));
         };
+        self.program.host.workers.note_read(&addr, response.succeeded(), began.elapsed());
         if let (Outcome::Read(found), true) = (&response.outcome, record) {
             response.edits.push(self.store(addr, provider, found)?);
         }

@@ -12,13 +12,14 @@ use foldhash::HashMap;
 use nigari_graph::{Call, Outcome, ProviderId, Request, Response, RunId, Task};
 use nigari_planner::{Ticket, Workers};
 use nigari_scheduler::{Cause, Demand, Policy};
+use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics};
 
 use super::Halt;
 use crate::custody::Custody;
 use crate::dispatcher::{Audience, Dispatcher, Inbound, Inherited, Interruption, Open, Order, Orders, Work};
 use crate::recovery::Bystander;
-use crate::{Event, Step, Verdict};
+use crate::{Activity, Event, Step, Verdict};
 
 /// Enough to spread the cost of a message, and few enough that workers are not kept idle.
 const BATCH: usize = 64;
@@ -222,6 +223,16 @@ impl Workers for Session {
 
     fn end_phase(&self) {
         self.order(Order::ClosePhase);
+    }
+
+    fn note_read(&self, addr: &InstanceAddr, succeeded: bool, elapsed: Duration) {
+        // No attempt has this key.
+        let key = u64::MAX;
+        let step = Arc::new(Step { addr: addr.clone(), deposed: None, activity: Activity::Read, id: None });
+        self.announce_all(vec![
+            Event::Began { key, step: step.clone(), worker: "coordinator".into() },
+            Event::Ended { key, step, succeeded, id: None, elapsed },
+        ]);
     }
 }
 

@@ -28,7 +28,7 @@ impl Applier<'_> {
         }
         if plan.options.mode == PlanMode::Destroy {
             forget_data(state, &selection);
-            state.check_results = Default::default();
+            state.check_results = self.eval.checks.borrow().results(outline).into();
             return Diagnostics::new();
         }
         for change in self.unplanned.iter().filter_map(|&id| plan.change(id)) {
