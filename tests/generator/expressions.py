@@ -53,7 +53,7 @@ class Scope:
         return f"[for o in {target.address} : {read('o')}]"
 
     def passes(self, guard: Guard, subject: str, reader: Block | None = None) -> str:
-        """A test that is true or unknown while planning. A condition has to name something, so each reads `subject`."""
+        """A test that is true or unknown while planning. Each reads `subject`, as a validation must."""
         named = f'"${{path.root}}${{{subject}}}" != ""'
         test = {
             Cause.NEVER: named,

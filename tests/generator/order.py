@@ -47,7 +47,7 @@ class Timeline:
                 self.provisioned[hook["resource"]["addr"]] = kind == "provision_errored"
 
     def operations(self) -> list[str]:
-        """Those that ran. A create that its provisioner fails never completes, and shows as that provisioner."""
+        """Those that ran. A create whose provisioner fails shows only as that provisioner."""
         ended = [
             event
             for event in self.ends
@@ -108,8 +108,8 @@ def share_place_and_key(a: str, b: str) -> bool:
 
 
 def follows_dependencies(case: Module) -> bool:
-    """A literal index waits for one instance, and no order passes through what is unused in a module. The state's
-    dependencies show neither, so there only a failure tells the order of writes."""
+    """A literal index waits for one instance, and no order passes through what is unused in a module.
+    The state's dependencies show neither, so there only a failure tells the order of writes."""
     return not (case.reaches(Reach.FIRST) or any(block.body for block in case.all_blocks()))
 
 

@@ -12,7 +12,7 @@ REMOTE_STATE = {"version": 4, "terraform_version": "1.0.0", "serial": 1, "lineag
 
 
 def files(cases: Iterable[tuple[str, Module, str]]) -> Files:
-    """One root for the named modules, each with the ids that it has, so that one run of a tool tries many cases."""
+    """One root for many cases, each given as its name, its module and the ids that it has."""
     written = {
         "variables.tf": text(variables(None, "")),
         SWITCH: PLANNING,

@@ -45,7 +45,7 @@ class Outcome:
                 self.errors[name] = [result.text]
 
     def by_case(self, before: Json) -> dict[str, Json]:
-        """All that two tools must agree on. New ids are random, so each is replaced by its object's address."""
+        """All that two tools must agree on. A new id is replaced by its object's address."""
         known = set(UUID.findall(json.dumps(before)))
         owners = {entry["attributes"].get("id"): address for address, _, entry in objects(self.state)}
         names = {

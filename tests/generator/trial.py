@@ -1,8 +1,8 @@
 """Takes cases through OpenTofu and nigari side by side, and compares each step.
 
 Both start every step from one state, written by each of them in turn, so handing over is tried as well.
-With `-dependencies=block` nigari must do exactly what OpenTofu does. By default it must too, except that it may
-get further with a case that fails and has references to narrow.
+With `-dependencies=block` nigari must do exactly what OpenTofu does. By default it must too, except that
+it may get further with a case that fails and has references to narrow.
 """
 
 import json
@@ -25,7 +25,7 @@ MAX_REPORTED = 12
 
 
 class Trial:
-    """The cases must have one finale. Each that differs, or that cannot go on, is left out of the later steps."""
+    """The cases must have one finale. One that differs or cannot go on is left out of later steps."""
 
     def __init__(self, cases: Sequence[Case], root: Path) -> None:
         self.cases, self.root = list(cases), root
