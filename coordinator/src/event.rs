@@ -135,6 +135,12 @@ pub struct Applied {
     pub outputs: BTreeMap<String, Output>,
     /// Of the last round.
     pub pace: Pace,
+    /// Changes that failed, and failures that belong to no change, such as a provider's or an output's.
+    #[serde(default)]
+    pub failed: u64,
+    /// Changes that a failure held back, or that were cancelled.
+    #[serde(default)]
+    pub skipped: u64,
 }
 
 impl Applied {

@@ -90,6 +90,8 @@ fn full(Folded { first, more }: &Folded, sources: &Sources, renderer: &Renderer)
             group = group.elements(about.map(|about| Level::NOTE.no_name().message(about)));
         }
     }
+    let values = first.values.iter().map(|each| format!("{} {}", each.traversal, each.statement));
+    group = group.elements(values.map(|sentence| Level::NOTE.no_name().message(sentence)));
     let mut text = format!("\n{}\n", renderer.render(&[group]));
     if !first.detail.is_empty() {
         text.push('\n');

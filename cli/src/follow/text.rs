@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 
 use nigari_coordinator::{Activity, Applied, Event, Verdict};
 use nigari_render::Palette;
+use nigari_value::Diagnostics;
 
 use super::live::Live;
 use super::running::Running;
@@ -18,13 +19,15 @@ pub struct TextView {
     live: Option<Live>,
     /// Not printed yet: one write for a batch of events costs much less than one a line.
     pending: String,
+    /// Once an apply has begun, the errors in its objects. They come last, where the reader of a log looks.
+    held: Option<Diagnostics>,
 }
 
 impl TextView {
     pub fn new(ui: Ui, presentation: Presentation) -> Self {
         let live =
             (presentation.purpose != Purpose::Inspect).then(|| Live::on_terminal(ui.palette())).flatten();
-        Self { ui, presentation, running: Running::default(), live, pending: String::new() }
+        Self { ui, presentation, running: Running::default(), live, pending: String::new(), held: None }
     }
 
     fn line(&mut self, text: impl Display) {
@@ -42,6 +45,22 @@ impl TextView {
             None => print(),
         }
         self.pending.clear();
+    }
+
+    fn diagnostics(&mut self, diagnostics: &Diagnostics) {
+        let mut now = diagnostics.clone();
+        if let Some(held) = &mut self.held {
+            held.extend(
+                now.extract_if(.., |each| each.is_error() && (each.address.is_some() || each.span.is_some())),
+            );
+        }
+        self.flush(|ui| ui.diagnostics(&now));
+    }
+
+    fn release_errors(&mut self) {
+        if let Some(held) = self.held.take().filter(|held| !held.is_empty()) {
+            self.flush(|ui| ui.diagnostics(&held));
+        }
     }
 
     fn step(&mut self, event: &Event) {
@@ -67,8 +86,8 @@ impl TextView {
         let purpose = self.presentation.purpose;
         self.pending.extend(pace::explain(&applied.pace, palette));
         if verdict != Verdict::Succeeded {
-            return self
-                .line(format_args!("\nApply incomplete. Resources: {}", wording::tally(applied).applied()));
+            self.release_errors();
+            return self.line(format_args!("\n{}", wording::incomplete(applied)));
         }
         if purpose != Purpose::Refresh {
             self.line(format_args!("\n{bold}{green}{}{reset}", wording::complete(applied, purpose)));
@@ -88,6 +107,13 @@ impl TextView {
     }
 }
 
+/// A run may also end without a report, as when its coordinator is lost.
+impl Drop for TextView {
+    fn drop(&mut self) {
+        self.release_errors();
+    }
+}
+
 impl View for TextView {
     fn show(&mut self, events: &[Event]) -> Result {
         let mut outcome = Ok(());
@@ -98,7 +124,8 @@ impl View for TextView {
             }
             match event {
                 Event::Notice(notice) => self.flush(|ui| ui.note(notice)),
-                Event::Diagnostics(diagnostics) => self.flush(|ui| ui.diagnostics(diagnostics)),
+                Event::Diagnostics(diagnostics) => self.diagnostics(diagnostics),
+                Event::Progress(progress) if progress.total > 0 => drop(self.held.get_or_insert_default()),
                 Event::Planned { round, plan, .. }
                     if matches!(self.presentation.purpose, Purpose::Apply | Purpose::Destroy) =>
                 {

@@ -86,6 +86,14 @@ pub fn complete(applied: &Applied, purpose: Purpose) -> String {
     }
 }
 
+pub fn incomplete(applied: &Applied) -> String {
+    let Applied { failed, skipped, .. } = applied;
+    format!(
+        "Apply incomplete. Resources: {} Not done: {failed} failed, {skipped} skipped.",
+        tally(applied).applied()
+    )
+}
+
 pub fn left_over(applied: &Applied) -> Option<String> {
     let advice = "Apply again with -allow-deferral, or with -converge to repeat as long as needed.";
     (applied.deferred > 0).then(|| format!("Still deferred: {}. {advice}", applied.deferred))

@@ -11,6 +11,7 @@ mod errors;
 mod eval;
 mod host;
 mod import;
+mod import_blocks;
 mod moved;
 mod ordering;
 mod outline;

@@ -4,19 +4,19 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use nigari_config::IgnoreChanges;
+use nigari_config::{IgnoreChanges, Repetition};
 use nigari_graph::{Call, Request};
-use nigari_lang::Body;
+use nigari_lang::{Body, ErrorKind};
 use nigari_state::State;
 use nigari_value::addr::{InstanceKey, ProviderSource};
-use nigari_value::{Diagnostic, Diagnostics, PathStep, Span, Value};
+use nigari_value::{Diagnostic, Diagnostics, Span, Type, Value};
 
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, cancelled, distinct};
 use crate::eval::{Each, Evaluator, Frame, Phase, Place, Settings};
-use crate::outline::{Block, Kind, NodeId};
+use crate::outline::{Block, Kind, NodeId, check_path};
 use crate::program::Program;
-use crate::{Host, Inputs, provisioners};
+use crate::{Host, Inputs, import_blocks, provisioners};
 
 pub fn validate(inputs: &Inputs, host: &Host) -> Diagnostics {
     let mut found = Diagnostics::new();
@@ -40,6 +40,7 @@ pub(crate) fn validate_program(program: Rc<Program>) -> Diagnostics {
             }
         }
     }
+    import_blocks::validate(&eval);
     match eval.program.host.call_all(validation.requests) {
         Some(responses) => {
             for (response, (node, source)) in responses.into_iter().zip(validation.subjects) {
@@ -66,7 +67,7 @@ impl<'a> Validation<'_, 'a> {
             Kind::Check(check) => eval.assert(frame, node, check),
             Kind::Call(_) => {
                 eval.add_child(frame, node, InstanceKey::None);
-                eval.expand(frame, node).map(drop)
+                check_repetition(eval, frame, node)
             }
             Kind::Resource(block) => self.resource(frame, node, block),
             // An empty block only stands for a configuration that comes from the environment.
@@ -89,10 +90,10 @@ impl<'a> Validation<'_, 'a> {
     fn resource(&mut self, frame: &Frame, node: NodeId, block: &Block<'a>) -> Attempt<()> {
         let (eval, config) = (self.eval, block.config);
         let place = Place::new(eval, frame, Each::Unknown(node));
-        let afterwards = place.clone().with_self(block.unknown());
+        let afterwards = place.clone().with_self(Value::DYNAMIC.with_marks(block.unknown().marks()));
+        eval.report(check_ignored(block));
         let mut results = vec![
-            eval.expand(frame, node).map(drop),
-            eval.accept(check_ignored(block)),
+            check_repetition(eval, frame, node),
             eval.check_instance(&place, node, None, Round::First),
             eval.check_instance(&afterwards, node, None, Round::Second),
         ];
@@ -119,17 +120,39 @@ impl<'a> Validation<'_, 'a> {
     }
 }
 
-/// Each entry of `ignore_changes` must exist in the schema.
-fn check_ignored(block: &Block) -> Result<(), Diagnostic> {
-    let IgnoreChanges::Paths(paths) = &block.config.lifecycle.ignore_changes else { return Ok(()) };
+/// OpenTofu leaves `enabled` to the plan, and a resource's `for_each` too if it comes out unknown, even by an error.
+/// So neither can stop a plan from a module that has no instances.
+fn check_repetition(eval: &Evaluator, frame: &Frame, node: NodeId) -> Attempt<()> {
+    let is_left = match eval.outline()[node].repetition() {
+        Repetition::Enabled(_) => true,
+        Repetition::ForEach(expr) if eval.outline()[node].block().is_some() => {
+            let (value, error) = nigari_lang::evaluate_partly(expr, &Place::new(eval, frame, Each::None));
+            let may_suit =
+                matches!(value.ty(), Type::Dynamic | Type::Map(_) | Type::Object(_) | Type::Set(_));
+            value.is_unknown()
+                && may_suit
+                && !value.marks().is_secret()
+                && error.is_none_or(|error| error.kind != ErrorKind::Fatal)
+        }
+        _ => false,
+    };
+    if is_left { Ok(()) } else { eval.expand(frame, node).map(drop) }
+}
+
+/// Each entry of `ignore_changes` must exist in the schema, and should be something that can be configured.
+fn check_ignored(block: &Block) -> Diagnostics {
+    let (mut found, schema) = (Diagnostics::new(), &block.schema.block);
+    let IgnoreChanges::Paths(paths) = &block.config.lifecycle.ignore_changes else { return found };
     for (path, span) in paths {
-        let follow = |value: Value, step: &PathStep| match step {
-            PathStep::Attr(name) => nigari_lang::get_attribute(&value, name),
-            PathStep::Key(key) => nigari_lang::index(&value, &key.into()),
-            PathStep::Index(index) => nigari_lang::index(&value, &(*index).into()),
-            PathStep::Element(element) => nigari_lang::index(&value, element),
-        };
-        path.iter().try_fold(block.unknown(), follow).map_err(|error| error.at(span))?;
+        let checked = check_path(schema, path);
+        if checked.is_ok()
+            && schema.attribute_at(path).is_some_and(|attribute| attribute.computed && !attribute.optional)
+        {
+            let detail =
+                "Only the provider sets this attribute, so the configuration has no change to ignore.";
+            found.push(Diagnostic::warning("Redundant ignore_changes element", detail).at(span));
+        }
+        found.extend(checked.unwrap_or_else(Some).map(|diagnostic| diagnostic.at(span)));
     }
-    Ok(())
+    found
 }

@@ -7,6 +7,7 @@ use nigari_state::Edit;
 use nigari_store::Urgency;
 use nigari_value::{Diagnostic, Diagnostics};
 
+use super::undone::Endings;
 use super::{Halt, Session};
 use crate::book::Book;
 use crate::dispatcher::{Inbound, Order};
@@ -20,6 +21,7 @@ pub(super) struct Execution<'a, 'p> {
     /// Absent when the graph has nothing to journal.
     book: Option<&'a Book>,
     applied: &'a mut Applied,
+    endings: Endings,
     failed: bool,
 }
 
@@ -34,7 +36,16 @@ impl<'a, 'p> Execution<'a, 'p> {
     ) -> Self {
         applied.imported += plan.changes.iter().filter(|change| change.importing.is_some()).count() as u64;
         applied.deferred = plan.deferred.len() as u64;
-        Self { session, plan, round, applier, book, applied, failed: false }
+        Self {
+            session,
+            plan,
+            round,
+            applier,
+            book,
+            applied,
+            endings: Endings::new(&plan.graph),
+            failed: false,
+        }
     }
 
     /// Tells the applier what was done under earlier leaders, and the user what failed there.
@@ -49,6 +60,7 @@ impl<'a, 'p> Execution<'a, 'p> {
             }
         }
         for (operation, result) in nigari_scheduler::results(records, self.round) {
+            self.endings.note(operation, result.succeeded);
             self.applier.restore(operation, result.succeeded, result.edits);
         }
         for record in records {
@@ -81,6 +93,7 @@ impl<'a, 'p> Execution<'a, 'p> {
                 Inbound::Executed(summary) => {
                     self.doubt_unrecorded(&summary);
                     self.applied.pace = self.pace(&summary);
+                    (self.applied.failed, self.applied.skipped) = self.endings.undone(&self.plan.graph);
                     return Ok(!self.failed && summary.failed == 0);
                 }
                 Inbound::Abandoned { cause: Cause::Cancelled, .. } => {}
@@ -115,6 +128,7 @@ impl<'a, 'p> Execution<'a, 'p> {
                     self.session.order(Order::CloseProvider(provider));
                 }
                 self.journal_edits(operation, &response);
+                self.endings.note(operation, response.succeeded());
                 self.end(operation, response.succeeded());
                 self.report(response.diagnostics);
             }
@@ -125,6 +139,7 @@ impl<'a, 'p> Execution<'a, 'p> {
         self.journal_edits(operation, &response);
         self.failed |= matches!(response.outcome, Outcome::Lost);
         let Ending { succeeded, diagnostics } = self.applier.finish(operation, response);
+        self.endings.note(operation, succeeded);
         self.report(diagnostics);
         succeeded
     }

@@ -3,6 +3,7 @@
 mod apply;
 mod execution;
 mod session;
+mod undone;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};

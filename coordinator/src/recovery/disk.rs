@@ -103,7 +103,18 @@ impl Shelf for DiskShelf {
             marker.write_all(claim.info.id.as_bytes())?;
             Ok(marker.persist(self.path(run, MARKER))?)
         };
-        *lock(&self.marker) = Some(create().map_err(|cause| self.failure(cause))?);
+        *lock(&self.marker) = match create() {
+            // A plan can do without. An apply stops before any change, since its journal goes into the same folder.
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem
+                ) =>
+            {
+                None
+            }
+            created => Some(created.map_err(|cause| self.failure(cause))?),
+        };
         Ok(())
     }
 

@@ -36,6 +36,7 @@ enum Operator {
     Above,
     AtLeast,
     Exactly,
+    SamePatch,
     SameMinor,
     SameMajor,
     AtMost,
@@ -75,7 +76,13 @@ impl Constraints {
 impl Term {
     fn parse(text: &str, of: Constrained) -> Option<Self> {
         let (symbol, bound) = text.split_at(text.find(|c| !"<>=!~".contains(c))?);
-        let (bound, numbers) = parse_partial(bound.trim_start())?;
+        let bound = bound.trim_start();
+        let (bound, numbers) = match of {
+            Constrained::Module => parse_partial(bound)?,
+            Constrained::Provider => {
+                parse_partial(bound).filter(|(_, numbers)| *numbers <= 3 && !bound.starts_with('v'))?
+            }
+        };
         let operator = match (symbol, numbers) {
             ("" | "=", _) => Operator::Exactly,
             ("!=", _) => Operator::Except,
@@ -85,6 +92,7 @@ impl Term {
             ("<=", _) => Operator::AtMost,
             ("~>", 1) if of == Constrained::Module => Operator::AtLeast,
             ("~>", 3) => Operator::SameMinor,
+            ("~>", 4..) => Operator::SamePatch,
             ("~>", _) => Operator::SameMajor,
             _ => return None,
         };
@@ -92,12 +100,14 @@ impl Term {
     }
 
     fn allows(&self, version: &Version) -> bool {
-        let order = version.cmp_precedence(&self.bound);
+        let order =
+            version.cmp_precedence(&self.bound).then_with(|| further(version).cmp(further(&self.bound)));
         let same_major = order.is_ge() && version.major == self.bound.major;
         match self.operator {
             Operator::Above => order.is_gt(),
             Operator::AtLeast => order.is_ge(),
             Operator::Exactly => order.is_eq(),
+            Operator::SamePatch => order.is_ge() && version.cmp_precedence(&self.bound).is_eq(),
             Operator::SameMinor => same_major && version.minor == self.bound.minor,
             Operator::SameMajor => same_major,
             Operator::AtMost => order.is_le(),
@@ -109,24 +119,44 @@ impl Term {
 
 /// Reads a version as registries write them: a leading `v` is dropped and missing numbers are zero.
 pub fn parse_version(text: &str) -> Option<Version> {
+    parse_partial(text).filter(|(_, numbers)| *numbers <= 3).map(|(version, _)| version)
+}
+
+/// As [`parse_version`], but a module's version may have any number of parts.
+pub fn parse_module_version(text: &str) -> Option<Version> {
     parse_partial(text).map(|(version, _)| version)
 }
 
-/// The version, and how many of its three numbers were written.
+/// The numbers after the third are kept as build metadata that begins like this.
+const FURTHER: &str = "parts.";
+
+fn further(version: &Version) -> impl Iterator<Item = Option<u64>> {
+    version
+        .build
+        .strip_prefix(FURTHER)
+        .into_iter()
+        .flat_map(|parts| parts.split('.'))
+        .map(|part| part.parse().ok())
+}
+
+/// The version, and how many numbers were written.
 fn parse_partial(text: &str) -> Option<(Version, usize)> {
     let text = text.strip_prefix('v').unwrap_or(text);
     let (text, build) = text.split_once('+').unwrap_or((text, ""));
     let (text, pre) = text.split_once('-').unwrap_or((text, ""));
     let numbers: Vec<u64> = text.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
     let number = |position: usize| numbers.get(position).copied().unwrap_or(0);
+    let significant = numbers.iter().rposition(|number| *number > 0).map_or(0, |last| last + 1);
+    let further: Vec<_> = numbers.iter().take(significant).skip(3).map(u64::to_string).collect();
+    let build = if further.is_empty() { build.to_owned() } else { format!("{FURTHER}{}", further.join(".")) };
     let version = Version {
         major: number(0),
         minor: number(1),
         patch: number(2),
         pre: Prerelease::new(pre).ok()?,
-        build: BuildMetadata::new(build).ok()?,
+        build: BuildMetadata::new(&build).ok()?,
     };
-    (numbers.len() <= 3).then_some((version, numbers.len()))
+    Some((version, numbers.len()))
 }
 
 impl fmt::Display for Constraints {
@@ -137,7 +167,7 @@ impl fmt::Display for Constraints {
                 Operator::Above => write!(f, "> {bound}"),
                 Operator::AtLeast => write!(f, ">= {bound}"),
                 Operator::Exactly => write!(f, "{bound}"),
-                Operator::SameMinor => write!(f, "~> {bound}"),
+                Operator::SamePatch | Operator::SameMinor => write!(f, "~> {bound}"),
                 Operator::SameMajor => {
                     let dash = if bound.pre.is_empty() { "" } else { "-" };
                     write!(f, "~> {}.{}{dash}{}", bound.major, bound.minor, bound.pre)
@@ -167,10 +197,15 @@ mod tests {
             ("~> 1", Module, "2.0.0", true),
             (">=1,<2, != 1.5", Provider, "1.5.0", false),
             ("1.2", Module, "v1.2.0", true),
+            ("1.2.3.0", Module, "1.2.3", true),
+            (">= 1.2.3.10", Module, "1.2.3.9", false),
+            ("~> 1.2.3.4", Module, "1.2.3.10", true),
+            ("~> 1.2.3.4", Module, "1.2.4", false),
             (">= 1.0", Provider, "2.0.0-beta1", false),
             ("= 2.0.0-beta1", Provider, "2.0.0-beta1", true),
         ] {
-            let allowed = Constraints::parse(text, of).unwrap().allows(&parse_version(version).unwrap());
+            let allowed =
+                Constraints::parse(text, of).unwrap().allows(&parse_module_version(version).unwrap());
             assert_eq!(allowed, expected, "{text} with {version}");
         }
     }
@@ -183,7 +218,7 @@ mod tests {
 
     #[test]
     fn malformed_constraints_are_refused() {
-        for text in ["", ">=", "1.2,", "=> 1", "^1.2", "1.x", ">= 1 < 2", "é"] {
+        for text in ["", ">=", "1.2,", "=> 1", "^1.2", "1.x", ">= 1 < 2", "é", "v1.2", "1.2.3.4"] {
             assert!(Constraints::parse(text, Constrained::Provider).is_err(), "{text}");
         }
     }

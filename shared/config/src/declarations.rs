@@ -4,7 +4,7 @@ use arcstr::ArcStr;
 use nigari_lang::{Attribute, Block, BodySchema, Expr, is_identifier, parse_file};
 use nigari_value::addr::{Mode, Resource};
 
-use crate::decode::constant;
+use crate::decode::{constant, language};
 use crate::files::SourceFile;
 use crate::report::Report;
 use crate::{LocalProvider, Table, overrides};
@@ -14,6 +14,7 @@ const FILE: BodySchema = BodySchema {
     optional: &[],
     blocks: &[
         ("terraform", &[]),
+        ("language", &[]),
         ("required_providers", &[]),
         ("provider", &["name"]),
         ("variable", &["name"]),
@@ -48,6 +49,8 @@ const ALIAS: BodySchema = BodySchema { optional: &["alias"], ..BodySchema::EMPTY
 #[derive(Default)]
 pub(crate) struct Declarations {
     pub required_versions: Vec<Expr>,
+    /// What `language` blocks ask of OpenTofu's version.
+    pub compatible_with: Vec<Expr>,
     /// The `backend` or `cloud` block.
     pub storage: Option<Block>,
     pub encryption: Option<Block>,
@@ -55,6 +58,8 @@ pub(crate) struct Declarations {
     pub provider_metas: Table<ArcStr, Block>,
     pub providers: Table<LocalProvider, Block>,
     pub variables: Table<ArcStr, Block>,
+    /// In order. Each is decoded by itself, and then merged.
+    pub variable_overrides: Vec<Block>,
     pub locals: Table<ArcStr, Attribute>,
     pub outputs: Table<ArcStr, Block>,
     pub calls: Table<ArcStr, Block>,
@@ -88,6 +93,8 @@ impl Declarations {
             Gatherer { found: Self::default(), requirements: None, layer: Layer::Primary, report };
         for (layer, body) in parsed {
             gatherer.layer = layer;
+            let foreign = [("action", &["type", "name"][..]), ("list", &["type", "name"])];
+            let body = language::without_terraform(&body, &foreign, gatherer.report);
             for block in body.content(&FILE, &mut gatherer.report.diagnostics).blocks {
                 gatherer.add(block);
             }
@@ -140,6 +147,9 @@ impl Gatherer<'_> {
             }
             "provider" => self.add_provider(block),
             "locals" => self.add_locals(&block),
+            "variable" if *layer == Layer::Override && found.variables.contains_key(&name) => {
+                found.variable_overrides.push(block);
+            }
             "variable" => declare(&mut found.variables, name, block, *layer, report),
             "output" => declare(&mut found.outputs, name, block, *layer, report),
             "module" => declare(&mut found.calls, name, block, *layer, report),
@@ -147,6 +157,7 @@ impl Gatherer<'_> {
                 declare(&mut found.resources, resource_addr(&block), block, *layer, report);
             }
             kind if *layer == Layer::Override => overrides::refuse(kind, &block.span, report),
+            "language" => found.compatible_with.extend(language::block(&block, report)),
             "check" => declare(&mut found.checks, name, block, *layer, report),
             "moved" => found.moved.push(block),
             "import" => found.imports.push(block),
@@ -181,21 +192,15 @@ impl Gatherer<'_> {
 
     fn add_settings(&mut self, block: &Block) {
         let Self { found, report, layer, requirements } = self;
-        let content = block.body.content(&SETTINGS, &mut report.diagnostics);
+        let body = language::without_terraform(&block.body, &[("state_store", &["type"])], report);
+        let content = body.content(&SETTINGS, &mut report.diagnostics);
         if let Some(version) = content.expr("required_version") {
             if *layer == Layer::Override {
                 found.required_versions.retain(|earlier| earlier.span.file == version.span.file);
             }
             found.required_versions.push(version.clone());
         }
-        if let Some(experiments) = content.expr("experiments") {
-            report.error(&experiments.span, "Experiments are not supported", "Remove this argument.");
-        }
-        if let Some(edition) =
-            content.expr("language").filter(|expr| expr.as_keyword().as_deref() != Some("TF2021"))
-        {
-            report.error(&edition.span, "Unsupported language edition", "The only edition is TF2021.");
-        }
+        language::check_dialect(&content, ("language", "TF2021"), report);
         for block in content.blocks {
             match (block.kind.as_str(), *layer) {
                 ("encryption", _) => found.encryption = Some(block),

@@ -2,6 +2,7 @@
 
 pub(crate) mod call;
 pub(crate) mod constant;
+pub(crate) mod language;
 pub(crate) mod meta;
 pub(crate) mod named;
 pub(crate) mod provider;

@@ -67,6 +67,25 @@ impl Early<'_> {
         Ok(value)
     }
 
+    /// The errors of the variables that are declared `const`, whether or not anything needs them yet.
+    pub fn check_constants(&self) -> Diagnostics {
+        // What a snapshot holds has passed, and may have read files to do so.
+        let constants = self
+            .variables
+            .values()
+            .filter(|variable| variable.constant == Some(true) && self.surroundings.root.is_some());
+        let failure = |variable: &Variable| {
+            let mut diagnostics = self.variable(variable).err()?.diagnostics;
+            let detail = format!(
+                "var.{} is declared const, so its value must be known before planning.",
+                variable.name
+            );
+            diagnostics.push(Diagnostic::error("Variable is not constant", detail).at(&variable.span));
+            Some(diagnostics)
+        };
+        constants.filter_map(failure).flatten().collect()
+    }
+
     /// Names the variables that made a value unknown.
     pub fn unset_variables(&self) -> String {
         Vec::from_iter(self.surroundings.unset.borrow().iter().cloned()).join(", ")
@@ -125,7 +144,14 @@ impl Early<'_> {
         let undeclared = || refuse("Undeclared reference", "is not declared in this module");
         match (subject, self.surroundings.root) {
             (Subject::Variable(name), _) => {
-                let value = self.variable(self.variables.get(name).ok_or_else(undeclared)?);
+                let variable = self.variables.get(name).ok_or_else(undeclared)?;
+                if variable.constant == Some(false) {
+                    return Err(refuse(
+                        "Value not available yet",
+                        "has const = false, and is needed before planning",
+                    ));
+                }
+                let value = self.variable(variable);
                 self.values.borrow_mut().insert(subject.clone(), value.clone());
                 value
             }
@@ -139,8 +165,8 @@ impl Early<'_> {
             (Subject::Workspace, _) => Ok(Value::string(self.surroundings.options.workspace.clone())),
             _ => Err(refuse(
                 "Value not available yet",
-                "cannot be used in a module's source or version, a backend block or a provider's for_each. \
-                 These are evaluated before planning, from variables and locals",
+                "cannot be used in a module's source or version, a backend block, a provider's for_each or a \
+                 const variable. These are evaluated before planning, from variables and locals",
             )),
         }
     }

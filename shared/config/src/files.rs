@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use arcstr::ArcStr;
-use nigari_lang::MAX_SOURCE_BYTES;
+use nigari_lang::{MAX_SOURCE_BYTES, parse_native};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
@@ -62,23 +62,73 @@ pub(crate) fn read_module(root: &Path, dir: &str) -> Result<Vec<SourceFile>, Dia
         .map_err(|error| Diagnostic::error("Cannot read a module's folder", format!("{dir}: {error}.")))?;
     let read = |name| {
         let name = clean_path(&format!("{dir}/{name}"));
-        Ok(SourceFile { text: read_text(&root.join(&name), &name)?, name: name.into() })
+        Ok(SourceFile { text: read_source(&root.join(&name), &name)?, name: name.into() })
     };
     names.into_iter().map(read).collect()
 }
 
 /// Reads a file that is to be parsed. Errors call it `name`.
 pub fn read_text(path: &Path, name: &str) -> Result<ArcStr, Diagnostic> {
-    let failed = |cause: String| Diagnostic::error(format!("Cannot read {name}"), cause);
+    let bytes = read_bytes(path, name)?;
+    str::from_utf8(&bytes)
+        .map(ArcStr::from)
+        .map_err(|error| not_utf8(name, line_at(&bytes, error.valid_up_to())))
+}
+
+/// As [`read_text`], but a comment of native syntax may hold any bytes, as it may for OpenTofu.
+pub(crate) fn read_source(path: &Path, name: &str) -> Result<ArcStr, Diagnostic> {
+    let bytes = read_bytes(path, name)?;
+    let first = match str::from_utf8(&bytes) {
+        Ok(text) => return Ok(text.into()),
+        Err(error) => line_at(&bytes, error.valid_up_to()),
+    };
+    // This stands in for each stray byte. It is a syntax error anywhere but in a comment.
+    const PROBE: &str = " ${) ";
+    let probed: String = bytes
+        .utf8_chunks()
+        .flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { PROBE }])
+        .collect();
+    let (file, text) = (ArcStr::from(name), String::from_utf8_lossy(&bytes));
+    let Err(errors) = parse_native(&file, &probed) else { return Ok(text.as_ref().into()) };
+    let lines: Vec<_> = bytes.split(|byte| *byte == b'\n').collect();
+    let mut faulty = errors
+        .iter()
+        .filter_map(|error| Some(line_at(probed.as_bytes(), error.span.as_ref()?.range().start)));
+    match faulty.find(|line| lines.get(line - 1).is_some_and(|line| str::from_utf8(line).is_err())) {
+        Some(line) => Err(not_utf8(name, line)),
+        // Parsing is going to report what else is wrong.
+        None if !text.trim_start().starts_with(['{', '['])
+            && parse_native(&file, &text).is_err()
+            && !name.ends_with(".json") =>
+        {
+            Ok(text.as_ref().into())
+        }
+        None => Err(not_utf8(name, first)),
+    }
+}
+
+fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| failed(format!("{error}.")))?;
+        .map_err(|error| unreadable(name, format!("{error}.")))?;
     if bytes.len() > MAX_SOURCE_BYTES {
-        return Err(failed(format!("It is larger than the limit of {} MiB.", MAX_SOURCE_BYTES >> 20)));
+        return Err(unreadable(
+            name,
+            format!("It is larger than the limit of {} MiB.", MAX_SOURCE_BYTES >> 20),
+        ));
     }
-    str::from_utf8(&bytes).map(ArcStr::from).map_err(|error| {
-        let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|byte| **byte == b'\n').count();
-        failed(format!("Line {line} is not valid UTF-8. Save the file in the UTF-8 encoding."))
-    })
+    Ok(bytes)
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes.iter().take(offset).filter(|byte| **byte == b'\n').count()
+}
+
+fn not_utf8(name: &str, line: usize) -> Diagnostic {
+    unreadable(name, format!("Line {line} is not valid UTF-8. Save the file in the UTF-8 encoding."))
+}
+
+fn unreadable(name: &str, cause: String) -> Diagnostic {
+    Diagnostic::error(format!("Cannot read {name}"), cause)
 }

@@ -9,8 +9,9 @@ use nigari_lang::{BodySchema, evaluate_constant, parse_expression, parse_json, p
 use nigari_value::{Diagnostic, Diagnostics, Sources, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::files::read_source;
 use crate::report::Report;
-use crate::{Loaded, Module, Variable, read_text};
+use crate::{Loaded, Module, Variable};
 
 /// More warnings about undeclared variables than this are only counted.
 const UNDECLARED_SHOWN: usize = 2;
@@ -84,7 +85,7 @@ impl Inputs {
 
     fn add_file(&mut self, dir: &Path, path: &Path, report: &mut Report) -> Option<()> {
         let name = ArcStr::from(path.to_string_lossy());
-        let text = report.ok(read_text(&dir.join(path), &name))?;
+        let text = report.ok(read_source(&dir.join(path), &name))?;
         report.sources.insert(name.clone(), text.clone());
         // A name such as /dev/fd/63 says nothing about the syntax, and native syntax cannot start with a brace.
         let json =

@@ -13,6 +13,7 @@ mod model;
 mod module_source;
 mod overrides;
 mod passing;
+mod provider_advice;
 mod reference;
 mod registry;
 mod report;
@@ -22,7 +23,7 @@ mod snapshot;
 mod tests;
 mod variable;
 
-pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_version};
+pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_module_version, parse_version};
 pub use files::{has_configuration, read_text};
 pub use inputs::{Inputs, VariableFlag};
 pub use load::{LoadOptions, Unset};
@@ -35,5 +36,8 @@ pub use report::Loaded;
 pub use root::{BackendArguments, RootModule};
 pub use snapshot::Snapshot;
 
-/// The OpenTofu release whose language this is, and which `required_version` is checked against.
+/// The OpenTofu release whose language this is.
 pub const LANGUAGE_VERSION: semver::Version = semver::Version::new(1, 11, 5);
+
+/// The newest release whose additions to the language are accepted too.
+const ACCEPTED_VERSION: semver::Version = semver::Version::new(1, 12, 6);

@@ -16,7 +16,7 @@ use crate::passing::{Handover, Providers, warn_of_shared_for_each};
 use crate::report::Report;
 use crate::{
     Config, Inputs, Loaded, Locator, Manifest, Module, ModuleCall, ModuleId, ModuleRequest, Registry,
-    Snapshot, Table, files, snapshot,
+    Snapshot, Table, files, provider_advice, snapshot,
 };
 
 /// How deep module calls may nest. A module that calls itself ends here.
@@ -139,6 +139,7 @@ impl Loader<'_> {
             values: RefCell::default(),
         };
 
+        report.diagnostics.extend(early.check_constants());
         for (name, entry) in &declared.required_providers {
             module.required_providers.insert(name.clone(), provider::requirement(entry, registry, report));
         }
@@ -182,6 +183,7 @@ impl Loader<'_> {
             );
         }
         warn_of_shared_for_each(&module, &mut self.report);
+        provider_advice::warn(&module, &declared, caller.map(|(_, call)| call), &mut self.report);
         providers.finish(&mut module);
         self.modules.insert(module.id, module);
         Some(())

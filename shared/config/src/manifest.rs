@@ -7,7 +7,7 @@ use std::{fs, io};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
-use crate::{ModuleCall, ModuleSource, Registry, parse_version};
+use crate::{ModuleCall, ModuleSource, Registry, parse_module_version};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -94,7 +94,7 @@ impl Manifest {
             let cause = format!("module.{} was installed from another source.", call.name);
             return Err(stale("Module source changed", cause));
         }
-        let version = installed.version.as_deref().and_then(parse_version);
+        let version = installed.version.as_deref().and_then(parse_module_version);
         match &call.version {
             Some(allowed) if !version.is_some_and(|version| allowed.allows(&version)) => {
                 let cause = format!("The installed version of module.{} is not {allowed}.", call.name);

@@ -15,13 +15,26 @@ const CONDITIONS: &[(&str, &[&str])] = &[("validation", &[]), ("precondition", &
 pub(crate) fn apply(base: &mut Block, changes: &Block, report: &mut Report) {
     let changes = match base.kind.as_str() {
         "provider" => without(&changes.body, &FOR_EACH, report),
-        "variable" | "output" => {
-            let conditions = BodySchema { blocks: CONDITIONS, ..BodySchema::EMPTY };
-            without(&without(&changes.body, &conditions, report), &DEPENDS_ON, report)
+        "output" => without(&without_conditions(&changes.body, report), &DEPENDS_ON, report),
+        "module" => {
+            let changes = without(&keep_providers(&changes.body, report), &DEPENDS_ON, report);
+            return merge_with_lifecycle(base, &changes, report);
         }
         _ => return merge_with_lifecycle(base, &without(&changes.body, &DEPENDS_ON, report), report),
     };
     base.body = base.body.overridden_by(&changes);
+}
+
+pub(crate) fn without_conditions(changes: &Body, report: &mut Report) -> Body {
+    without(changes, &BodySchema { blocks: CONDITIONS, ..BodySchema::EMPTY }, report)
+}
+
+/// An override cannot empty `providers`.
+fn keep_providers(changes: &Body, report: &mut Report) -> Body {
+    let schema = BodySchema { optional: &["providers"], ..BodySchema::EMPTY };
+    let (new, rest) = changes.partial_content(&schema, &mut report.diagnostics);
+    let emptied = new.expr("providers").is_some_and(|expr| expr.as_map().is_ok_and(<[_]>::is_empty));
+    if emptied { rest } else { changes.clone() }
 }
 
 fn merge_with_lifecycle(base: &mut Block, changes: &Body, report: &mut Report) {

@@ -229,7 +229,7 @@ pub(crate) fn warn_of_shared_for_each(module: &Module, report: &mut Report) {
 }
 
 /// An empty block only marks the place for a configuration that the caller may pass.
-fn is_configured(block: &ProviderBlock) -> bool {
+pub(crate) fn is_configured(block: &ProviderBlock) -> bool {
     !block.body.is_empty() || block.version.is_some()
 }
 

@@ -131,7 +131,18 @@ fn faults_are_named() {
     for (text, summary) in [
         ("terraform {\n cloud {}\n}", "The cloud block is not supported"),
         ("terraform {\n encryption {}\n}", "State encryption is not supported"),
-        ("terraform { required_version = \">= 1.12\" }", "Unsupported language version"),
+        ("language {\n compatible_with { opentofu = \">= 1.13\" }\n}", "Unsupported OpenTofu Core version"),
+        ("language { edition = tofu2030 }", "Unsupported language edition"),
+        ("action \"a_b\" \"c\" {}", "Terraform's action block is not supported"),
+        ("terraform {\n state_store \"a_b\" {}\n}", "Terraform's state_store block is not supported"),
+        (
+            "resource \"a_b\" \"c\" {\n lifecycle {\n action_trigger {}\n}\n}",
+            "Terraform's action_trigger block is not supported",
+        ),
+        (
+            "variable \"a\" {\n const = false\n default = \"./m\"\n}\nmodule \"m\" { source = var.a }",
+            "Value not available yet",
+        ),
         ("variable \"a\" {}\nvariable \"a\" {}", "Duplicate variable block a"),
         ("# A comment.\rresource \"a_b\" \"c\" {}\r", "Invalid character"),
         ("variable \"count\" {}", "Reserved variable name"),

@@ -1,6 +1,6 @@
 //! From the value given for a variable to the value that its module sees.
 
-use nigari_value::{Diagnostic, Marks, Span, Type, Value, convert};
+use nigari_value::{Diagnostic, Marks, Span, Type, Value};
 
 use crate::Variable;
 
@@ -42,17 +42,15 @@ impl Variable {
 
     /// Fills in optional attributes and converts to the type.
     pub(crate) fn conform(&self, value: &Value) -> Result<Value, String> {
-        let Some(constraint) = &self.constraint else { return Ok(value.clone()) };
-        let value = if value.is_null() { value.clone() } else { constraint.apply_defaults(value) };
-        // The path to the fault can hold a secret's map keys.
-        let secret = !(self.marks() | value.deep_marks()).is_empty();
-        convert(&value, &constraint.ty)
-            .map_err(|error| if secret { error.message } else { error.to_string() })
+        self.constraint.as_ref().map_or_else(|| Ok(value.clone()), |ty| ty.conform(value, self.marks()))
     }
 
     fn unset(&self) -> Diagnostic {
         let name = &self.name;
-        let detail = format!("var.{name} has no default. Set it with -var, -var-file or TF_VAR_{name}.");
-        Diagnostic::error("No value for a required variable", detail).at(&self.span)
+        let detail = format!(
+            "The root module input variable {name:?} is not set, and has no default. Set it with -var, -var-file or \
+             TF_VAR_{name}."
+        );
+        Diagnostic::error("No value for required variable", detail).at(&self.span)
     }
 }

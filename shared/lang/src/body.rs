@@ -102,6 +102,29 @@ impl Body {
         }
     }
 
+    /// Whether an override has been applied to it. OpenTofu then passes over the items that the schema lacks.
+    pub fn is_overridden(&self) -> bool {
+        match &*self.source {
+            Source::Layers(merge, layers) => {
+                *merge == Merge::Override || layers.iter().any(Self::is_overridden)
+            }
+            Source::Native(_) | Source::Json(_) => false,
+        }
+    }
+
+    /// The body as it was before any override. OpenTofu looks only here for the arguments that are required.
+    pub fn base(&self) -> Self {
+        match &*self.source {
+            Source::Layers(Merge::Override, layers) => {
+                layers.first().map_or_else(|| self.clone(), Self::base)
+            }
+            Source::Layers(Merge::Join, layers) => {
+                self.with_source(Source::Layers(Merge::Join, layers.iter().map(Self::base).collect()))
+            }
+            Source::Native(_) | Source::Json(_) => self.clone(),
+        }
+    }
+
     /// Applies an override file's body: an argument replaces the one of its name, and blocks replace all
     /// those of their type.
     pub fn overridden_by(&self, other: &Self) -> Self {

@@ -23,10 +23,17 @@ use crate::scope::{Error, Scope};
 /// Expands dynamic blocks, checks the body against the schema, and converts each argument to its type.
 /// What the body leaves out is null or empty. Marks are kept.
 pub fn decode(body: &Body, schema: &schema::Block, scope: &dyn Scope) -> Result<Value, Error> {
-    Evaluator::run(Some(scope), |evaluator| {
-        let mut decoder = Decoder { evaluator, root: schema, legacy: OnceCell::new() };
-        decoder.object(body, Shape::Schema(schema), Origin::WRITTEN, Bindings::NONE)
-    })
+    Evaluator::run(Some(scope), |evaluator| decode_with(evaluator, body, schema))
+}
+
+/// As [`decode`], and each error tells the values that its expression refers to.
+pub fn decode_explained(body: &Body, schema: &schema::Block, scope: &dyn Scope) -> Result<Value, Error> {
+    Evaluator::run_explained(scope, |evaluator| decode_with(evaluator, body, schema))
+}
+
+fn decode_with(evaluator: &mut Evaluator<'_>, body: &Body, schema: &schema::Block) -> Value {
+    let mut decoder = Decoder { evaluator, root: schema, legacy: OnceCell::new() };
+    decoder.object(body, Shape::Schema(schema), Origin::WRITTEN, Bindings::NONE)
 }
 
 struct Decoder<'a, 's> {
@@ -65,7 +72,14 @@ impl Decoder<'_, '_> {
     fn object(&mut self, body: &Body, shape: Shape<'_>, origin: Origin, bindings: Bindings<'_>) -> Value {
         let mut malformed = Diagnostics::new();
         let content = body.read(&|name| label_count(shape.schema(), name), &mut malformed);
-        self.check(&content, shape, body.span(), &mut malformed);
+        if body.is_overridden() {
+            let base = body.base();
+            let written = base.read(&|name| label_count(shape.schema(), name), &mut Diagnostics::new());
+            check_required(&written, shape, body.span(), &mut malformed);
+        } else {
+            self.check_known(&content, shape, &mut malformed);
+            check_required(&content, shape, body.span(), &mut malformed);
+        }
         if !malformed.is_empty() {
             self.evaluator.raise(malformed);
         }
@@ -99,8 +113,8 @@ impl Decoder<'_, '_> {
         Value::object_of(shape.ty(), values)
     }
 
-    /// Reports what the schema lacks, and the arguments that the body lacks.
-    fn check(&self, content: &Content, shape: Shape<'_>, span: &Span, errors: &mut Diagnostics) {
+    /// Reports what the schema lacks.
+    fn check_known(&self, content: &Content, shape: Shape<'_>, errors: &mut Diagnostics) {
         for attribute in content.attributes.iter().filter(|attribute| !shape.has_argument(&attribute.name)) {
             errors.push(unsupported_argument(attribute, shape.names()));
         }
@@ -110,15 +124,6 @@ impl Decoder<'_, '_> {
                 errors.extend(check_labels(block, &["type"]).err());
             } else if !shape.has_block(kind) && self.element_of_blocks(content, shape, kind).is_none() {
                 errors.push(unsupported_block(kind, &block.span, shape.names()));
-            }
-        }
-        let required =
-            shape.schema().into_iter().flat_map(|schema| &schema.attributes).filter(|(_, a)| a.required);
-        for (name, _) in required {
-            if content.attribute(name).is_none()
-                && content.blocks.iter().all(|block| block.generated_kind() != name)
-            {
-                errors.push(missing_argument(name, span));
             }
         }
     }
@@ -168,7 +173,9 @@ impl Decoder<'_, '_> {
             if origin.placeholder { Value::DYNAMIC } else { self.evaluator.eval(&attribute.expr, bindings) };
         convert(&value.with_marks(origin.marks), ty).unwrap_or_else(|error| {
             let detail = format!("This value does not suit the argument {:?}: {error}.", attribute.name);
+            let earlier = self.evaluator.error_count();
             self.evaluator.fail(&attribute.expr.span, "Incorrect attribute value type", detail);
+            self.evaluator.explain(earlier, &attribute.expr, bindings);
             Value::unknown(ty.without_optional())
         })
     }
@@ -230,10 +237,22 @@ impl Decoder<'_, '_> {
             }
         }
         // OpenTofu marks a whole generated block, and not just its arguments, only in these cases.
-        let marks_whole = |block: &Decoded| !single && !block.origin.marks.is_empty() && !self.is_legacy();
+        let marks_whole = |block: &Decoded| !single && block.origin.marks.is_secret() && !self.is_legacy();
         nested.collect(blocks.into_iter().map(|block| {
             let marks = if marks_whole(&block) { block.origin.marks } else { Marks::NONE };
             (block.label, block.value.with_marks(marks))
         }))
+    }
+}
+
+fn check_required(content: &Content, shape: Shape<'_>, span: &Span, errors: &mut Diagnostics) {
+    let required =
+        shape.schema().into_iter().flat_map(|schema| &schema.attributes).filter(|(_, a)| a.required);
+    for (name, _) in required {
+        if content.attribute(name).is_none()
+            && content.blocks.iter().all(|block| block.generated_kind() != name)
+        {
+            errors.push(missing_argument(name, span));
+        }
     }
 }

@@ -7,19 +7,40 @@ mod access;
 mod call;
 mod collection;
 mod conditional;
+mod mention;
 mod operator;
 mod template;
 mod traverse;
 
-use nigari_value::{Diagnostic, Diagnostics, MAX_DEPTH, Span, Type, Value, convert};
+use nigari_value::{Diagnostic, Diagnostics, MAX_DEPTH, Marks, Span, Type, Value, convert};
 
 pub use self::access::{get_attribute, index};
 pub(crate) use self::collection::is_iterable;
+pub use self::mention::mentions;
 use crate::ast::{Expr, ExprKind};
 use crate::scope::{Error, ErrorKind, Scope};
 
 pub fn evaluate(expr: &Expr, scope: &dyn Scope) -> Result<Value, Error> {
     Evaluator::run(Some(scope), |evaluator| evaluator.eval(expr, Bindings::NONE))
+}
+
+/// As [`evaluate`], and each error tells the values that its expression refers to.
+pub fn evaluate_explained(expr: &Expr, scope: &dyn Scope) -> Result<Value, Error> {
+    Evaluator::run_explained(scope, |evaluator| evaluator.eval(expr, Bindings::NONE))
+}
+
+/// The value with an unknown for each part that failed, and whether any did.
+pub fn evaluate_partly(expr: &Expr, scope: &dyn Scope) -> (Value, Option<Error>) {
+    let mut evaluator = Evaluator::new(Some(scope));
+    let value = evaluator.eval(expr, Bindings::NONE);
+    (value, evaluator.error())
+}
+
+/// Evaluates as OpenTofu 1.12 does, where whether a value is null is no secret unless the whole value is one.
+pub fn evaluate_with_open_nulls(expr: &Expr, scope: &dyn Scope) -> Result<Value, Error> {
+    let mut evaluator = Evaluator { open_nulls: true, ..Evaluator::new(Some(scope)) };
+    let value = evaluator.eval(expr, Bindings::NONE);
+    evaluator.error().map_or(Ok(value), Err)
 }
 
 /// Evaluates without variables or functions. A JSON string is plain text here, not a template.
@@ -57,6 +78,12 @@ pub(crate) struct Evaluator<'a> {
     errors: Vec<Error>,
     /// Kept apart from `errors`, so that nothing can drop it.
     fatal: Option<Error>,
+    /// Whether errors get the values that they are about.
+    explains: bool,
+    /// See [`evaluate_with_open_nulls`].
+    open_nulls: bool,
+    /// The marks of the collections being iterated. Their elements are bound without them.
+    pub veil: Marks,
 }
 
 /// A value with the errors that arose on the way to it, held back until it is known whether they count.
@@ -66,26 +93,55 @@ struct Attempt {
 }
 
 impl<'a> Evaluator<'a> {
+    fn new(scope: Option<&'a dyn Scope>) -> Self {
+        Self { scope, errors: Vec::new(), fatal: None, explains: false, open_nulls: false, veil: Marks::NONE }
+    }
+
     pub fn run(
         scope: Option<&'a dyn Scope>,
         evaluate: impl FnOnce(&mut Self) -> Value,
     ) -> Result<Value, Error> {
-        let mut evaluator = Self { scope, errors: Vec::new(), fatal: None };
+        let mut evaluator = Self::new(scope);
         let value = evaluate(&mut evaluator);
-        if let Some(fatal) = evaluator.fatal {
-            return Err(fatal);
+        evaluator.error().map_or(Ok(value), Err)
+    }
+
+    /// `try` and untaken branches drop most errors, so only an evaluation that has failed is done again to explain.
+    pub fn run_explained(
+        scope: &'a dyn Scope,
+        evaluate: impl Fn(&mut Self) -> Value,
+    ) -> Result<Value, Error> {
+        Self::run(Some(scope), &evaluate).map_err(|error| {
+            if error.kind == ErrorKind::Fatal {
+                return error;
+            }
+            let mut evaluator = Self { explains: true, ..Self::new(Some(scope)) };
+            evaluate(&mut evaluator);
+            evaluator.error().unwrap_or(error)
+        })
+    }
+
+    fn error(self) -> Option<Error> {
+        if self.fatal.is_some() {
+            return self.fatal;
         }
-        let Some(kind) = evaluator.errors.iter().map(|error| error.kind).max() else { return Ok(value) };
+        let kind = self.errors.iter().map(|error| error.kind).max()?;
         // A loop can raise one error once for each element.
         let mut seen = foldhash::HashSet::default();
-        let all = evaluator.errors.into_iter().flat_map(|error| error.diagnostics);
-        Err(Error { kind, diagnostics: all.filter(|diagnostic| seen.insert(diagnostic.clone())).collect() })
+        let all = self.errors.into_iter().flat_map(|error| error.diagnostics);
+        let distinct = all.filter(|each| seen.insert(each.clone().with_values(Vec::new())));
+        Some(Error { kind, diagnostics: distinct.collect() })
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.errors.len()
     }
 
     pub fn eval(&mut self, expr: &Expr, bindings: Bindings<'_>) -> Value {
         if self.fatal.is_some() {
             return Value::DYNAMIC;
         }
+        let earlier = self.errors.len();
         let value = match expr.kind() {
             ExprKind::Literal(value) | ExprKind::BareKey(value) => return value.clone(),
             ExprKind::Interpolation(inner) | ExprKind::Parentheses(inner) => {
@@ -107,6 +163,7 @@ impl<'a> Evaluator<'a> {
                 self.conditional(condition, if_true, if_false, bindings)
             }
         };
+        self.explain(earlier, expr, bindings);
         if value.depth() > MAX_DEPTH { self.too_deep(&expr.span) } else { value }
     }
 

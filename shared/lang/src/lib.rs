@@ -4,6 +4,7 @@
 mod ast;
 mod body;
 mod decode;
+mod dropped;
 mod eval;
 mod parse;
 mod scope;
@@ -19,8 +20,12 @@ pub use ast::{
     UnaryOperator,
 };
 pub use body::{Attribute, Block, Body, BodySchema, Content, Label};
-pub use decode::decode;
-pub use eval::{evaluate, evaluate_constant, get_attribute, index};
+pub use decode::{decode, decode_explained};
+pub use dropped::dropped_attributes;
+pub use eval::{
+    evaluate, evaluate_constant, evaluate_explained, evaluate_partly, evaluate_with_open_nulls,
+    get_attribute, index, mentions,
+};
 pub use nigari_value::is_identifier;
 pub use parse::{
     MAX_NESTING, MAX_SOURCE_BYTES, number_length, parse_expression, parse_file, parse_json, parse_native,

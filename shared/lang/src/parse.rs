@@ -38,6 +38,10 @@ pub fn parse_native(file: &ArcStr, text: &str) -> Result<Body, Diagnostics> {
 
 pub fn parse_json(file: &ArcStr, text: &str) -> Result<Body, Diagnostics> {
     let root = open(file, text)?.json_document().map_err(|error| *error)?;
+    if root.as_literal().is_some_and(nigari_value::Value::is_null) {
+        let detail = "This file holds only null. It must be an object, or an array of objects.";
+        return Err(Diagnostic::error("Wrong kind of JSON value", detail).at(&root.span).into());
+    }
     Ok(Body::from_json(&root)?)
 }
 

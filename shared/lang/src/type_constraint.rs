@@ -1,9 +1,13 @@
 //! Type expressions such as `list(object({ port = optional(number, 80) }))`, and their defaults.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arcstr::ArcStr;
-use nigari_value::{Diagnostic, Diagnostics, Kind, MAX_DEPTH, Type, Value, convert, did_you_mean, unify};
+use nigari_value::{
+    Derivation, Diagnostic, Diagnostics, Kind, MAX_DEPTH, Marks, Type, Value, convert, did_you_mean, unify,
+};
 
 use crate::ast::Expr;
 use crate::eval::evaluate_constant;
@@ -19,8 +23,14 @@ pub struct TypeConstraint {
 #[derive(Clone, Debug)]
 enum Defaults {
     None,
+    /// The number tells them from all others, so that a value can remember what they made of it.
+    Some(u64, Box<Shape>),
+}
+
+#[derive(Clone, Debug)]
+enum Shape {
     /// For each element of a list, set or map.
-    Elements(Box<Defaults>),
+    Elements(Defaults),
     Tuple(Vec<Defaults>),
     Object {
         values: Vec<(ArcStr, Value)>,
@@ -35,9 +45,13 @@ impl From<Type> for TypeConstraint {
 }
 
 impl TypeConstraint {
-    /// Fills in the optional attributes that are absent or null. Convert the result to [`Self::ty`].
-    pub fn apply_defaults(&self, value: &Value) -> Value {
-        self.defaults.apply(value)
+    /// Fills in the optional attributes that are absent or null, and converts.
+    /// `secrecy` has the marks that the result is going to get.
+    pub fn conform(&self, value: &Value, secrecy: Marks) -> Result<Value, String> {
+        // The path to the fault can hold a secret's map keys.
+        let secret = (secrecy | value.deep_marks()).is_secret();
+        convert(&self.defaults.apply(value), &self.ty)
+            .map_err(|error| if secret { error.message } else { error.to_string() })
     }
 }
 
@@ -77,7 +91,7 @@ fn read(expr: &Expr, depth: usize) -> Result<TypeConstraint, Diagnostics> {
         (name, _) => return Err(misused(expr, name)),
     };
     let (of, TypeConstraint { ty, defaults }) = (collection.0, read(collection.1, depth + 1)?);
-    let defaults = if defaults.is_none() { defaults } else { Defaults::Elements(Box::new(defaults)) };
+    let defaults = if defaults.is_none() { defaults } else { Defaults::of(Shape::Elements(defaults)) };
     Ok(TypeConstraint { ty: of(ty), defaults })
 }
 
@@ -99,8 +113,11 @@ fn misused(expr: &Expr, name: &str) -> Diagnostics {
 fn read_tuple(expr: &Expr, depth: usize) -> Result<TypeConstraint, Diagnostics> {
     let elements = expr.as_list()?.iter().map(|element| read(element, depth + 1).map(|c| (c.ty, c.defaults)));
     let (types, defaults): (Vec<_>, Vec<_>) = elements.collect::<Result<_, _>>()?;
-    let defaults =
-        if defaults.iter().all(Defaults::is_none) { Defaults::None } else { Defaults::Tuple(defaults) };
+    let defaults = if defaults.iter().all(Defaults::is_none) {
+        Defaults::None
+    } else {
+        Defaults::of(Shape::Tuple(defaults))
+    };
     Ok(TypeConstraint { ty: Type::tuple(types), defaults })
 }
 
@@ -136,7 +153,7 @@ fn read_object(expr: &Expr, depth: usize) -> Result<TypeConstraint, Diagnostics>
     let defaults = if values.is_empty() && inside.is_empty() {
         Defaults::None
     } else {
-        Defaults::Object { values, inside }
+        Defaults::of(Shape::Object { values, inside })
     };
     Ok(TypeConstraint { ty: Type::object_with_optional(types, optional), defaults })
 }
@@ -146,6 +163,20 @@ impl Defaults {
         matches!(self, Self::None)
     }
 
+    fn of(shape: Shape) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::Some(NEXT.fetch_add(1, Ordering::Relaxed), Box::new(shape))
+    }
+
+    fn apply(&self, value: &Value) -> Value {
+        let Self::Some(number, shape) = self else { return value.clone() };
+        let Ok(filled) =
+            value.derive(|| Derivation::Completed(*number), || Ok::<_, Infallible>(shape.apply(value)));
+        filled
+    }
+}
+
+impl Shape {
     /// A value of the wrong shape is left for conversion to refuse.
     fn apply(&self, value: &Value) -> Value {
         let filled = match (self, value.as_items(), value.as_entries()) {

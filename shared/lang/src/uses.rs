@@ -13,6 +13,8 @@ pub struct Reference {
     pub traversal: Traversal,
     /// The positions of the steps whose key uses a name that a `for` or a dynamic block around it binds.
     pub bound_keys: Vec<usize>,
+    /// It is in an argument of what a dynamic block generates, so it may never be evaluated.
+    pub generated: bool,
 }
 
 impl Reference {
@@ -55,6 +57,7 @@ struct Walk {
     functions: Vec<FunctionUse>,
     /// The names bound here, outermost first, each with how often it has been used.
     bound: Vec<(ArcStr, usize)>,
+    generated: bool,
 }
 
 impl Walk {
@@ -67,18 +70,28 @@ impl Walk {
     /// A malformed body is reported when it is decoded; here it only has less to find.
     fn body(&mut self, body: &Body, schema: Option<&schema::Block>) {
         let content = body.read(&|name| label_count(schema, name), &mut Diagnostics::new());
-        self.all(content.attributes.iter().map(|attribute| &attribute.expr));
-        for block in &content.blocks {
+        let is_read = |name: &str| {
+            schema.is_none_or(|schema| {
+                !body.is_overridden()
+                    || schema.attributes.contains_key(name)
+                    || schema.blocks.contains_key(name)
+            })
+        };
+        self.all(content.attributes.iter().filter(|each| is_read(&each.name)).map(|each| &each.expr));
+        for block in content.blocks.iter().filter(|block| is_read(block.generated_kind())) {
             let nested = schema.and_then(|schema| schema.blocks.get(block.generated_kind()));
             let nested = nested.map(|nested| &*nested.block);
             if block.kind != DYNAMIC {
                 self.body(&block.body, nested);
             } else if let Ok(dynamic) = DynamicBlock::read(block) {
+                let outer = std::mem::take(&mut self.generated);
                 self.expr(&dynamic.for_each);
                 self.binding([&dynamic.iterator], |walk| {
                     walk.all(&dynamic.labels);
+                    walk.generated = true;
                     walk.body(&dynamic.content, nested);
                 });
+                self.generated = outer;
             }
         }
     }
@@ -114,7 +127,8 @@ impl Walk {
             }
             ExprKind::Call(call) => {
                 self.functions.push(FunctionUse { name: call.name.clone(), span: call.name_span.clone() });
-                self.all(&call.arguments);
+                let is_typed = matches!(call.name.as_str(), "convert" | "core::convert");
+                self.all(call.arguments.iter().take(if is_typed { 1 } else { usize::MAX }));
             }
             ExprKind::Binary { first, rest } => {
                 self.expr(first);
@@ -141,7 +155,11 @@ impl Walk {
             return traversal.steps.iter().for_each(|step| self.step(step));
         }
         let slot = self.references.len();
-        self.references.push(Reference { traversal: traversal.clone(), bound_keys: Vec::new() });
+        self.references.push(Reference {
+            traversal: traversal.clone(),
+            bound_keys: Vec::new(),
+            generated: self.generated,
+        });
         for (position, step) in traversal.steps.iter().enumerate() {
             let before = self.uses_of_bound_names();
             self.step(step);

@@ -178,7 +178,8 @@ fn layout_does_not_count_as_a_change() {
 #[test]
 fn other_formats_are_refused_by_name() {
     let read = |text: &str| file::read(text.as_bytes()).unwrap_err();
-    assert!(matches!(read(r#"{"version":3,"modules":[]}"#), ReadError::OlderVersion(3)));
+    let odd_key = r#"{"version":3,"modules":[{"resources":{"a":{}}}]}"#;
+    assert!(matches!(read(odd_key), ReadError::Invalid { .. }));
     assert!(matches!(read(r#"{"resources":{},"version":5}"#), ReadError::NewerVersion(5)));
     assert!(matches!(read(r#"{"encrypted_data":"","encryption_version":"v0"}"#), ReadError::Encrypted));
     assert!(matches!(read("{}"), ReadError::NoVersion));

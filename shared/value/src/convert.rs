@@ -1,14 +1,14 @@
 //! Converting a value to a type constraint.
 
-use crate::{Kind, ObjectType, PathError, PathStep, Refinements, Type, Value, unify};
+use crate::{Derivation, Kind, ObjectType, PathError, PathStep, Refinements, Type, Value, unify};
 
 /// Converts the value, keeping its marks. Where the constraint says `any`, the value's own type decides; optional
 /// attributes that are missing become null, and attributes that the constraint lacks are dropped.
 pub fn convert(value: &Value, to: &Type) -> Result<Value, PathError> {
-    if to.is_dynamic() || value.ty() == to {
+    if to.is_dynamic() || (!value.is_large() && value.ty() == to) {
         return Ok(value.clone());
     }
-    check(value.ty(), to).map_err(|mut error| {
+    check_value(value, to).map_err(|mut error| {
         // Keys are part of a sensitive value.
         if value.deep_marks().is_sensitive() {
             let shown =
@@ -38,6 +38,34 @@ fn mixed_elements() -> PathError {
     PathError::new("the elements have no type in common")
 }
 
+/// As [`check`] of the value's type, but passes over the large parts that have been converted before.
+fn check_value(value: &Value, to: &Type) -> Result<(), PathError> {
+    if !value.is_large() {
+        return check(value.ty(), to);
+    }
+    if value.recall(&Derivation::Converted(to.clone())).is_some() {
+        return Ok(());
+    }
+    match (value.kind(), to) {
+        (Kind::Object(entries), Type::Object(object)) => {
+            check_attributes(object, |name, to| entries.get(name).map(|part| check_value(part, to)))
+        }
+        _ => check(value.ty(), to),
+    }
+}
+
+/// `check_one` gives `None` for an attribute that is absent.
+fn check_attributes(
+    object: &ObjectType,
+    check_one: impl Fn(&str, &Type) -> Option<Result<(), PathError>>,
+) -> Result<(), PathError> {
+    object.iter().try_for_each(|(name, to)| match check_one(name, to) {
+        Some(result) => result.map_err(|error| error.inside(PathStep::Attr(name.clone()))),
+        None if object.is_optional(name) => Ok(()),
+        None => Err(missing(name)),
+    })
+}
+
 /// What the types alone rule out, even for a null, an unknown or an empty collection.
 fn check(from: &Type, to: &Type) -> Result<(), PathError> {
     use Type::{Bool, Dynamic, List, Map, Number, Object, Set, String, Tuple};
@@ -64,11 +92,9 @@ fn check(from: &Type, to: &Type) -> Result<(), PathError> {
         (Tuple(from), Tuple(to)) => (0..)
             .zip(from.iter().zip(to.iter()))
             .try_for_each(|(index, (from, to))| check(from, to).map_err(at(PathStep::Index(index)))),
-        (Object(from), Object(object)) => object.iter().try_for_each(|(name, to)| match from.get(name) {
-            Some(from) => check(from, to).map_err(at(PathStep::Attr(name.clone()))),
-            None if object.is_optional(name) => Ok(()),
-            None => Err(missing(name)),
-        }),
+        (Object(from), Object(object)) => {
+            check_attributes(object, |name, to| from.get(name).map(|from| check(from, to)))
+        }
         (Map(from), Object(object)) => object
             .iter()
             .filter(|(name, _)| !object.is_optional(name))
@@ -90,6 +116,10 @@ fn element_target(from: &Type, wanted: &Type) -> Result<Type, PathError> {
 
 /// Converts a value whose type has passed [`check`].
 fn cast(value: &Value, to: &Type) -> Result<Value, PathError> {
+    value.derive(|| Derivation::Converted(to.clone()), || cast_anew(value, to))
+}
+
+fn cast_anew(value: &Value, to: &Type) -> Result<Value, PathError> {
     let when_empty = |wanted: &Type| match value.ty().element() {
         Some(own) if wanted.is_dynamic() => own.clone(),
         _ => wanted.without_optional(),

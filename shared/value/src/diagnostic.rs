@@ -23,6 +23,16 @@ pub struct Diagnostic {
     pub path: Option<Path>,
     /// The object that was being worked on.
     pub address: Option<String>,
+    /// What the expression at fault refers to. Stored by position and left out when empty, so it stays last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Mention>,
+}
+
+/// A reference and what may be said of its value: together a sentence, such as `var.size is 3`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mention {
+    pub traversal: String,
+    pub statement: String,
 }
 
 impl Diagnostic {
@@ -34,6 +44,7 @@ impl Diagnostic {
             span: None,
             path: None,
             address: None,
+            values: Vec::new(),
         }
     }
 
@@ -64,6 +75,11 @@ impl Diagnostic {
     #[must_use]
     pub fn with_address(self, address: impl fmt::Display) -> Self {
         Self { address: Some(address.to_string()), ..self }
+    }
+
+    #[must_use]
+    pub fn with_values(self, values: Vec<Mention>) -> Self {
+        Self { values, ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -23,7 +23,7 @@ mod tests;
 
 pub use arcstr::ArcStr;
 pub use convert::{can_convert, convert};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, nearest_name};
+pub use diagnostic::{Diagnostic, Diagnostics, Mention, Severity, did_you_mean, nearest_name};
 pub use marks::Marks;
 pub use number::{Notation, Number, NumberError};
 pub use path::{Path, PathError, PathStep};
@@ -32,7 +32,7 @@ pub use source::{Position, Sources, Span};
 pub use text::{graphemes, is_identifier, is_printable, normalize, quote};
 pub use types::{ObjectType, Type};
 pub use unify::unify;
-pub use value::{Entries, Items, Kind, Unknown, Value};
+pub use value::{Derivation, Entries, Items, Kind, Unknown, Value};
 
 /// How deeply a value or a type may nest. The decoders refuse more, and so must whatever builds values from a
 /// user's input (see [`Value::depth`]), because everything here recurses.

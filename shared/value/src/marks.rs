@@ -15,6 +15,19 @@ impl Marks {
     /// Never stored.
     pub const EPHEMERAL: Self = Self(2);
 
+    /// Never shown or never stored. The other marks are tracers.
+    pub const SECRET: Self = Self(3);
+
+    /// A mark that only tells what a value was derived from. It must be taken off before the value is kept. There
+    /// are six, so numbers that are six apart give the same one.
+    pub fn tracer(number: usize) -> Self {
+        Self(4 << (number % 6))
+    }
+
+    pub fn is_secret(self) -> bool {
+        self.0 & Self::SECRET.0 != 0
+    }
+
     pub fn is_empty(self) -> bool {
         self == Self::NONE
     }

@@ -1,6 +1,6 @@
 //! Diagnostics, as `validate -json` and event streams carry them.
 
-use nigari_value::{Diagnostic, Diagnostics, Severity, Sources, Span};
+use nigari_value::{Diagnostic, Diagnostics, Mention, Severity, Sources, Span};
 use serde::Serialize;
 use serde_json::json;
 
@@ -31,7 +31,9 @@ impl<'a> DiagnosticJson<'a> {
             detail: &diagnostic.detail,
             address: diagnostic.address.as_deref(),
             range: span.and_then(|span| range(span, sources)),
-            snippet: span.and_then(|span| Excerpt::of(span, sources)).map(snippet),
+            snippet: span
+                .and_then(|span| Excerpt::of(span, sources))
+                .map(|excerpt| snippet(excerpt, &diagnostic.values)),
         }
     }
 }
@@ -44,14 +46,14 @@ fn range(span: &Span, sources: &Sources) -> Option<serde_json::Value> {
     Some(json!({ "filename": span.file, "start": position(span.start)?, "end": position(span.end)? }))
 }
 
-fn snippet(excerpt: Excerpt) -> serde_json::Value {
+fn snippet(excerpt: Excerpt, values: &[Mention]) -> serde_json::Value {
     json!({
         "context": null,
         "code": excerpt.code,
         "start_line": excerpt.line,
         "highlight_start_offset": excerpt.marked.start,
         "highlight_end_offset": excerpt.marked.end,
-        "values": [],
+        "values": values,
     })
 }
 

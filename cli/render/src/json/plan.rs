@@ -132,8 +132,11 @@ fn planned_values<'a>(changes: &[ResourceChange<'a>], outputs: &'a [OutputChange
         });
     }
     let outputs = outputs.iter().filter(|output| output.action != Action::Delete);
-    let outputs =
-        outputs.map(|output| (output.name.as_str(), OutputJson::new(&output.after, is_sensitive(output))));
+    let outputs = outputs.map(|output| {
+        // A null that stays null has the type that it had.
+        let value = if output.action == Action::NoOp { &output.before } else { &output.after };
+        (output.name.as_str(), OutputJson::new(value, is_sensitive(output)))
+    });
     Values { outputs: outputs.collect(), root_module }
 }
 

@@ -71,7 +71,7 @@ impl Evaluator<'_> {
     pub fn outputs(&self, frame: &Frame) -> Attempt<Value> {
         let output = |name: &arcstr::ArcStr| {
             let node = self.outline().output(frame.module, name).ok_or(Failed)?;
-            Ok((name.clone(), self.named(frame, node)?))
+            Ok((name.clone(), self.exported(frame, node)?))
         };
         self.program.config[frame.module]
             .outputs

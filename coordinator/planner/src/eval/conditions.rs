@@ -1,6 +1,7 @@
 //! Evaluates preconditions, postconditions, validations and assertions, and records their results.
 
 use nigari_config::{Check, Condition, Output, Variable};
+use nigari_lang::{ErrorKind, Expr, ExprKind};
 use nigari_state::CheckStatus;
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Severity, Span, Type, Value, convert};
@@ -10,8 +11,17 @@ use crate::checks::{Round, Verdict};
 use crate::errors::{Attempt, Failed};
 use crate::outline::NodeId;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Resource,
+    Output,
+    Variable,
+    Check,
+}
+
 /// How the failure of a kind of rule is reported.
 struct Failure<'s> {
+    owner: Owner,
     severity: Severity,
     summary: &'static str,
     /// Where to point, if not at the condition.
@@ -32,7 +42,8 @@ impl Evaluator<'_> {
             Round::First => (&block.config.preconditions, "Precondition failed"),
             Round::Second => (&block.config.postconditions, "Postcondition failed"),
         };
-        let failure = Failure { severity: self.settings.conditions, summary, span: None };
+        let failure =
+            Failure { owner: Owner::Resource, severity: self.settings.conditions, summary, span: None };
         self.check(place, rules, &failure, (node, round), || {
             addr.map(ToString::to_string).unwrap_or_default()
         })
@@ -40,6 +51,7 @@ impl Evaluator<'_> {
 
     pub fn check_output(&self, place: &Place, node: NodeId, output: &Output) -> Attempt<()> {
         let failure = Failure {
+            owner: Owner::Output,
             severity: self.settings.output_conditions,
             summary: "Output precondition failed",
             span: None,
@@ -53,7 +65,12 @@ impl Evaluator<'_> {
         let argument =
             self.program.config.call_of(frame.module).and_then(|call| call.arguments.get(&variable.name));
         let span = Some(argument.map_or(&variable.span, |argument| &argument.expr.span));
-        let failure = Failure { severity: Severity::Error, summary: "Invalid value for variable", span };
+        let failure = Failure {
+            owner: Owner::Variable,
+            severity: Severity::Error,
+            summary: "Invalid value for variable",
+            span,
+        };
         let place = Place::new(self, frame, Each::None);
         self.check(&place, &variable.validations, &failure, (node, Round::First), || {
             self.object_name(frame, node)
@@ -66,14 +83,12 @@ impl Evaluator<'_> {
         if self.checks.borrow().has_failed(node, &name) {
             return Ok(());
         }
-        let failure = Failure { severity: Severity::Warning, summary: "Check failed", span: None };
-        self.check(
-            &Place::new(self, frame, Each::None),
-            &check.asserts,
-            &failure,
-            (node, Round::Second),
-            || name,
-        )
+        let failure =
+            Failure { owner: Owner::Check, severity: Severity::Warning, summary: "Check failed", span: None };
+        let place = Place::new(self, frame, Each::None);
+        self.about_node(frame, node, || {
+            self.check(&place, &check.asserts, &failure, (node, Round::Second), || name)
+        })
     }
 
     pub fn object_name(&self, frame: &Frame, node: NodeId) -> String {
@@ -102,35 +117,89 @@ impl Evaluator<'_> {
     }
 
     fn judge(&self, place: &Place, rule: &Condition, failure: &Failure) -> Attempt<Verdict> {
-        let holds = self.typed(place, &rule.condition, Type::Bool, "Invalid condition")?;
-        let message = self.typed(place, &rule.error_message, Type::String, "Invalid error message")?;
-        match holds.as_bool() {
+        let (is_validating, undecided) =
+            (self.settings.phase == Phase::Validate, Verdict::new(CheckStatus::Unknown));
+        let as_message =
+            |value| self.as_type(place, &rule.error_message, value, Type::String, "Invalid error message");
+        // OpenTofu decides only a variable's and an output's rules while validating.
+        if is_validating && failure.owner == Owner::Resource {
+            return place
+                .evaluate(&rule.condition)
+                .and(place.evaluate(&rule.error_message))
+                .map(|_| undecided);
+        } else if is_validating && failure.owner == Owner::Check {
+            return as_message(place.evaluate(&rule.error_message)?).map(|_| undecided);
+        }
+        let holds = self.typed(place, &rule.condition, Type::Bool, "Invalid condition")?.as_bool();
+        let message = match failure.owner {
+            // It has to be a string only if it is shown.
+            Owner::Variable if holds != Some(false) => self.validation_message(place, &rule.error_message)?,
+            Owner::Variable => as_message(self.validation_message(place, &rule.error_message)?)?,
+            _ => as_message(place.evaluate(&rule.error_message)?)?,
+        };
+        match holds {
             Some(true) => return Ok(Verdict::new(CheckStatus::Pass)),
-            Some(false) if self.settings.phase != Phase::Validate => {}
-            _ => return Ok(Verdict::new(CheckStatus::Unknown)),
+            Some(false) if is_validating && failure.owner == Owner::Variable && message.is_unknown() => {
+                return Ok(undecided);
+            }
+            Some(false) => {}
+            None if failure.owner == Owner::Check => {
+                let warning = Diagnostic::warning(
+                    "Check block assertion known after apply",
+                    "It needs a value that only applying will tell.",
+                );
+                self.report(place.explained(&rule.condition, warning));
+                return Ok(undecided);
+            }
+            None => return Ok(undecided),
         }
         let shown = message.as_str().filter(|_| message.marks().is_empty()).map(str::trim);
         let detail = shown.unwrap_or(match message.is_known() {
             true => "Its error message is withheld, because it is made from a sensitive or ephemeral value.",
             false => "Its error message is made from a value that is not known yet.",
         });
-        self.report(
-            Diagnostic::new(failure.severity, failure.summary, detail)
-                .at(failure.span.unwrap_or(&rule.condition.span)),
-        );
+        let diagnostic = Diagnostic {
+            span: failure.span.cloned(),
+            ..Diagnostic::new(failure.severity, failure.summary, detail)
+        };
+        self.report(place.explained(&rule.condition, diagnostic));
         Ok(Verdict {
             status: CheckStatus::Fail,
             messages: shown.filter(|text| !text.is_empty()).map(str::to_owned).into_iter().collect(),
         })
     }
 
+    /// In JSON syntax it used to be plain text, so one that fails as a template is still taken as that.
+    fn validation_message(&self, place: &Place, expr: &Expr) -> Attempt<Value> {
+        if let ExprKind::JsonString { text, .. } = expr.kind()
+            && nigari_lang::evaluate(expr, place).is_err_and(|error| error.kind != ErrorKind::Fatal)
+        {
+            let detail = "It is shown as it is written. Write a literal ${ as $${.";
+            self.report(Diagnostic::warning("Error message is not a valid template", detail).at(&expr.span));
+            return Ok(text.into());
+        }
+        place.evaluate(expr)
+    }
+
     /// A value of this type that is not null.
-    pub fn typed(&self, place: &Place, expr: &nigari_lang::Expr, ty: Type, summary: &str) -> Attempt<Value> {
-        let detail = match convert(&place.evaluate(expr)?, &ty) {
+    pub fn typed(&self, place: &Place, expr: &Expr, ty: Type, summary: &str) -> Attempt<Value> {
+        self.as_type(place, expr, place.evaluate(expr)?, ty, summary)
+    }
+
+    /// `value` is that of `expr`.
+    pub fn as_type(
+        &self,
+        place: &Place,
+        expr: &Expr,
+        value: Value,
+        ty: Type,
+        summary: &str,
+    ) -> Attempt<Value> {
+        let detail = match convert(&value, &ty) {
             Ok(value) if !value.is_null() => return Ok(value),
             Ok(_) => format!("It must be a {ty}, and not null."),
             Err(error) => format!("It must be a {ty}: {error}."),
         };
-        Err(self.fail(Diagnostic::error(summary, detail).at(&expr.span)))
+        Err(place.refuse(expr, Diagnostic::error(summary, detail)))
     }
 }

@@ -4,6 +4,7 @@
 mod collections;
 mod conditions;
 mod configuration;
+mod deprecation;
 mod frame;
 mod functions;
 mod named;
@@ -167,6 +168,14 @@ impl<'a> Evaluator<'a> {
         let unnamed = found.iter_mut().skip(start).filter(|diagnostic| diagnostic.address.is_none());
         unnamed.for_each(|diagnostic: &mut Diagnostic| diagnostic.address = Some(object.to_string()));
         result
+    }
+
+    /// As [`Self::about`], for a block or a named value. In the root module its source range says it all.
+    pub fn about_node<T>(&self, frame: &Frame, node: NodeId, work: impl FnOnce() -> T) -> T {
+        if frame.addr.is_root() {
+            return work();
+        }
+        self.about(&std::fmt::from_fn(|f| f.write_str(&self.object_name(frame, node))), work)
     }
 
     /// Drops the diagnostics that `work` reports.

@@ -10,6 +10,10 @@ use crate::outline::{Kind, NodeId};
 
 impl Evaluator<'_> {
     pub fn named(&self, frame: &Frame, node: NodeId) -> Attempt<Value> {
+        self.about_node(frame, node, || self.remembered(frame, node))
+    }
+
+    fn remembered(&self, frame: &Frame, node: NodeId) -> Attempt<Value> {
         let slot = frame.slot(node);
         let Kind::Variable(variable) = self.outline()[node].kind else {
             return remember(&slot.value, || match self.outline()[node].kind {
@@ -26,34 +30,38 @@ impl Evaluator<'_> {
         }
         remember(&slot.value, || {
             let value = remember(&slot.collection, || self.variable(frame, variable))?;
-            self.validate_variable(frame, node, variable).map(|()| value)
+            self.validate_variable(frame, node, variable)?;
+            // While validating, only a variable's own rules see a constant argument.
+            Ok(match self.settings.phase {
+                Phase::Validate => Value::unknown(variable.ty()).with_marks(variable.marks()),
+                _ => value,
+            })
         })
     }
 
     fn variable(&self, frame: &Frame, variable: &Variable) -> Attempt<Value> {
         let argument =
             self.program.config.call_of(frame.module).and_then(|call| call.arguments.get(&variable.name));
-        let given = match (argument, frame.parent) {
-            (Some(argument), Some(parent)) => {
-                Some(Place::new(self, &self.frame(parent), self.each_of(frame)).evaluate(&argument.expr)?)
-            }
+        let parent = frame.parent.map(|parent| self.frame(parent));
+        let caller = parent.as_ref().map(|parent| Place::new(self, parent, self.each_of(frame)));
+        let given = match (argument, &caller) {
+            (Some(argument), Some(caller)) => Some(caller.evaluate(&argument.expr)?),
             (_, Some(_)) => None,
             (_, None) if self.settings.phase == Phase::Validate => Some(Value::DYNAMIC),
             (_, None) => self.settings.variables.get(variable.name.as_str()).cloned(),
         };
         let span = argument.map_or(&variable.span, |argument| &argument.expr.span);
-        let is_set =
-            given.as_ref().is_some_and(|value| !value.is_null() && Some(value) != variable.default.as_ref());
         if let Some(advice) =
-            variable.deprecated.as_ref().filter(|_| is_set && self.settings.phase == Phase::Plan)
+            variable.deprecated.as_ref().filter(|_| given.is_some() && self.settings.phase == Phase::Plan)
         {
             let detail = format!("The variable \"{}\" is deprecated: {advice}", variable.name);
             self.report(Diagnostic::warning("Deprecated variable", detail).at(span));
         }
-        let value = self.accept(variable.finalize(given, argument.map(|argument| &argument.expr.span)))?;
-        Ok(match self.settings.phase {
-            Phase::Validate => Value::unknown(variable.ty().without_optional()).with_marks(variable.marks()),
-            _ => value,
+        variable.finalize(given, argument.map(|argument| &argument.expr.span)).map_err(|error| {
+            match caller.zip(argument).filter(|_| variable.marks().is_empty()) {
+                Some((caller, argument)) => caller.refuse(&argument.expr, error),
+                None => self.fail(error),
+            }
         })
     }
 
@@ -69,8 +77,16 @@ impl Evaluator<'_> {
     fn output(&self, frame: &Frame, node: NodeId, output: &Output) -> Attempt<Value> {
         let place = Place::new(self, frame, Each::None);
         self.check_output(&place, node, output)?;
-        let value = place.evaluate(&output.expr)?;
-        let (marks, is_root) = (value.deep_marks(), frame.parent.is_none());
+        let is_root = frame.parent.is_none();
+        let is_refused = |value: &Value| is_root && !output.sensitive && value.deep_marks().is_sensitive();
+        let mut value = place.evaluate_openly(&output.expr, is_refused)?;
+        if let Some(constraint) = &output.constraint {
+            value = constraint.conform(&value, declared_marks(output)).map_err(|cause| {
+                let detail = format!("It does not suit the type of the output {:?}: {cause}.", output.name);
+                self.fail(Diagnostic::error("Invalid output value", detail).at(&output.expr.span))
+            })?;
+        }
+        let marks = value.deep_marks();
         let refusal = if is_root && (output.ephemeral || marks.is_ephemeral()) {
             (
                 "Ephemeral root output",

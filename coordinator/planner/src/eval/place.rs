@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use nigari_config::{Reference, Repetition, Subject};
-use nigari_lang::{Body, CallError, Error, Expr, ExprKind, Keys, Resolved, Scope, Step, StepKind, Traversal};
+use nigari_lang::{
+    Body, CallError, Error, Expr, ExprKind, Keys, Resolved, Scope, Step, StepKind, Traversal,
+    body_references, references,
+};
 use nigari_value::addr::InstanceKey;
 use nigari_value::schema::Block as Schema;
 use nigari_value::{Diagnostic, Diagnostics, Marks, Span, Type, Value, convert};
@@ -45,11 +48,62 @@ impl<'e, 'a> Place<'e, 'a> {
     }
 
     pub fn evaluate(&self, expr: &Expr) -> Attempt<Value> {
-        self.eval.accept(nigari_lang::evaluate(expr, self))
+        self.check_context(|| references(expr))?;
+        let value = self.eval.accept(nigari_lang::evaluate_explained(expr, self))?;
+        Ok(self.untraced(value, || references(expr)))
+    }
+
+    /// Evaluates where a sensitive value is refused. As in OpenTofu 1.12, an object may be compared with null there
+    /// though a part of it is sensitive.
+    pub fn evaluate_openly(&self, expr: &Expr, is_refused: impl Fn(&Value) -> bool) -> Attempt<Value> {
+        let value = self.evaluate(expr)?;
+        let open =
+            is_refused(&value).then(|| nigari_lang::evaluate_with_open_nulls(expr, self).ok()).flatten();
+        Ok(open.map_or(value, |open| self.untraced(open, Vec::new)))
     }
 
     pub fn decode(&self, body: &Body, schema: &Schema) -> Attempt<Value> {
-        self.eval.accept(nigari_lang::decode(body, schema, self))
+        let written = || body_references(body, schema);
+        self.check_context(|| if body.is_overridden() { Vec::new() } else { written() })?;
+        let value = self.eval.accept(nigari_lang::decode_explained(body, schema, self))?;
+        Ok(self.untraced(value, written))
+    }
+
+    /// Reports an error about the result of `expr`, with the values that went into it.
+    pub fn refuse(&self, expr: &Expr, error: Diagnostic) -> Failed {
+        self.eval.fail(self.explained(expr, error))
+    }
+
+    pub fn explained(&self, expr: &Expr, diagnostic: Diagnostic) -> Diagnostic {
+        diagnostic.or_at(&expr.span).with_values(self.eval.quietly(|| nigari_lang::mentions(expr, self)))
+    }
+
+    /// While validating, refuses an `each`, `count` or `self` that means nothing here, even if it is never reached.
+    fn check_context(&self, written: impl FnOnce() -> Vec<nigari_lang::Reference>) -> Attempt<()> {
+        if self.eval.settings.phase != Phase::Validate {
+            return Ok(());
+        }
+        for found in written().into_iter().filter(|found| !found.generated) {
+            let missing = match Reference::parse(&found.traversal).map(|parsed| parsed.subject) {
+                Ok(Subject::SelfObject) => self.own_value().err(),
+                Ok(subject @ (Subject::EachKey | Subject::EachValue | Subject::CountIndex)) => {
+                    self.repetition_value(&subject).err()
+                }
+                _ => None,
+            };
+            if let Some(error) = missing {
+                let placed = error.diagnostics.into_iter().map(|each| each.or_at(&found.traversal.span));
+                return Err(self.eval.fail(placed.collect::<Diagnostics>()));
+            }
+        }
+        Ok(())
+    }
+
+    fn own_value(&self) -> Result<Value, Error> {
+        self.own.clone().ok_or_else(|| {
+            let detail = "\"self\" has a value only in a provisioner, a connection or a postcondition.";
+            Error::fatal(Diagnostic::error("No \"self\" here", detail))
+        })
     }
 
     /// The instance of `node` that an index names, if it is known and of the right kind.
@@ -75,6 +129,14 @@ impl<'e, 'a> Place<'e, 'a> {
             ) => Some(key.into()),
             (Each::Instance(node, InstanceKey::Str(key)), Subject::EachValue) => {
                 Some(self.eval.each_value(self.frame, *node, key)?)
+            }
+            // OpenTofu finds a stray one in a module's arguments only when the module has an instance.
+            (Each::Unknown(node), _) if self.eval.outline()[*node].callee().is_some() => {
+                Some(match subject {
+                    Subject::CountIndex => Value::unknown(Type::Number),
+                    Subject::EachKey => Value::unknown(Type::String),
+                    _ => Value::DYNAMIC,
+                })
             }
             (Each::Unknown(node), _) => match (self.eval.outline()[*node].repetition(), subject) {
                 (Repetition::Count(_), Subject::CountIndex) => Some(Value::unknown(Type::Number)),
@@ -150,7 +212,7 @@ impl<'e, 'a> Place<'e, 'a> {
         let name = traversal.steps.get(consumed).and_then(Step::name);
         Ok(match name.and_then(|name| eval.outline().output(child.module, name)) {
             Some(output) => {
-                Resolved { value: eval.named(&child, output)?.with_marks(marks), consumed: consumed + 1 }
+                Resolved { value: eval.exported(&child, output)?.with_marks(marks), consumed: consumed + 1 }
             }
             None => Resolved { value: eval.outputs(&child)?.with_marks(marks), consumed },
         })
@@ -188,6 +250,10 @@ impl<'e, 'a> Place<'e, 'a> {
     fn look_up(&self, traversal: &Traversal, keys: &dyn Keys) -> Result<Resolved, Error> {
         let (eval, frame) = (self.eval, self.frame);
         let (outline, program) = (eval.outline(), &eval.program);
+        match outline.latent.at(frame.module, &traversal.span) {
+            Some(error) if error.is_error() => return Err(Error::fatal(error)),
+            warning => warning.into_iter().for_each(|warning| eval.report(warning)),
+        }
         let Reference { subject, steps: consumed } = Reference::parse(traversal).map_err(Error::fatal)?;
         let declared = |node: Option<NodeId>| {
             node.ok_or_else(|| {
@@ -213,10 +279,7 @@ impl<'e, 'a> Place<'e, 'a> {
                 return self.module(declared(outline.call(frame.module, name))?, traversal, keys);
             }
             Subject::EachKey | Subject::EachValue | Subject::CountIndex => self.repetition_value(&subject)?,
-            Subject::SelfObject => self.own.clone().ok_or_else(|| {
-                let detail = "\"self\" has a value only in a provisioner, a connection or a postcondition.";
-                Error::fatal(Diagnostic::error("No \"self\" here", detail))
-            })?,
+            Subject::SelfObject => self.own_value()?,
             Subject::PathModule => (&program.config[frame.module].dir).into(),
             Subject::PathRoot => (&program.config.root().dir).into(),
             Subject::PathCwd => program.inputs.cwd.as_str().into(),

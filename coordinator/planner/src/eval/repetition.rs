@@ -17,6 +17,10 @@ pub(super) const MAX_INSTANCES: i64 = 10_000_000;
 impl Evaluator<'_> {
     /// The keys in order, or `None` if they are not known yet.
     pub fn expand(&self, frame: &Frame, node: NodeId) -> Attempt<Option<Vec<InstanceKey>>> {
+        self.about_node(frame, node, || self.keys(frame, node))
+    }
+
+    fn keys(&self, frame: &Frame, node: NodeId) -> Attempt<Option<Vec<InstanceKey>>> {
         let repetition = self.outline()[node].repetition();
         let Some(expr) = repetition.expr() else { return Ok(Some(vec![InstanceKey::None])) };
         let value = self.collection(frame, node, expr)?;
@@ -32,12 +36,15 @@ impl Evaluator<'_> {
             }
         };
         keys.map_err(|detail| {
-            self.fail(Diagnostic::error(format!("Invalid {}", argument(repetition)), detail).at(&expr.span))
+            let error = Diagnostic::error(format!("Invalid {}", argument(repetition)), detail);
+            Place::new(self, frame, Each::None).refuse(expr, error)
         })
     }
 
     fn collection(&self, frame: &Frame, node: NodeId, expr: &Expr) -> Attempt<Value> {
-        remember(&frame.slot(node).collection, || Place::new(self, frame, Each::None).evaluate(expr))
+        remember(&frame.slot(node).collection, || {
+            Place::new(self, frame, Each::None).evaluate_openly(expr, Value::is_sensitive)
+        })
     }
 
     pub(super) fn each_value(&self, frame: &Frame, node: NodeId, key: &ArcStr) -> Attempt<Value> {
@@ -89,7 +96,6 @@ fn refuse_marks(marks: Marks) -> Result<(), String> {
 }
 
 fn count(value: &Value) -> Result<Option<i64>, String> {
-    refuse_marks(value.marks().without(Marks::SENSITIVE))?;
     let number =
         convert(value, &Type::Number).map_err(|error| format!("It must be a whole number: {error}."))?;
     match number.as_i64() {

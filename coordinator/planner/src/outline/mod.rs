@@ -4,6 +4,7 @@
 mod ancestry;
 mod node;
 mod reads;
+mod schema_path;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ use nigari_value::addr::{self, ConfigResource, Mode, ProviderConfigAddr};
 use nigari_value::{Diagnostic, Diagnostics};
 
 pub(crate) use self::node::{Block, Callee, Key, Kind, Node, NodeId, Read};
-pub(crate) use self::reads::{Reader, provider_function};
+pub(crate) use self::reads::{Latent, Reader, provider_function};
+pub(crate) use self::schema_path::check_path;
 use crate::providers::Providers;
 
 pub(crate) struct Outline<'a> {
@@ -28,6 +30,7 @@ pub(crate) struct Outline<'a> {
     leftovers: BTreeMap<ConfigResource, NodeId>,
     /// Every node, after all that it waits for.
     pub order: Vec<NodeId>,
+    pub latent: Latent,
 }
 
 /// Where each kind of a module's nodes starts. They are consecutive, so an instance of the module keeps
@@ -59,6 +62,7 @@ impl<'a> Outline<'a> {
             providers: BTreeMap::new(),
             leftovers: BTreeMap::new(),
             order: Vec::new(),
+            latent: Latent::default(),
         };
         config.modules.iter().for_each(|module| outline.add_module(module, schemas, found));
         if found.has_errors() {

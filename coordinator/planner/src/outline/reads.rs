@@ -1,13 +1,28 @@
 //! Resolves the references in a block's expressions to nodes. They are checked here, once, so that neither
-//! `try` nor a branch that is not taken can hide a misspelt name.
+//! `try` nor a branch that is not taken can hide a misspelt name. Where OpenTofu looks at an expression only if
+//! it comes to be evaluated, what is found is kept until then.
 
-use nigari_config::{Condition, LocalProvider, Module, Reference, Repetition, Subject};
-use nigari_lang::{Body, Expr, FunctionUse, StepKind, Traversal};
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+use nigari_config::{Condition, LocalProvider, Module, ModuleId, Reference, Repetition, Subject};
+use nigari_lang::{Body, Expr, FunctionUse, Traversal};
 use nigari_value::addr::{self, InstanceKey, Mode};
 use nigari_value::schema::Block as Schema;
-use nigari_value::{Diagnostic, Diagnostics, Value, did_you_mean};
+use nigari_value::{Diagnostic, Diagnostics, Span, did_you_mean};
 
-use super::{Key, Kind, NodeId, Outline, Read};
+use super::{Key, NodeId, Outline, Read, check_path};
+
+/// The errors and warnings about references that count only once these are evaluated.
+#[derive(Default)]
+pub(crate) struct Latent(RefCell<HashMap<(ModuleId, Span), Diagnostic>>);
+
+impl Latent {
+    pub fn at(&self, module: ModuleId, reference: &Span) -> Option<Diagnostic> {
+        let all = self.0.borrow();
+        if all.is_empty() { None } else { all.get(&(module, reference.clone())).cloned() }
+    }
+}
 
 /// Collects the reads of expressions that are written in one module.
 pub(crate) struct Reader<'o, 'a> {
@@ -15,13 +30,31 @@ pub(crate) struct Reader<'o, 'a> {
     module: &'a Module,
     /// The check block that the expressions stand in, which alone may read its data source.
     check: Option<&'a str>,
+    /// The resource that `self` means.
+    pub own: Option<NodeId>,
+    is_latent: bool,
     pub reads: Vec<Read>,
     pub found: Diagnostics,
 }
 
 impl<'o, 'a> Reader<'o, 'a> {
     pub fn new(outline: &'o Outline<'a>, module: &'a Module, check: Option<&'a str>) -> Self {
-        Self { outline, module, check, reads: Vec::new(), found: Diagnostics::new() }
+        Self {
+            outline,
+            module,
+            check,
+            own: None,
+            is_latent: false,
+            reads: Vec::new(),
+            found: Diagnostics::new(),
+        }
+    }
+
+    /// Reads expressions that may never be evaluated.
+    pub fn latently(&mut self, read: impl FnOnce(&mut Self)) {
+        self.is_latent = true;
+        read(self);
+        self.is_latent = false;
     }
 
     pub fn expr(&mut self, expr: &Expr) {
@@ -48,14 +81,21 @@ impl<'o, 'a> Reader<'o, 'a> {
             else {
                 continue;
             };
-            self.references(vec![nigari_lang::Reference { traversal, bound_keys: Vec::new() }]);
+            self.references(vec![nigari_lang::Reference {
+                traversal,
+                bound_keys: Vec::new(),
+                generated: false,
+            }]);
         }
     }
 
     /// Reads a `count`, `for_each` or `enabled`. Returns the resource `a` if it is `for_each = a`.
     pub fn repetition(&mut self, repetition: &Repetition) -> Option<NodeId> {
         let expr = repetition.expr()?;
-        self.expr(expr);
+        match repetition {
+            Repetition::Enabled(_) => self.latently(|reader| reader.expr(expr)),
+            _ => self.expr(expr),
+        }
         let (Repetition::ForEach(_), nigari_lang::ExprKind::Variable(traversal)) = (repetition, expr.kind())
         else {
             return None;
@@ -70,8 +110,8 @@ impl<'o, 'a> Reader<'o, 'a> {
     }
 
     pub fn trigger(&mut self, trigger: &nigari_config::ReplaceTrigger) {
-        let node = self.declared_resource(&trigger.resource).map_err(|error| error.at(&trigger.span));
-        let Some(node) = self.found.take(node) else { return };
+        // One that is not declared is an error only in a block that has instances.
+        let Some(node) = self.outline.resource(self.module.id, &trigger.resource) else { return };
         let key = match trigger.steps.first() {
             Some(nigari_config::AddressStep::Index(key)) => self.key(node, key),
             _ => Key::All,
@@ -81,6 +121,15 @@ impl<'o, 'a> Reader<'o, 'a> {
 
     /// A provider's function runs in that provider's configuration, if the module has one.
     fn functions(&mut self, uses: Vec<FunctionUse>) {
+        for FunctionUse { name, span } in &uses {
+            if let Some((local, _)) = provider_function(name)
+                && !self.module.required_providers.contains_key(&local.name)
+            {
+                let detail =
+                    format!("To call {name}, list \"{}\" in this module's required_providers.", local.name);
+                self.found.push(Diagnostic::error("Unknown provider function", detail).at(span));
+            }
+        }
         let providers = uses.iter().filter_map(|each| provider_function(&each.name));
         let configs = providers.filter_map(|(local, _)| self.module.bindings.get(&local));
         let written = configs.filter(|binding| self.outline.config.provider_block(&binding.config).is_some());
@@ -90,12 +139,18 @@ impl<'o, 'a> Reader<'o, 'a> {
 
     fn references(&mut self, references: Vec<nigari_lang::Reference>) {
         for reference in references {
-            let read = self.resolve(&reference).map_err(|error| error.or_at(&reference.traversal.span));
-            self.reads.extend(self.found.take(read).flatten());
+            let span = &reference.traversal.span;
+            let Some(found) = self.resolve(&reference).unwrap_or_else(Some) else { continue };
+            if self.is_latent || reference.generated {
+                self.outline.latent.0.borrow_mut().insert((self.module.id, span.clone()), found.or_at(span));
+            } else {
+                self.found.push(found.or_at(span));
+            }
         }
     }
 
-    fn resolve(&mut self, reference: &nigari_lang::Reference) -> Result<Option<Read>, Diagnostic> {
+    /// Notes the read, and gives a warning if there is one.
+    fn resolve(&mut self, reference: &nigari_lang::Reference) -> Result<Option<Diagnostic>, Diagnostic> {
         let (outline, module, traversal) = (self.outline, self.module, &reference.traversal);
         let Reference { subject, steps } = Reference::parse(traversal)?;
         let node = match &subject {
@@ -105,10 +160,10 @@ impl<'o, 'a> Reader<'o, 'a> {
             Subject::Local(name) => outline
                 .local(module.id, name)
                 .ok_or_else(|| self.undeclared("local value", name, module.locals.keys()))?,
-            Subject::Resource(addr) => {
-                let node = self.declared_resource(addr)?;
-                self.check_attributes(node, traversal, steps)?;
-                node
+            Subject::Resource(addr) => self.declared_resource(addr)?,
+            Subject::SelfObject => {
+                let Some(block) = self.own.and_then(|own| outline[own].block()) else { return Ok(None) };
+                return check_path(&block.schema.block, &traversal.to_path()[1..]);
             }
             Subject::Call(name) => {
                 let call = outline.call(module.id, name);
@@ -121,7 +176,8 @@ impl<'o, 'a> Reader<'o, 'a> {
         };
         let key = traversal.steps.get(steps).and_then(|step| step.key());
         let key = key.filter(|_| !reference.key_is_bound(steps)).map_or(Key::All, |key| self.key(node, key));
-        Ok(Some(Read { node, key, traversal: Some(traversal.clone()) }))
+        self.reads.push(Read { node, key, traversal: Some(traversal.clone()) });
+        self.check_attributes(node, traversal, steps)
     }
 
     /// Which instances of `node` an index names.
@@ -161,11 +217,16 @@ impl<'o, 'a> Reader<'o, 'a> {
     }
 
     /// Follows the literal steps of a reference through the resource's schema.
-    fn check_attributes(&self, node: NodeId, traversal: &Traversal, skip: usize) -> Result<(), Diagnostic> {
-        let Some(block) = self.outline[node].block() else { return Ok(()) };
+    fn check_attributes(
+        &self,
+        node: NodeId,
+        traversal: &Traversal,
+        skip: usize,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let Some(block) = self.outline[node].block() else { return Ok(None) };
         let (addr, keyed) = (&block.addr.resource, self.outline[node].is_keyed());
-        let mut steps = traversal.steps.iter().skip(skip).peekable();
-        match steps.peek() {
+        let mut skip = skip;
+        match traversal.steps.get(skip) {
             Some(step) if keyed && step.name().is_some() => {
                 let argument = if matches!(block.config.repetition, Repetition::Count(_)) {
                     "count"
@@ -183,35 +244,20 @@ impl<'o, 'a> Reader<'o, 'a> {
                         format!("{addr} has neither \"count\" nor \"for_each\", so it takes no key.");
                     return Err(Diagnostic::error("Unexpected instance key", detail));
                 }
-                steps.next();
+                skip += 1;
             }
             _ => {}
         }
-        let mut value = Value::unknown(block.schema.block.implied_type().clone());
-        for step in steps {
-            let next = match (&step.kind, step.literal_key()) {
-                (StepKind::Attribute(name), _) => nigari_lang::get_attribute(&value, name),
-                (_, Some(key)) => nigari_lang::index(&value, key),
-                _ => break,
-            };
-            value = next.map_err(|error| error.at(&step.span))?;
-        }
-        Ok(())
+        check_path(&block.schema.block, traversal.to_path().get(1 + skip..).unwrap_or_default())
     }
 
     /// One output where the reference spells it out, which lets two modules read each other; else the whole.
-    fn part_of_call(&mut self, call: NodeId, traversal: &Traversal) -> NodeId {
+    fn part_of_call(&self, call: NodeId, traversal: &Traversal) -> NodeId {
         let mut steps = traversal.steps.iter().skip(1);
         let has_key =
             !self.outline[call].is_keyed() || steps.next().is_some_and(|step| step.literal_key().is_some());
         let name = steps.next().and_then(|step| step.name()).filter(|_| has_key);
         let output = name.and_then(|name| self.outline.output(self.outline[call].callee()?.module, name));
-        if let Some(Kind::Output(output)) = output.map(|node| &self.outline[node].kind)
-            && let Some(advice) = &output.deprecated
-        {
-            let detail = format!("The output \"{}\" is deprecated: {advice}", output.name);
-            self.found.push(Diagnostic::warning("Deprecated output", detail).at(&traversal.span));
-        }
         output.unwrap_or(call.completion())
     }
 }

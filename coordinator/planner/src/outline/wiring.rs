@@ -71,7 +71,7 @@ impl<'a> Outline<'a> {
                     .providers
                     .iter()
                     .filter_map(|passed| passed.in_parent.key.as_ref())
-                    .for_each(|key| reader.expr(key));
+                    .for_each(|key| reader.latently(|reader| reader.expr(key)));
             }
             Kind::Provider(addr, Some(block)) => {
                 if let Some(schema) = schemas.get(&addr.source) {
@@ -93,7 +93,7 @@ impl<'a> Outline<'a> {
             .key
             .iter()
             .filter(|key| key.site == KeySite::Block)
-            .for_each(|key| reader.expr(&key.expr));
+            .for_each(|key| reader.latently(|reader| reader.expr(&key.expr)));
         for read in reader.reads.iter().filter(|read| read.node == id) {
             let detail = format!("The configuration of {} cannot refer to itself.", config.addr);
             let span = read.traversal.as_ref().map_or(&config.span, |traversal| &traversal.span);
@@ -101,17 +101,22 @@ impl<'a> Outline<'a> {
         }
         reader.depends_on(&config.depends_on);
         config.lifecycle.replace_triggered_by.iter().for_each(|trigger| reader.trigger(trigger));
+        reader.own = Some(id);
         reader.conditions(&config.postconditions);
-        let mut connections: Vec<_> = config.connection.iter().collect();
-        for provisioner in block.provisioners(ProvisionerWhen::Create) {
-            connections.extend(&provisioner.connection);
+        // No provisioner may use it, or each may set its arguments anew.
+        if let Some(shared) = &config.connection {
+            reader.latently(|reader| reader.body(&shared.body, &provisioners::CONNECTION));
+        }
+        for provisioner in &config.provisioners {
+            let earlier = reader.reads.len();
+            provisioner.connection.iter().for_each(|own| reader.body(&own.body, &provisioners::CONNECTION));
             if let Ok(schema) = provisioners::schema(provisioner) {
                 reader.body(&provisioner.body, schema);
             }
+            if provisioner.when == ProvisionerWhen::Destroy {
+                reader.reads.truncate(earlier);
+            }
         }
-        connections
-            .into_iter()
-            .for_each(|connection| reader.body(&connection.body, &provisioners::CONNECTION));
         reader.reads.extend(self.provider(&config.provider.config).map(Read::whole));
     }
 
@@ -158,8 +163,9 @@ impl<'a> Outline<'a> {
         let mut waits: HashMap<_, Vec<_>> = HashMap::default();
         for import in &self.config.root().imports {
             let mut reader = Reader::new(self, &self.config[ModuleId::ROOT], None);
-            let keys = import.to.module.iter().map(|(_, key)| key).chain([&import.to.key, &import.for_each]);
-            keys.flatten().chain([&import.id]).for_each(|expr| reader.expr(expr));
+            import.for_each.iter().for_each(|expr| reader.expr(expr));
+            let keys = import.to.module.iter().map(|(_, key)| key).chain([&import.to.key]);
+            reader.latently(|reader| keys.flatten().chain([&import.id]).for_each(|expr| reader.expr(expr)));
             found.extend(reader.found);
             if let Some(target) = found.take(self.import_target(import)) {
                 waits.entry(target).or_default().extend(reader.reads.iter().map(|read| read.node));

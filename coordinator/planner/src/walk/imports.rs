@@ -7,11 +7,12 @@ use nigari_config::Import;
 use nigari_graph::PlanMode;
 use nigari_lang::Expr;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
-use nigari_value::{Diagnostic, Diagnostics, Span, Type};
+use nigari_value::{Diagnostic, Diagnostics, Span};
 
 use super::{Purpose, Walk};
 use crate::errors::Attempt;
-use crate::eval::{Each, Place, entries_of};
+use crate::eval::{Each, Place};
+use crate::import_blocks;
 use crate::outline::{NodeId, Outline};
 
 /// The import blocks of each resource block.
@@ -32,8 +33,9 @@ pub(super) fn index<'a>(outline: &Outline<'a>) -> Index<'a> {
 pub(super) struct Imports(BTreeMap<InstanceAddr, (String, Option<Span>)>);
 
 impl Imports {
+    /// A block whose id is empty imports nothing, which is how a configuration turns an import off.
     pub fn take(&mut self, addr: &InstanceAddr) -> Option<String> {
-        self.0.remove(addr).map(|(id, _)| id)
+        self.0.remove(addr).filter(|(id, block)| !id.is_empty() || block.is_none()).map(|(id, _)| id)
     }
 
     pub fn all_taken(self) -> Result<(), Diagnostics> {
@@ -62,10 +64,10 @@ impl Walk<'_, '_> {
             for each in repetitions(&Place::new(eval, &root, Each::None), import)? {
                 let place = Place::new(eval, &root, each);
                 let addr = target(&place, import)?;
-                let id = eval.typed(&place, &import.id, Type::String, "Invalid import id")?;
-                let Some(id) = id.as_str().filter(|text| id.marks().is_empty() && !text.is_empty()) else {
-                    let detail = "The id of an import must be known while planning, not be empty, and be neither sensitive nor ephemeral.";
-                    return Err(eval.fail(Diagnostic::error("Invalid import id", detail).at(&import.id.span)));
+                let id = import_blocks::id(&place, import)?;
+                let Some(id) = id.as_str() else {
+                    let detail = "The id of an import must be known while planning.";
+                    return Err(place.refuse(&import.id, Diagnostic::error("Invalid import id", detail)));
                 };
                 if imports.0.insert(addr.clone(), (id.to_owned(), Some(import.to.span.clone()))).is_some() {
                     let detail = format!("{addr} is the target of more than one import.");
@@ -78,13 +80,11 @@ impl Walk<'_, '_> {
 }
 
 fn repetitions(place: &Place, import: &Import) -> Attempt<Vec<Each>> {
-    let Some(expr) = &import.for_each else { return Ok(vec![Each::None]) };
-    let entries = entries_of(&place.evaluate(expr)?, true)
-        .and_then(|entries| {
-            entries.ok_or_else(|| "The keys of an import must be known while planning.".to_owned())
-        })
-        .map_err(|detail| place.eval.fail(Diagnostic::error("Invalid for_each", detail).at(&expr.span)))?;
-    Ok(entries.into_iter().map(|(key, value)| Each::Entry(key, value)).collect())
+    import_blocks::repetitions(place, import)?.ok_or_else(|| {
+        let error =
+            Diagnostic::error("Invalid for_each", "The keys of an import must be known while planning.");
+        place.refuse(import.for_each.as_ref().unwrap_or(&import.id), error)
+    })
 }
 
 fn target(place: &Place, import: &Import) -> Attempt<InstanceAddr> {

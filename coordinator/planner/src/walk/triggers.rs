@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use nigari_config::{AddressStep, ReplaceTrigger};
 use nigari_graph::{Action, Change};
+use nigari_lang::Expr;
 use nigari_value::addr::{InstanceKey, ModuleInstance};
-use nigari_value::{Diagnostic, Value};
+use nigari_value::{Diagnostic, Type, Value};
 
-use crate::errors::{Attempt, Failed};
+use crate::errors::Attempt;
 use crate::eval::Place;
 use crate::outline::{NodeId, Outline};
 
@@ -52,11 +53,20 @@ impl Sources {
     }
 
     pub fn fires(&self, place: &Place, trigger: &ReplaceTrigger) -> Attempt<bool> {
-        let node = place.eval.outline().resource(place.frame.module, &trigger.resource).ok_or(Failed)?;
+        let invalid = |detail: String| {
+            place.eval.fail(Diagnostic::error("Invalid replace_triggered_by", detail).at(&trigger.span))
+        };
+        let node = place.eval.outline().resource(place.frame.module, &trigger.resource);
+        let node = node.ok_or_else(|| invalid(format!("This module declares no {}.", trigger.resource)))?;
+        let evaluate = |key: &Expr| match key.as_literal().is_some() || key.as_traversal().is_ok() {
+            true => place.evaluate(key),
+            false => Err(invalid(
+                "A key here is a constant, count.index or each.key, and is not computed.".to_owned(),
+            )),
+        };
         let missing = |key: &InstanceKey| {
             let name = place.frame.qualify(format_args!("{}{key}", trigger.resource));
-            let detail = format!("The plan has no {name} whose changes could trigger a replacement.");
-            place.eval.fail(Diagnostic::error("Invalid replace_triggered_by", detail).at(&trigger.span))
+            invalid(format!("The plan has no {name} whose changes could trigger a replacement."))
         };
         let source = self
             .resources
@@ -65,7 +75,7 @@ impl Sources {
         let (key, steps) = match &trigger.steps[..] {
             [] => return Ok(source.is_altered),
             [AddressStep::Index(key), rest @ ..] => {
-                (InstanceKey::from_value(&place.evaluate(key)?).unwrap_or(InstanceKey::None), rest)
+                (InstanceKey::from_value(&evaluate(key)?).unwrap_or(InstanceKey::None), rest)
             }
             all => (InstanceKey::None, all),
         };
@@ -74,10 +84,22 @@ impl Sources {
         for step in steps {
             let key = match step {
                 AddressStep::Attr(name) => name.into(),
-                AddressStep::Index(key) => place.evaluate(key)?,
+                AddressStep::Index(key) => evaluate(key)?,
             };
-            parts = parts.map(|part| nigari_lang::index(&part?, &key).ok());
+            parts = parts.map(|part| follow(&part?, step, &key));
         }
         Ok(steps.is_empty() || parts[0] != parts[1])
+    }
+}
+
+/// Unlike an expression, a trigger reaches an object only by attribute, and a map only by key.
+fn follow(value: &Value, step: &AddressStep, key: &Value) -> Option<Value> {
+    match (step, key.as_str(), value.ty()) {
+        (AddressStep::Attr(_), Some(name), Type::Object(_)) => nigari_lang::get_attribute(value, name).ok(),
+        (AddressStep::Index(_), Some(_), Type::Map(_))
+        | (AddressStep::Index(_), None, Type::List(_) | Type::Tuple(_)) => {
+            nigari_lang::index(value, key).ok()
+        }
+        _ => None,
     }
 }

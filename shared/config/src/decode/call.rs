@@ -1,8 +1,8 @@
 //! `module` blocks.
 
 use arcstr::ArcStr;
-use nigari_lang::{Block, BodySchema, Content, Expr};
-use nigari_value::{Type, Value, convert};
+use nigari_lang::{Block, BodySchema, Content, Expr, TypeConstraint, dropped_attributes};
+use nigari_value::{Diagnostic, Diagnostics, Type, Value, convert};
 
 use super::{constant, meta, provider};
 use crate::declarations::label;
@@ -37,7 +37,11 @@ pub(crate) fn call(
     let repetition = meta::repetition(&content, &lifecycle, report);
     let depends_on = meta::depends_on(&content, report);
     let providers = passed_providers(&content, report);
-    let arguments = meta::with_escaped(rest, &content, report).attributes(&mut report.diagnostics);
+    let body = meta::with_escaped(rest, &content, report);
+    let arguments = body.attributes(&mut report.diagnostics);
+    let before =
+        || body.base().attributes(&mut Diagnostics::new()).into_iter().map(|each| each.name).collect();
+    let overridden = body.is_overridden().then(before);
 
     let source_expr = content.expr("source")?;
     let Some(source_text) = early_string(source_expr, "source", early, report)?.as_str().map(ArcStr::from)
@@ -70,6 +74,7 @@ pub(crate) fn call(
         repetition,
         depends_on,
         providers,
+        overridden,
         arguments: (arguments.into_iter())
             .map(|argument| (argument.name, Argument { expr: argument.expr, span: argument.name_span }))
             .collect(),
@@ -117,13 +122,30 @@ fn passed_providers(content: &Content, report: &mut Report) -> Vec<PassedProvide
 
 /// Compares a call's arguments with the variables of the module that it calls.
 pub(crate) fn check_arguments(call: &ModuleCall, child: &Module, report: &mut Report) {
-    for (name, argument) in call.arguments.iter().filter(|(name, _)| !child.variables.contains_key(*name)) {
-        let detail = format!("The module that module.{} calls has no variable named {name}.", call.name);
-        report.mismatch(&argument.span, "Unexpected module argument", detail);
+    for (name, argument) in &call.arguments {
+        let detail = || format!("The module that module.{} calls has no variable named {name}.", call.name);
+        match child.variables.get(name) {
+            Some(variable) => {
+                let dropped =
+                    |ty: &TypeConstraint| dropped_attributes(&argument.expr, &ty.ty, &format!("var.{name}"));
+                report.mismatches.extend(variable.constraint.iter().flat_map(dropped));
+            }
+            // An override may point the call at a stand-in that takes less.
+            None if call.overridden.is_some() => {
+                report
+                    .mismatches
+                    .push(Diagnostic::warning("Module argument is ignored", detail()).at(&argument.span));
+            }
+            None => report.mismatch(&argument.span, "Unexpected module argument", detail()),
+        }
     }
+    let is_set = |name| {
+        call.overridden.as_ref().map_or(call.arguments.contains_key(name), |names| names.contains(name))
+    };
     let required = child.variables.values().filter(|variable| variable.default.is_none());
-    for variable in required.filter(|variable| !call.arguments.contains_key(&variable.name)) {
-        let detail = format!("module.{} must set {}, which has no default.", call.name, variable.name);
+    for variable in required.filter(|variable| !is_set(&variable.name)) {
+        let place = if call.overridden.is_some() { ", outside the override files" } else { "" };
+        let detail = format!("module.{} must set {}, which has no default{place}.", call.name, variable.name);
         report.mismatch(&call.span, "Missing module argument", detail);
     }
 }

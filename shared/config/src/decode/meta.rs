@@ -2,6 +2,7 @@
 
 use nigari_lang::{Block, Body, BodySchema, Content, Expr, references};
 
+use super::language;
 use crate::report::Report;
 use crate::{Condition, DependsOn, Reference, Repetition, Subject};
 
@@ -20,7 +21,8 @@ pub(crate) fn single<'a>(content: &'a Content, kind: &str, report: &mut Report) 
 /// The content of the `lifecycle` block, which is empty if there is none.
 pub(crate) fn lifecycle(content: &Content, schema: &BodySchema, report: &mut Report) -> Content {
     match single(content, "lifecycle", report) {
-        Some(block) => block.body.content(schema, &mut report.diagnostics),
+        Some(block) => language::without_terraform(&block.body, &[("action_trigger", &[])], report)
+            .content(schema, &mut report.diagnostics),
         None => Content { attributes: Vec::new(), blocks: Vec::new() },
     }
 }
@@ -42,20 +44,20 @@ pub(crate) fn refuse(content: &Content, names: &[&str], place: &str, report: &mu
     }
 }
 
+/// An override file may add a second of them. As in OpenTofu, `count` then wins.
 pub(crate) fn repetition(content: &Content, lifecycle: &Content, report: &mut Report) -> Repetition {
-    let mut written = [
+    let written = [
         content.expr("count").cloned().map(Repetition::Count),
-        content.expr("for_each").cloned().map(Repetition::ForEach),
         lifecycle.expr("enabled").cloned().map(Repetition::Enabled),
-    ]
-    .into_iter()
-    .flatten();
-    let first = written.next();
-    if let Some(second) = written.next().as_ref().and_then(Repetition::expr) {
+        content.expr("for_each").cloned().map(Repetition::ForEach),
+    ];
+    let mut files = std::collections::BTreeSet::new();
+    let mut spans = written.iter().flatten().filter_map(Repetition::expr).map(|expr| &expr.span);
+    if let Some(second) = spans.find(|span| !files.insert(&span.file)) {
         let detail = "A block can have only one of count, for_each and enabled.";
-        report.error(&second.span, "Conflicting repetition arguments", detail);
+        report.error(second, "Conflicting repetition arguments", detail);
     }
-    first.unwrap_or(Repetition::Single)
+    written.into_iter().flatten().next().unwrap_or(Repetition::Single)
 }
 
 /// The items of an argument that must be written as a list.

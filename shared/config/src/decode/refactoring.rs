@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use nigari_lang::{Block, BodySchema, Expr, StepKind, Traversal};
 use nigari_value::addr::{self, InstanceKey, Mode};
 
-use super::{constant, meta, provider, provisioner};
+use super::{constant, language, meta, provider, provisioner};
 use crate::passing::Providers;
 use crate::report::Report;
 use crate::{Endpoint, Import, ImportTarget, Module, ModuleId, Moved, ProvisionerWhen, Removed, Resource};
@@ -102,7 +102,8 @@ pub(crate) fn moved(block: &Block, report: &mut Report) -> Option<Moved> {
 
 pub(crate) fn removed(block: &Block, report: &mut Report) -> Option<Removed> {
     const SUMMARY: &str = "Invalid removed block";
-    let content = block.body.content(&REMOVED, &mut report.diagnostics);
+    let body = language::without_terraform(&block.body, &[("connection", &[])], report);
+    let content = body.content(&REMOVED, &mut report.diagnostics);
     let from = endpoint(content.expr("from")?, report)?;
     let mut keys = from.module.iter().map(|(_, key)| key).chain(from.resource.iter().map(|(_, key)| key));
     if keys.any(|key| *key != InstanceKey::None) {

@@ -1,34 +1,15 @@
 //! The parts of the `terraform` block that decide whether, and against which state, a module can run.
 
-use nigari_lang::Expr;
-use nigari_value::Value;
-
-use super::constant;
+use super::language;
+use crate::Backend;
 use crate::declarations::{Declarations, label};
 use crate::report::Report;
-use crate::{Backend, Constrained, LANGUAGE_VERSION};
 
-/// Whether the module's `required_version` is met.
+/// Whether the module can run with this language. A `required_version` in a `.tf` file is meant for Terraform.
 pub(crate) fn check_version(declared: &Declarations, report: &mut Report) -> bool {
-    let mut met = true;
-    let is_null = |expr: &&Expr| expr.as_literal().is_some_and(Value::is_null);
-    for expr in declared.required_versions.iter().filter(|expr| !is_null(expr)) {
-        let Some(text) = constant::string_of(expr, "required_version", report) else { continue };
-        let Some(allowed) = constant::constraints(&text, Constrained::Module, &expr.span, report) else {
-            continue;
-        };
-        if allowed.names_prerelease() {
-            report.error(&expr.span, "Invalid required_version argument", "It cannot name a pre-release.");
-        } else if !allowed.allows(&LANGUAGE_VERSION) {
-            let detail = format!(
-                "This module's required_version is {text:?}, and nigari implements the language of OpenTofu \
-                 {LANGUAGE_VERSION}."
-            );
-            report.error(&expr.span, "Unsupported language version", detail);
-            met = false;
-        }
-    }
-    met
+    let is_for_opentofu = |file: &str| file.strip_suffix(".json").unwrap_or(file).ends_with(".tofu");
+    let required = declared.required_versions.iter().filter(|expr| is_for_opentofu(&expr.span.file));
+    language::check_versions(required.chain(&declared.compatible_with), report)
 }
 
 /// The root module's backend. A `cloud` block and state encryption are refused.

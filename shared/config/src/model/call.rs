@@ -18,8 +18,10 @@ pub struct ModuleCall {
     pub repetition: Repetition,
     pub depends_on: Vec<DependsOn>,
     pub providers: Vec<PassedProvider>,
-    /// Each names a variable of the child, and every required variable has one.
+    /// Every required variable of the child has one. Each names a variable, unless the call is overridden.
     pub arguments: Table<ArcStr, Argument>,
+    /// If an override file changes the call, the names of the arguments that it had before.
+    pub overridden: Option<Vec<ArcStr>>,
     pub span: Span,
 }
 

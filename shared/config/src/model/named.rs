@@ -18,6 +18,8 @@ pub struct Variable {
     pub nullable: bool,
     pub sensitive: bool,
     pub ephemeral: bool,
+    /// `const`: whether its value must be known before planning, or may not be used then.
+    pub constant: Option<bool>,
     pub deprecated: Option<ArcStr>,
     pub validations: Vec<Condition>,
     pub span: Span,
@@ -35,6 +37,8 @@ pub struct Output {
     pub name: ArcStr,
     pub description: Option<ArcStr>,
     pub expr: Expr,
+    /// Terraform's `type`.
+    pub constraint: Option<TypeConstraint>,
     pub sensitive: bool,
     pub ephemeral: bool,
     pub deprecated: Option<ArcStr>,

@@ -1,6 +1,6 @@
 //! The module registry protocol.
 
-use nigari_config::{Constraints, RegistryPackage, RemoteSource, parse_version};
+use nigari_config::{Constraints, RegistryPackage, RemoteSource, parse_module_version};
 use semver::Version;
 use serde::Deserialize;
 
@@ -43,7 +43,7 @@ pub(super) fn select(
     let releases = listing.modules.into_iter().next().and_then(|first| first.versions).unwrap_or_default();
     let mut versions: Vec<_> = releases
         .into_iter()
-        .filter_map(|release| Some((parse_version(&release.version)?, release.version)))
+        .filter_map(|release| Some((parse_module_version(&release.version)?, release.version)))
         .collect();
     versions.sort();
     let (newest, _) = versions.last().ok_or_else(absent)?;

@@ -103,7 +103,7 @@ impl<'a> Call<'a> {
 
     /// An error whose `detail` may quote the argument, and is therefore left out if that is marked.
     pub fn invalid(&self, index: usize, problem: &str, detail: impl Display) -> CallError {
-        if self.given[index].deep_marks().is_empty() {
+        if !self.given[index].deep_marks().is_secret() {
             bad_argument(index, format!("{problem}: {detail}"))
         } else {
             bad_argument(index, problem)

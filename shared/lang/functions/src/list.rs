@@ -159,8 +159,15 @@ fn matchkeys(call: &Call) -> Outcome {
     if values.len() != keys.len() {
         return Err(failed("there must be as many keys as values"));
     }
-    if !wanted.is_empty() && !call.is_wholly_known() {
+    if !(wanted.is_empty() || values.is_wholly_known() && keys.is_wholly_known()) {
         return Ok(Value::unknown(values.ty().clone()));
+    }
+    // OpenTofu gives up with an empty list, not an unknown one, at the first comparison that it cannot decide.
+    let is_undecided = |key: &Value| {
+        wanted.values().map(|other| key.known_equal(other)).find(|equal| *equal != Some(false)) == Some(None)
+    };
+    if !wanted.is_wholly_known() && keys.values().any(is_undecided) {
+        return Ok(like_first(call, std::iter::empty()));
     }
     let wanted: HashSet<_> = wanted.values().collect();
     let pairs = values.values().zip(keys.values());

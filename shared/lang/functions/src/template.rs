@@ -68,7 +68,7 @@ impl Scope for TemplateScope<'_> {
 
 fn render(call: &Call, name: &str, text: ArcStr) -> Outcome {
     let entries = call.args[1].as_entries().ok_or_else(|| call.expected(1, "a map or object"))?;
-    if !call.args[1].marks().is_empty() {
+    if call.args[1].marks().is_secret() {
         return Err(bad_argument(1, "single variables can be sensitive or ephemeral, but not the whole map"));
     }
     if let Some((name, _)) = entries.iter().find(|(name, _)| !is_identifier(name)) {
@@ -104,8 +104,8 @@ fn render(call: &Call, name: &str, text: ArcStr) -> Outcome {
 
 /// Moves a template's errors to the call, since nobody else has the template's text to show a place in.
 fn at_call(call: &Call, source: &Sources, error: Error) -> CallError {
-    let secret = call.given.iter().any(|argument| !argument.deep_marks().is_empty());
-    if error.kind == ErrorKind::Ordinary && !call.args[0].marks().is_empty() {
+    let secret = call.given.iter().any(|argument| argument.deep_marks().is_secret());
+    if error.kind == ErrorKind::Ordinary && call.args[0].marks().is_secret() {
         return bad_argument(
             0,
             "the template has an error, which is not shown because it could reveal the template",

@@ -72,7 +72,11 @@ impl Body {
             let labels = schema.labels(&block.kind).unwrap_or_default();
             check_labels(block, labels).map_err(|error| diagnostics.push(error)).is_ok()
         });
-        for name in schema.required.iter().filter(|name| content.attribute(name).is_none()) {
+        let base =
+            named.is_overridden().then(|| named.base().read(&|_| None, &mut Diagnostics::new()).into_owned());
+        for name in
+            schema.required.iter().filter(|name| base.as_ref().unwrap_or(&content).attribute(name).is_none())
+        {
             diagnostics.push(missing_argument(name, &self.span));
         }
         (content, rest)

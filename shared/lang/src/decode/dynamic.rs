@@ -58,7 +58,8 @@ impl Decoder<'_, '_> {
             marks: collection.marks() | outer.marks,
             placeholder: collection.is_unknown() || outer.placeholder,
         };
-        let any = Value::DYNAMIC;
+        let (any, veil) = (Value::DYNAMIC, self.evaluator.veil);
+        self.evaluator.veil |= collection.marks();
         for (key, value) in collection.iter().chain(collection.is_unknown().then_some((Value::DYNAMIC, &any)))
         {
             let iterator = Value::object([(literal!("key"), key), (literal!("value"), value.clone())]);
@@ -71,6 +72,7 @@ impl Decoder<'_, '_> {
                 Some(Decoded { label, value, origin, span: block.span.clone() })
             }));
         }
+        self.evaluator.veil = veil;
     }
 
     fn collection(
@@ -88,7 +90,9 @@ impl Decoder<'_, '_> {
         }
         let collection = self.evaluator.eval_cleanly(&dynamic.for_each, bindings)?;
         if !is_iterable(&collection) {
+            let earlier = self.evaluator.error_count();
             self.evaluator.not_iterable(&collection, &dynamic.for_each);
+            self.evaluator.explain(earlier, &dynamic.for_each, bindings);
             return None;
         }
         Some((dynamic, collection))
@@ -97,7 +101,7 @@ impl Decoder<'_, '_> {
     fn label(&mut self, expr: &Expr, bindings: Bindings<'_>) -> Option<ArcStr> {
         let value = self.evaluator.eval_cleanly(expr, bindings)?;
         let value = self.evaluator.require(&value, &Type::String, "block label", &expr.span)?;
-        let label = value.as_arcstr().filter(|_| value.marks().is_empty()).cloned();
+        let label = value.as_arcstr().filter(|_| !value.marks().is_secret()).cloned();
         if label.is_none() {
             let detail = "A label must be known while planning, and can be neither sensitive nor ephemeral.";
             self.evaluator.fail(&expr.span, "Invalid block label", detail);

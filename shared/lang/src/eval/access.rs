@@ -80,7 +80,7 @@ fn no_attribute(value: &Value, name: &str) -> Diagnostic {
         Type::Map(_) => format!("This map has no key {name:?}."),
         Type::Object(object) => {
             let searched =
-                if object.len() > MAX_SEARCHED || !value.marks().is_empty() { 0 } else { object.len() };
+                if object.len() > MAX_SEARCHED || value.marks().is_secret() { 0 } else { object.len() };
             let names = object.iter().take(searched).map(|(name, _)| name);
             format!("This object has no attribute {name:?}.{}", did_you_mean(name, names))
         }
@@ -94,7 +94,7 @@ fn no_attribute(value: &Value, name: &str) -> Diagnostic {
 }
 
 fn no_element(collection: &Value, key: &Value) -> String {
-    if !(collection.marks() | key.marks()).is_empty() {
+    if (collection.marks() | key.marks()).is_secret() {
         return "The collection has no element with this key.".to_owned();
     }
     match (key.kind(), collection.length_bounds().0) {

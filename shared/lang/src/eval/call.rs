@@ -1,4 +1,4 @@
-//! Function calls. `try` and `can` live here, because they need their arguments unevaluated.
+//! Function calls. `try`, `can` and `convert` live here, because they need their arguments unevaluated.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -8,6 +8,7 @@ use nigari_value::{Span, Type, Value};
 use super::{Attempt, Bindings, Evaluator, describe};
 use crate::ast::{Call, Expr};
 use crate::scope::{CallError, Error, ErrorKind};
+use crate::type_constraint::type_constraint;
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span, bindings: Bindings<'_>) -> Value {
@@ -18,6 +19,7 @@ impl Evaluator<'_> {
         match call.name.strip_prefix("core::").unwrap_or(&call.name) {
             "try" => return self.first_success(&arguments, span, bindings),
             "can" => return self.succeeds(&arguments, span, bindings),
+            "convert" => return self.converted(&arguments, span, bindings),
             _ => {}
         }
         let earlier = self.errors.len();
@@ -28,9 +30,30 @@ impl Evaluator<'_> {
         if self.failed_since(earlier) {
             return Value::DYNAMIC;
         }
-        scope
-            .call(&call.name, &values, span)
-            .unwrap_or_else(|error| self.call_failed(call, &arguments, span, error))
+        scope.call(&call.name, &values, span).unwrap_or_else(|mut error| {
+            // A function quotes its arguments in an error unless they are marked.
+            if self.veil.is_secret() && matches!(error, CallError::Argument { .. } | CallError::Failed(_)) {
+                let veiled: Vec<_> = values.iter().map(|value| value.clone().with_marks(self.veil)).collect();
+                error = scope.call(&call.name, &veiled, span).err().unwrap_or(error);
+            }
+            self.call_failed(call, &arguments, span, error)
+        })
+    }
+
+    /// Terraform's `convert`, whose second argument is a type.
+    fn converted(&mut self, arguments: &[Expr], span: &Span, bindings: Bindings<'_>) -> Value {
+        let [source, ty] = arguments else {
+            return self.fail(span, "Error in function call", "convert takes a value and a type.");
+        };
+        let constraint = match type_constraint(ty) {
+            Ok(constraint) => constraint,
+            Err(errors) => return self.raise(errors),
+        };
+        let Some(value) = self.eval_cleanly(source, bindings) else { return Value::DYNAMIC };
+        constraint.conform(&value, self.veil).unwrap_or_else(|cause| {
+            let detail = format!("Argument 1 of convert is unsuitable: {cause}.");
+            self.fail(&source.span, "Invalid function argument", detail)
+        })
     }
 
     /// The arguments with a final `...` spelled out. `None` if that fails, or their number is not known.

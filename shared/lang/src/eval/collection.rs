@@ -99,6 +99,8 @@ impl Evaluator<'_> {
         }
         let mut outline = Outline { marks: collection.marks(), ..Outline::default() };
         let (mut keys, mut values) = (Vec::new(), Vec::new());
+        let veil = self.veil;
+        self.veil |= collection.marks();
         for (key, value) in collection.iter() {
             outline.lenient = outline.unknown;
             let kept =
@@ -108,6 +110,7 @@ impl Evaluator<'_> {
                 values.push(value);
             }
         }
+        self.veil = veil;
         let result = self.gather(&each.result, keys, values, outline.marks);
         if outline.unknown { Value::DYNAMIC } else { result }.with_marks(outline.marks)
     }
@@ -163,7 +166,7 @@ impl Evaluator<'_> {
                 {
                     let detail = format!(
                         "Two elements give the key {}. To group their values, write ... after the value.",
-                        Value::string(repeated).with_marks(marks)
+                        Value::string(repeated).with_marks(marks | self.veil)
                     );
                     self.fail(&key.span, "Duplicate object key", detail);
                 }

@@ -1,6 +1,6 @@
 //! The conditional operator. Both branches decide its type, but only the chosen one can make it fail.
 
-use nigari_value::{Bound, Refinements, Span, Type, Value, convert, unify};
+use nigari_value::{Bound, Derivation, Refinements, Span, Type, Value, convert, unify};
 
 use super::operator::number_range;
 use super::{Attempt, Bindings, Evaluator};
@@ -38,8 +38,7 @@ impl Evaluator<'_> {
                 None => return Value::unknown(ty),
             };
         self.errors.extend(chosen.errors);
-        let converted = if *chosen.value.ty() == ty { Ok(chosen.value) } else { convert(&chosen.value, &ty) };
-        let value = converted.unwrap_or_else(|error| {
+        let value = convert(&chosen.value, &ty).unwrap_or_else(|error| {
             let detail = format!("This result cannot take the type that it shares with the other: {error}.");
             self.fail(span, "Inconsistent conditional result types", detail);
             Value::unknown(ty)
@@ -53,8 +52,12 @@ fn result_type(yes: &Value, no: &Value) -> Option<Type> {
         (_, other) if *yes == Value::NULL => Some(other.clone()),
         (other, _) if *no == Value::NULL => Some(other.clone()),
         (Type::Dynamic, _) | (_, Type::Dynamic) => Some(Type::Dynamic),
-        (a, b) if a == b => Some(a.clone()),
-        (a, b) => unify(&[a.clone(), b.clone()]),
+        (a, b) => {
+            // Either may be large and the same for every instance, and then remembers the type, as a null of it.
+            let common = || if a == b { Some(a.clone()) } else { unify([a, b]) }.map(Value::null).ok_or(());
+            let by_no = || no.derive(|| Derivation::UnifiedAfter(a.clone()), common);
+            yes.derive(|| Derivation::UnifiedBefore(b.clone()), by_no).ok().map(|null| null.ty().clone())
+        }
     }
 }
 

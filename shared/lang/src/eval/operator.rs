@@ -63,7 +63,10 @@ impl Evaluator<'_> {
             Less | LessOrEqual | Greater | GreaterOrEqual => (Type::Number, Type::Bool),
             Add | Subtract | Multiply | Divide | Remainder => (Type::Number, Type::Number),
         };
-        let marks = left.value.deep_marks() | right.value.deep_marks();
+        let tests_null =
+            matches!(operator, Equal | NotEqual) && (left.value.is_null() || right.value.is_null());
+        let marks_of = if self.open_nulls && tests_null { Value::marks } else { Value::deep_marks };
+        let marks = marks_of(&left.value) | marks_of(&right.value);
         if let Or | And = operator
             && let Some((value, side)) = short_circuit(operator == Or, &left, &right.value)
         {
@@ -72,7 +75,7 @@ impl Evaluator<'_> {
         left.errors.append(&mut right.errors);
         let result = match operator {
             _ if !left.errors.is_empty() => None,
-            Equal => Some(left.value.equals(&right.value)),
+            Equal => Some(left.value.equals(&right.value).unmark().0),
             NotEqual => Some(negation(&left.value.equals(&right.value))),
             _ => {
                 let a = self.require(&left.value, &operand_type, "operand", spans[0]);

@@ -1,19 +1,23 @@
 //! Looks names up, and applies the steps after them, splats included.
 
-use nigari_value::{Refinements, Span, Type, Value};
+use nigari_value::{Marks, Refinements, Span, Type, Value};
 
 use super::{Bindings, Evaluator, get_attribute, index};
 use crate::ast::{Expr, Step, StepKind, Traversal};
 use crate::scope::{Error, Keys, Resolved, Scope};
 
-struct Place<'a> {
-    scope: &'a dyn Scope,
-    bindings: Bindings<'a>,
+pub(super) struct Place<'a> {
+    pub scope: &'a dyn Scope,
+    pub bindings: Bindings<'a>,
+    pub veil: Marks,
 }
 
 impl Keys for Place<'_> {
     fn evaluate(&self, key: &Expr) -> Result<Value, Error> {
-        Evaluator::run(Some(self.scope), |evaluator| evaluator.eval(key, self.bindings))
+        Evaluator::run(Some(self.scope), |evaluator| {
+            evaluator.veil = self.veil;
+            evaluator.eval(key, self.bindings)
+        })
     }
 
     fn binds(&self, name: &str) -> bool {
@@ -31,7 +35,7 @@ impl Evaluator<'_> {
                 format!("Only a constant belongs here. If {traversal} is meant as text, put it in quotes.");
             return self.fail(&traversal.span, "Variables not allowed", detail);
         };
-        match scope.resolve(traversal, &Place { scope, bindings }) {
+        match scope.resolve(traversal, &Place { scope, bindings, veil: self.veil }) {
             Ok(Resolved { value, consumed }) => {
                 self.steps(value, traversal.steps.get(consumed..).unwrap_or_default(), bindings)
             }
@@ -48,7 +52,13 @@ impl Evaluator<'_> {
         for step in steps {
             let next = match &step.kind {
                 StepKind::Attribute(name) => get_attribute(&value, name),
-                StepKind::Index(key) => index(&value, &self.eval(key, bindings)),
+                StepKind::Index(key) => {
+                    let key = self.eval(key, bindings);
+                    index(&value, &key).map_err(|error| match self.veil.is_secret() {
+                        true => index(&value, &key.with_marks(self.veil)).err().unwrap_or(error),
+                        false => error,
+                    })
+                }
                 StepKind::Splat(each) => {
                     Ok(self.splat(&value, each, &step.span, bindings).with_marks(value.marks()))
                 }

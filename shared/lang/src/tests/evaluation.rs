@@ -67,7 +67,7 @@ fn a_constant_has_no_variables_or_calls() {
 fn defaults_fill_absent_and_null_attributes_at_any_depth() {
     let source = "map(object({ a = optional(number, \"1\"), b = optional(object({ c = optional(bool, true) }), {}), d = optional(string) }))";
     let constraint = type_constraint(&expr(source)).unwrap();
-    let converted = |source| convert(&constraint.apply_defaults(&value(source)), &constraint.ty).unwrap();
+    let converted = |source| constraint.conform(&value(source), Marks::NONE).unwrap();
     let spelled_out = value("{ x = { a = 1, b = { c = true } }, y = { a = 1, b = { c = false } } }");
     assert_eq!(
         converted("{ x = {}, y = { a = null, b = { c = false } } }"),
@@ -93,4 +93,20 @@ fn malformed_types_are_refused() {
     ] {
         assert!(type_constraint(&expr(source)).is_err(), "{source}");
     }
+}
+
+#[test]
+fn a_large_value_is_converted_once_and_keeps_the_marks_that_it_has_each_time() {
+    let large = Value::object((0..100).map(|key: i32| (key.to_string(), Value::object([("a", key.into())]))));
+    let source = "object({ all = map(object({ a = string, b = optional(bool, true) })), own = number })";
+    let constraint = type_constraint(&expr(source)).unwrap();
+    let converted = |own: i32, marks| {
+        let given = Value::object([("all", large.clone().with_marks(marks)), ("own", own.into())]);
+        constraint.conform(&given, Marks::NONE).unwrap().get_attr("all").unwrap().clone()
+    };
+    let (first, second) = (converted(1, Marks::NONE), converted(2, Marks::NONE));
+    assert_eq!(first.get_attr("7"), Some(&value(r#"{ a = "7", b = true }"#)));
+    assert!(std::ptr::eq(first.as_entries().unwrap(), second.as_entries().unwrap()));
+    assert!(converted(3, Marks::SENSITIVE).is_sensitive());
+    assert!(!converted(4, Marks::NONE).is_sensitive());
 }

@@ -1,6 +1,7 @@
 //! Version 4 of the state file format, which OpenTofu and Terraform share.
 
 mod layout;
+mod legacy;
 mod notes;
 mod paths;
 mod read;

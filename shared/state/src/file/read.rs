@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 
 use super::layout::{CheckRecord, FileRecord, ObjectRecord, OutputRecord, ResourceRecord};
 use super::record::{Record, Text, compact};
-use super::{VERSION, notes, paths};
+use super::{VERSION, legacy, notes, paths};
 use crate::{Attributes, Identity, Instance, Object, Output, ResourceState, State, Status};
 
 /// Why bytes are not a state that nigari can use.
@@ -29,11 +29,7 @@ pub enum ReadError {
     Encoding(#[from] std::str::Utf8Error),
     #[error("it has no \"version\", so it is not a state file")]
     NoVersion,
-    #[error(
-        "it is in version {0} of the state format, and nigari reads only version 4; one apply with OpenTofu upgrades it"
-    )]
-    OlderVersion(u64),
-    #[error("it is in version {0} of the state format, and nigari reads only version 4")]
+    #[error("it is in version {0} of the state format, and nigari reads only versions 1 to 4")]
     NewerVersion(u64),
     #[error("it is encrypted, and nigari does not support OpenTofu's state encryption")]
     Encrypted,
@@ -49,10 +45,8 @@ pub fn read(bytes: &[u8]) -> Result<State, ReadError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let Record { known: file, unknown } = match serde_json::from_str::<Record<FileRecord>>(text) {
         Ok(record) if record.known.version == VERSION => record,
-        other => {
-            check_format(text)?;
-            other?
-        }
+        other if version(text)? == VERSION => other?,
+        _ => return read(legacy::upgrade(text)?.as_bytes()),
     };
 
     let mut state = State::default();
@@ -76,8 +70,8 @@ pub fn read(bytes: &[u8]) -> Result<State, ReadError> {
     Ok(state)
 }
 
-/// Names the format of a file that is not version 4, which says more than a complaint about one of its fields.
-fn check_format(text: &str) -> Result<(), ReadError> {
+/// Its error names the format of a file that cannot be read, which says more than a complaint about one field.
+fn version(text: &str) -> Result<u64, ReadError> {
     #[derive(Deserialize)]
     #[serde(expecting = "a JSON object")]
     struct Header {
@@ -86,9 +80,8 @@ fn check_format(text: &str) -> Result<(), ReadError> {
     }
     match serde_json::from_str(text)? {
         Header { encryption_version: Some(_), .. } => Err(ReadError::Encrypted),
-        Header { version: None, .. } => Err(ReadError::NoVersion),
-        Header { version: Some(version @ ..VERSION), .. } => Err(ReadError::OlderVersion(version)),
-        Header { version: Some(VERSION), .. } => Ok(()),
+        Header { version: None | Some(0), .. } => Err(ReadError::NoVersion),
+        Header { version: Some(version @ ..=VERSION), .. } => Ok(version),
         Header { version: Some(version), .. } => Err(ReadError::NewerVersion(version)),
     }
 }

@@ -26,11 +26,14 @@ pub fn with_encoded_precision(value: &Value) -> Value {
     fn has_number(value: &Value) -> bool {
         value.as_number().is_some() || value.values().any(has_number)
     }
-    match value.kind() {
+    let round = || match value.kind() {
         Kind::Number(_) => encode(value, &Type::Number)
             .and_then(|bytes| decode(&bytes, &Type::Number))
             .map_or_else(|_| value.clone(), |number| number.with_marks(value.marks())),
         _ if has_number(value) => value.map_children(|_, child| with_encoded_precision(child)),
         _ => value.clone(),
-    }
+    };
+    let Ok(rounded) =
+        value.derive(|| crate::Derivation::Rounded, || Ok::<_, std::convert::Infallible>(round()));
+    rounded
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arcstr::ArcStr;
 
+use super::derived::Derived;
 use crate::{Marks, Type, Value};
 
 /// Facts about everything inside a container.
@@ -14,6 +15,8 @@ pub(super) struct Summary {
     pub marks: Marks,
     pub has_unknown: bool,
     pub depth: u16,
+    /// How many values are inside, at any depth.
+    pub size: u32,
 }
 
 impl Summary {
@@ -24,6 +27,7 @@ impl Summary {
                 marks: so_far.marks | value.marks | inner.marks,
                 has_unknown: so_far.has_unknown || inner.has_unknown || value.is_unknown(),
                 depth: so_far.depth.max(inner.depth.saturating_add(1)),
+                size: so_far.size.saturating_add(inner.size).saturating_add(1),
             }
         })
     }
@@ -34,6 +38,7 @@ struct Storage<T> {
     summary: Summary,
     /// Set from the start for a collection, and on demand for a tuple or object.
     ty: OnceLock<Type>,
+    derived: Derived,
 }
 
 impl<T> Storage<T> {
@@ -42,6 +47,7 @@ impl<T> Storage<T> {
             contents: contents.into(),
             summary,
             ty: ty.map_or_else(OnceLock::new, OnceLock::from),
+            derived: Derived::default(),
         })
     }
 }
@@ -79,6 +85,10 @@ impl Items {
     pub(super) fn summary(&self) -> Summary {
         self.0.summary
     }
+
+    pub(super) fn derived(&self) -> &Derived {
+        &self.0.derived
+    }
 }
 
 impl Deref for Items {
@@ -113,6 +123,10 @@ impl Entries {
 
     pub(super) fn summary(&self) -> Summary {
         self.0.summary
+    }
+
+    pub(super) fn derived(&self) -> &Derived {
+        &self.0.derived
     }
 }
 

@@ -1,6 +1,7 @@
 //! Immutable, shared values: how they are built and read.
 
 mod container;
+mod derived;
 mod equality;
 mod format;
 mod set;
@@ -13,6 +14,7 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 pub use self::container::{Entries, Items};
+pub use self::derived::Derivation;
 use crate::text::normalize;
 use crate::types::sort_entries;
 use crate::{Marks, Number, Refinements, Type};

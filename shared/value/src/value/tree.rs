@@ -107,6 +107,17 @@ impl Value {
         }
     }
 
+    /// Removes these marks at every depth.
+    #[must_use]
+    pub fn without_marks(&self, marks: Marks) -> Value {
+        let inside = self.summary().marks;
+        let value = match inside.without(marks) == inside {
+            true => self.clone(),
+            false => self.map_children(|_, child| child.without_marks(marks)),
+        };
+        value.unmark().0.with_marks(self.marks.without(marks))
+    }
+
     /// The marked parts, outermost first.
     pub fn marked_paths(&self) -> Vec<(Path, Marks)> {
         let mut paths = Vec::new();
