@@ -18,6 +18,7 @@ impl Step {
         };
         match call {
             Call::Plan(call) => match &call.prior {
+                Prior::ImportByIdentity(_) => step(&call.addr, Activity::Import, None, None),
                 Prior::Import { id } => step(&call.addr, Activity::Import, None, Some(id.clone())),
                 Prior::Stored(object) | Prior::Moved { object, .. } if call.refresh => {
                     step(&call.addr, Activity::Refresh, None, id_of(object))

@@ -32,6 +32,7 @@ def main() -> None:
         "UpgradeResourceState": handler(lab.upgrade, pb.UpgradeRequest),
         "UpgradeResourceIdentity": handler(lab.upgrade_identity, pb.UpgradeRequest),
         "MoveResourceState": handler(lab.move, pb.MoveRequest),
+        "ImportResourceState": handler(lab.import_by_identity, pb.ImportRequest),
         "ReadResource": handler(lab.read, pb.ReadRequest),
         "PlanResourceChange": handler(lab.plan, pb.PlanRequest),
         "ApplyResourceChange": handler(lab.apply, pb.ApplyRequest),

@@ -103,6 +103,12 @@ class Lab:
         self.log("move", provider=request.from_provider, kind=request.from_kind)
         return pb.MoveReply(value=encode(thing(json.loads(request.stored.json)["id"])))
 
+    def import_by_identity(self, request: Any) -> Any:
+        key = decode(request.identity.value)["key"]
+        return pb.ImportReply(
+            objects=[pb.Imported(kind=request.kind, value=encode(thing(key)), identity=identity(key))]
+        )
+
     def read(self, request: Any) -> Any:
         self.log("read", identity=decode(request.identity.value), private=request.private.decode())
         return pb.ReadReply(value=request.value, private=request.private, deferral=self.deferral(request))

@@ -102,6 +102,11 @@ pub(crate) trait Provider {
 
     async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt>;
 
+    /// Only for a type that has an identity schema.
+    async fn import_by_identity(&self, subject: &mut Subject<'_>, _: &Value) -> Result<Vec<Remote>, Halt> {
+        Err(Halt::error("Cannot import the object", format!("A {} is imported by its id.", subject.kind)))
+    }
+
     async fn read(&self, subject: &mut Subject<'_>, prior: &Remote) -> Result<Remote, Halt>;
 
     /// A null `config` plans a delete.

@@ -21,7 +21,7 @@ impl Tally {
             tally.change += u64::from(change.action == Action::Update);
             tally.import += u64::from(change.importing.is_some());
             tally.remove += u64::from(change.action.deletes());
-            tally.forget += u64::from(change.action == Action::Forget);
+            tally.forget += u64::from(change.action.forgets());
         }
         tally
     }

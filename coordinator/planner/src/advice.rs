@@ -1,6 +1,6 @@
 //! Warnings about a finished plan: what it leaves out, and what its apply will hold back.
 
-use nigari_graph::{Action, Plan, PlanMode};
+use nigari_graph::{Plan, PlanMode};
 use nigari_state::Doubt;
 use nigari_value::{Diagnostic, Severity};
 
@@ -22,7 +22,7 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Diagnostic> {
     let forgotten: String = plan
         .changes
         .iter()
-        .filter(|change| change.action == Action::Forget)
+        .filter(|change| change.action.forgets())
         .map(|change| format!("\n  {}", change.addr))
         .collect();
     if !forgotten.is_empty() {

@@ -31,9 +31,9 @@ fn statements_for<'a>(config: &'a Config, addr: &InstanceAddr) -> Vec<Removal<'a
     }
 }
 
-/// Whether an instance leaves the state and stays in the world. Where blocks overlap, the last decides.
-pub fn forgets(config: &Config, addr: &InstanceAddr) -> bool {
-    statements_for(config, addr).last().is_some_and(|removal| !removal.block.destroy)
+/// Whether a covered instance leaves the state and stays in the world. Where blocks overlap, the last decides.
+pub fn forgets(config: &Config, addr: &InstanceAddr) -> Option<bool> {
+    statements_for(config, addr).last().map(|removal| !removal.block.destroy)
 }
 
 /// The block whose provisioners run when an instance is deleted. Where blocks overlap, that is the first.

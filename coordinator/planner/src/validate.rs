@@ -97,6 +97,11 @@ impl<'a> Validation<'_, 'a> {
             eval.check_instance(&place, node, None, Round::First),
             eval.check_instance(&afterwards, node, None, Round::Second),
         ];
+        // It is also asked of instances that are no longer declared, so it has no `each` or `count`.
+        let guard = config.lifecycle.prevent_destroy.iter();
+        results.extend(
+            guard.map(|expr| eval.prevents_destroy(&Place::new(eval, frame, Each::None), expr).map(drop)),
+        );
         let provision =
             |each| provisioners::evaluate(&afterwards, each, config.connection.as_ref()).map(drop);
         results.extend(config.provisioners.iter().map(provision));

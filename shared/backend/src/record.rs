@@ -30,6 +30,9 @@ struct RecordFile {
     terraform_version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     backend: Option<Entry>,
+    /// How Terraform 0.8 and older said where the state is.
+    #[serde(skip_serializing)]
+    remote: Option<serde_json::Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,6 +67,11 @@ impl BackendRecord {
         if file.version != VERSION {
             return Err(failed(&format!("it has version {}, and not {VERSION}", file.version)));
         }
+        if file.remote.is_some_and(|remote| remote["type"].as_str().is_some_and(|kind| !kind.is_empty())) {
+            return Err(failed(
+                &"it names a legacy remote state; `terraform init` of release 0.11 migrates that",
+            ));
+        }
         let Some(entry) = file.backend.filter(|entry| !entry.r#type.is_empty()) else { return Ok(None) };
         let arguments = json::decode_implied(entry.config.get()).map_err(|error| failed(&error))?;
         let arguments = arguments.as_entries().unwrap_or_default().iter().cloned().collect();
@@ -84,6 +92,7 @@ impl BackendRecord {
                 version: VERSION,
                 terraform_version: nigari_state::file::TERRAFORM_VERSION.to_owned(),
                 backend: Some(Entry { r#type: self.config.kind.to_string(), config, hash: self.hash }),
+                remote: None,
             };
             replace_file(&path, |out| Ok(serde_json::to_writer_pretty(out, &file)?)).map(drop)
         };

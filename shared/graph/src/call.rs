@@ -104,6 +104,8 @@ pub enum Prior {
     Import {
         id: String,
     },
+    /// The same, by a value of the type's identity schema.
+    ImportByIdentity(Value),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -176,6 +178,8 @@ pub enum Write {
 pub struct Record {
     pub dependencies: Arc<[ConfigResource]>,
     pub create_before_destroy: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_destroy: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

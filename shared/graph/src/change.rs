@@ -18,11 +18,13 @@ pub enum Action {
     Delete,
     /// Removed from the state and left in the world.
     Forget,
+    /// A replacement under `destroy = false`.
+    ForgetThenCreate,
 }
 
 impl Action {
     pub fn is_replace(self) -> bool {
-        matches!(self, Self::DeleteThenCreate | Self::CreateThenDelete)
+        matches!(self, Self::DeleteThenCreate | Self::CreateThenDelete | Self::ForgetThenCreate)
     }
 
     pub fn creates(self) -> bool {
@@ -30,7 +32,11 @@ impl Action {
     }
 
     pub fn deletes(self) -> bool {
-        self == Self::Delete || self.is_replace()
+        matches!(self, Self::Delete | Self::DeleteThenCreate | Self::CreateThenDelete)
+    }
+
+    pub fn forgets(self) -> bool {
+        matches!(self, Self::Forget | Self::ForgetThenCreate)
     }
 }
 
@@ -51,6 +57,8 @@ pub enum Reason {
     ReadBecauseConfigUnknown,
     ReadBecauseDependencyPending,
     ReadBecauseCheckNested,
+    ForgetBecauseOfConfig,
+    ForgetBecauseOfState,
 }
 
 /// What happens to one object.
@@ -73,10 +81,12 @@ pub struct Change {
     pub private: Vec<u8>,
     /// See [`Proposal::settled`](crate::Proposal::settled).
     pub settled: bool,
-    /// The id that the object is imported by.
+    /// The id that the object is imported by, which is empty if that is `import_identity`.
     pub importing: Option<String>,
     /// The key that a `CreateThenDelete` deposes the old object under.
     pub depose_as: Option<DeposedKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import_identity: Option<Value>,
 }
 
 /// What happens to an output of the root module.

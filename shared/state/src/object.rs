@@ -10,6 +10,9 @@ use nigari_value::schema::ResourceSchema;
 use nigari_value::{Path, Value, json};
 use serde::{Deserialize, Serialize};
 
+/// It stays among an object's unknown fields, which is where the journals of earlier releases have it.
+const SKIP_DESTROY: &str = "skip_destroy";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub status: Status,
@@ -106,6 +109,18 @@ impl Object {
         let value = json::decode(text, schema.block.implied_type())
             .map_err(|error| ObjectError::Attributes(error.to_string()))?;
         Ok(self.mark(value))
+    }
+
+    /// Whether its block had `destroy = false`, so that it is forgotten and never deleted.
+    pub fn skips_destroy(&self) -> bool {
+        self.unknown_fields.0.iter().any(|(name, json)| name == SKIP_DESTROY && json == "true")
+    }
+
+    #[must_use]
+    pub fn with_skip_destroy(mut self, skips: bool) -> Self {
+        self.unknown_fields.0.retain(|(name, _)| name != SKIP_DESTROY);
+        self.unknown_fields.0.extend(skips.then(|| (SKIP_DESTROY.to_owned(), "true".to_owned())));
+        self
     }
 
     /// Marks this object's sensitive paths in `value`, such as the one that a provider's upgrade returned.

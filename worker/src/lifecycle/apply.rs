@@ -147,6 +147,6 @@ fn recorded(object: Object, record: &Record) -> Object {
     Object {
         dependencies: record.dependencies.clone(),
         create_before_destroy: record.create_before_destroy,
-        ..object
+        ..object.with_skip_destroy(record.skip_destroy)
     }
 }

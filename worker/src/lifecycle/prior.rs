@@ -28,7 +28,16 @@ pub async fn load(
         Prior::Moved { object, provider: source, kind } => {
             (object, provider.convert(subject, object, source, kind).await?)
         }
-        Prior::Import { id } => return import(provider, subject, id, &call.goal).await.map(Some),
+        Prior::Import { id } => {
+            let found = provider.import(subject, id).await?;
+            return import(provider, subject, found, &format!("id {id:?}"), &call.goal).await.map(Some);
+        }
+        Prior::ImportByIdentity(identity) => {
+            let found = provider.import_by_identity(subject, identity).await?;
+            return import(provider, subject, found, &format!("identity {identity}"), &call.goal)
+                .await
+                .map(Some);
+        }
     };
     if remote.value.is_null() {
         return Ok(None);
@@ -75,13 +84,13 @@ async fn upgrade(
 async fn import(
     provider: &impl Provider,
     subject: &mut Subject<'_>,
-    id: &str,
+    found: Vec<Remote>,
+    named: &str,
     goal: &Goal,
 ) -> Result<Known, Halt> {
-    let refused = |why: &str| {
-        Halt::error("Cannot import the object", format!("For the id {id:?}, the provider {why}."))
-    };
-    let imported = match <[Remote; 1]>::try_from(provider.import(subject, id).await?) {
+    let refused =
+        |why: &str| Halt::error("Cannot import the object", format!("For the {named}, the provider {why}."));
+    let imported = match <[Remote; 1]>::try_from(found) {
         Ok([imported]) if !imported.value.is_null() => imported,
         Err(several) if several.len() > 1 => {
             return Err(refused("found several objects, and an address holds only one"));

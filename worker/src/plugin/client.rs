@@ -173,6 +173,25 @@ impl Client<'_> {
         Ok(Some(value).filter(|value| !value.is_null()))
     }
 
+    async fn import_by(
+        &self,
+        subject: &mut Subject<'_>,
+        id: &str,
+        identity: Option<pb::Identity>,
+    ) -> Result<Vec<Remote>, Halt> {
+        let request = pb::ImportRequest {
+            kind: subject.kind.into(),
+            id: id.into(),
+            features: self.features(),
+            identity,
+        };
+        let reply: pb::ImportReply = self.call(method::IMPORT, request).await?;
+        self.heed(subject.diagnostics, reply.problems, reply.deferral)?;
+        let kind = subject.kind;
+        let wanted = reply.objects.into_iter().filter(|object| object.kind == kind);
+        wanted.map(|object| self.remote(subject, object.value, object.private, object.identity)).collect()
+    }
+
     fn remote(
         &self,
         subject: &mut Subject<'_>,
@@ -306,13 +325,17 @@ impl Provider for Client<'_> {
     }
 
     async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt> {
-        let request =
-            pb::ImportRequest { kind: subject.kind.into(), id: id.into(), features: self.features() };
-        let reply: pb::ImportReply = self.call(method::IMPORT, request).await?;
-        self.heed(subject.diagnostics, reply.problems, reply.deferral)?;
-        let kind = subject.kind;
-        let wanted = reply.objects.into_iter().filter(|object| object.kind == kind);
-        wanted.map(|object| self.remote(subject, object.value, object.private, object.identity)).collect()
+        self.import_by(subject, id, None).await
+    }
+
+    async fn import_by_identity(
+        &self,
+        subject: &mut Subject<'_>,
+        identity: &Value,
+    ) -> Result<Vec<Remote>, Halt> {
+        let named = Remote { identity: Some(identity.clone()), ..Remote::plain(Value::NULL) };
+        let identity = encode_identity(subject, &named)?;
+        self.import_by(subject, "", identity).await
     }
 
     async fn read(&self, subject: &mut Subject<'_>, prior: &Remote) -> Result<Remote, Halt> {

@@ -196,7 +196,17 @@ struct ChangeJson<'a> {
 
 #[derive(Serialize)]
 pub(super) struct Importing<'a> {
-    pub id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identity: Option<Known>,
+}
+
+impl<'a> Importing<'a> {
+    pub fn of(change: &'a Change) -> Option<Self> {
+        let (id, identity) = (change.importing.as_deref()?, change.import_identity.clone().map(Known));
+        Some(Self { id: identity.is_none().then_some(id), identity })
+    }
 }
 
 impl<'a> ChangeJson<'a> {
@@ -206,7 +216,7 @@ impl<'a> ChangeJson<'a> {
             before_sensitive: Mask::Sensitive(&change.before, guide),
             after_sensitive: Mask::Sensitive(&change.after, guide),
             replace_paths: change.replace_paths.iter().map(value::path).collect(),
-            importing: change.importing.as_deref().map(|id| Importing { id }),
+            importing: Importing::of(change),
             ..Self::new(change.action, &change.before, &change.after, Mask::Empty)
         }
     }
@@ -270,6 +280,7 @@ fn action_names(action: Action) -> &'static [&'static str] {
         Action::CreateThenDelete => &["create", "delete"],
         Action::Delete => &["delete"],
         Action::Forget => &["forget"],
+        Action::ForgetThenCreate => &["forget", "create"],
     }
 }
 
@@ -286,6 +297,8 @@ pub(super) fn reason_name(reason: Reason) -> &'static str {
         Reason::DeleteBecauseEnabledFalse => "delete_because_enabled_false",
         Reason::DeleteBecauseNoModule => "delete_because_no_module",
         Reason::DeleteBecauseNoMoveTarget => "delete_because_no_move_target",
+        Reason::ForgetBecauseOfConfig => "forgot_because_lifecycle_destroy_in_config",
+        Reason::ForgetBecauseOfState => "forgot_because_lifecycle_destroy_in_state",
         Reason::ReadBecauseConfigUnknown => "read_because_config_unknown",
         Reason::ReadBecauseDependencyPending => "read_because_dependency_pending",
         Reason::ReadBecauseCheckNested => "read_because_check_nested",

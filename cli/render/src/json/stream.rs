@@ -212,7 +212,7 @@ impl<'a> ChangeJson<'a> {
             previous_resource: change.previous_addr.as_ref().map(Address),
             action,
             reason,
-            importing: change.importing.as_deref().map(|id| Importing { id }),
+            importing: Importing::of(change),
         }
     }
 }
@@ -223,7 +223,7 @@ fn action_name(action: Action) -> &'static str {
         Action::Create => "create",
         Action::Read => "read",
         Action::Update => "update",
-        Action::DeleteThenCreate | Action::CreateThenDelete => "replace",
+        Action::DeleteThenCreate | Action::CreateThenDelete | Action::ForgetThenCreate => "replace",
         Action::Delete => "delete",
         Action::Forget => "remove",
     }

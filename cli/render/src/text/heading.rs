@@ -36,12 +36,17 @@ pub(super) fn heading(text: &mut String, change: &Change, tense: Tense, palette:
         change.reason.and_then(|reason| explanation(reason, change)),
         change.deposed.map(|_| "an earlier replacement left it behind".to_owned()),
         moved_from.map(|previous| format!("moved from {previous}")),
-        import_id.map(|id| format!("imported from {}", quoted(id))),
+        import_id.map(|id| match &change.import_identity {
+            Some(identity) => format!("imported by the identity {identity}"),
+            None => format!("imported from {}", quoted(id)),
+        }),
+        (change.action == Action::ForgetThenCreate)
+            .then(|| "the old object is forgotten, and goes on existing".to_owned()),
     ];
     for remark in remarks.into_iter().flatten() {
         let _ = writeln!(text, "  # ({remark})");
     }
-    if change.importing.is_some() && change.action.is_replace() {
+    if change.importing.is_some() && change.action.deletes() {
         let _ = writeln!(text, "  # {yellow}Warning: the imported object is destroyed too{reset}");
     }
 }
@@ -57,7 +62,9 @@ fn outcome(change: &Change, tense: Tense) -> (&'static str, &'static str, &'stat
         (Action::Update, _) => ("will be updated in-place", "", ""),
         (Action::Delete, _) => ("will be ", "destroyed", ""),
         (Action::Forget, _) => ("will be ", "forgotten", ": it leaves the state, and goes on existing"),
-        (Action::DeleteThenCreate | Action::CreateThenDelete, _) => match change.reason {
+        (Action::DeleteThenCreate | Action::CreateThenDelete | Action::ForgetThenCreate, _) => match change
+            .reason
+        {
             Some(Reason::ReplaceBecauseTainted) => ("is tainted, so it must be ", "replaced", ""),
             Some(Reason::ReplaceByRequest) => ("will be ", "replaced", ", as requested"),
             Some(Reason::ReplaceByTriggers) => ("will be ", "replaced", ", because of replace_triggered_by"),
@@ -86,6 +93,8 @@ fn explanation(reason: Reason, change: &Change) -> Option<String> {
         Reason::DeleteBecauseCountIndex => format!("count no longer reaches {}", addr.key),
         Reason::DeleteBecauseEachKey => format!("for_each no longer has {}", addr.key),
         Reason::DeleteBecauseEnabledFalse => "its block is not enabled".to_owned(),
+        Reason::ForgetBecauseOfConfig => "its block has destroy = false".to_owned(),
+        Reason::ForgetBecauseOfState => "its block had destroy = false when it was last applied".to_owned(),
         Reason::ReadBecauseConfigUnknown => "its arguments are not all known yet".to_owned(),
         Reason::ReadBecauseDependencyPending => "something that it depends on changes first".to_owned(),
         Reason::ReadBecauseCheckNested => "its check block needs a fresh reading".to_owned(),
@@ -112,6 +121,7 @@ pub(super) fn symbol(action: Action, palette: Palette) -> [&'static str; 7] {
         Action::Update => ["  ", yellow, "~", reset, "", "", ""],
         Action::Delete => ["  ", red, "-", reset, "", "", ""],
         Action::Forget => ["  ", red, ".", reset, "", "", ""],
+        Action::ForgetThenCreate => [red, ".", reset, "/", green, "+", reset],
         Action::DeleteThenCreate => [red, "-", reset, "/", green, "+", reset],
         Action::CreateThenDelete => [green, "+", reset, "/", red, "-", reset],
     }

@@ -15,7 +15,7 @@ use crate::json::{is_listed, is_sensitive};
 use crate::objects::type_of;
 use crate::{Error, Palette, Tally};
 
-const LEGEND: [(Action, &str); 7] = [
+const LEGEND: [(Action, &str); 8] = [
     (Action::Create, "create"),
     (Action::Update, "update in place"),
     (Action::Delete, "destroy"),
@@ -23,6 +23,7 @@ const LEGEND: [(Action, &str); 7] = [
     (Action::CreateThenDelete, "create the replacement, then destroy"),
     (Action::Read, "read a data source"),
     (Action::Forget, "forget"),
+    (Action::ForgetThenCreate, "forget, then create the replacement"),
 ];
 
 pub fn plan(plan: &Plan, style: Style) -> Result<String, Error> {

@@ -89,7 +89,7 @@ impl<'a> Applier<'a> {
         let Some(operation) = self.plan.graph.get(op) else {
             return Step::Done(Response::failure(out_of_turn()));
         };
-        let is_moot = matches!(operation, Operation::Desired(id) | Operation::FinalPlan(id) if self.written.contains(&id));
+        let is_moot = matches!(operation, Operation::Desired(id) | Operation::FinalPlan(id) | Operation::Forget(id) if self.written.contains(&id));
         if let Some(succeeded) = self.restored.get(&op).copied().or(is_moot.then_some(true)) {
             self.absorb(op, succeeded, &[]);
             return Step::Done(Response::new(if succeeded { Outcome::Done } else { Outcome::Failed }));

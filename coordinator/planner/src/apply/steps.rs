@@ -124,6 +124,7 @@ impl<'a> Applier<'a> {
         let record = Record {
             dependencies: block.dependencies.clone(),
             create_before_destroy: self.creates_first.contains(&change.addr),
+            skip_destroy: block.config.lifecycle.skip_destroy,
         };
         let write = if change.action != Action::Update {
             let tainted = self.provisioner(id, Half::Put, 0).is_some();

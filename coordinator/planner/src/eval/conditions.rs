@@ -181,6 +181,16 @@ impl Evaluator<'_> {
         place.evaluate(expr)
     }
 
+    /// An unmarked bool, which may be null or unknown.
+    pub fn prevents_destroy(&self, place: &Place, expr: &Expr) -> Attempt<Value> {
+        let detail = match convert(&place.evaluate_openly(expr, Value::is_sensitive)?, &Type::Bool) {
+            Ok(value) if value.marks().is_empty() => return Ok(value),
+            Ok(_) => "A plan shows what it decides, so it can be neither sensitive nor ephemeral.".to_owned(),
+            Err(error) => format!("It must be true or false: {error}."),
+        };
+        Err(place.refuse(expr, Diagnostic::error("Invalid prevent_destroy", detail)))
+    }
+
     /// A value of this type that is not null.
     pub fn typed(&self, place: &Place, expr: &Expr, ty: Type, summary: &str) -> Attempt<Value> {
         self.as_type(place, expr, place.evaluate(expr)?, ty, summary)

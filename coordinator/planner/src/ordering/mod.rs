@@ -147,11 +147,16 @@ impl<'e> Builder<'e, '_> {
             }
             Action::NoOp => return,
             Action::Read => Some(self.chain(Operation::ReadData(id), conditions)),
-            Action::Create | Action::Update | Action::DeleteThenCreate | Action::CreateThenDelete => {
-                let writes = [Operation::FinalPlan(id), Operation::Apply(id, Half::Put)];
+            Action::Create
+            | Action::Update
+            | Action::DeleteThenCreate
+            | Action::CreateThenDelete
+            | Action::ForgetThenCreate => {
+                let forget = change.action.forgets().then_some(Operation::Forget(id));
+                let writes = [Some(Operation::FinalPlan(id)), forget, Some(Operation::Apply(id, Half::Put))];
                 Some(self.chain(
                     Operation::Desired(id),
-                    writes.into_iter().chain(provisions(Half::Put)).chain(conditions),
+                    writes.into_iter().flatten().chain(provisions(Half::Put)).chain(conditions),
                 ))
             }
         };

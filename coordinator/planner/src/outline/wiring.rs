@@ -88,6 +88,7 @@ impl<'a> Outline<'a> {
         let config = block.config;
         reader.body(&config.body, &block.schema.block);
         reader.conditions(&config.preconditions);
+        config.lifecycle.prevent_destroy.iter().for_each(|expr| reader.expr(expr));
         config
             .provider
             .key

@@ -7,7 +7,7 @@ use nigari_config::Import;
 use nigari_graph::PlanMode;
 use nigari_lang::Expr;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
-use nigari_value::{Diagnostic, Diagnostics, Span};
+use nigari_value::{Diagnostic, Diagnostics, Span, Value};
 
 use super::{Purpose, Walk};
 use crate::errors::Attempt;
@@ -28,18 +28,18 @@ pub(super) fn index<'a>(outline: &Outline<'a>) -> Index<'a> {
     index
 }
 
-/// The ids for one block's instances, each with the place that asks for it.
+/// The ids or identities for one block's instances, each with the place that asks for it.
 #[derive(Default)]
-pub(super) struct Imports(BTreeMap<InstanceAddr, (String, Option<Span>)>);
+pub(super) struct Imports(BTreeMap<InstanceAddr, (Value, Option<Span>)>);
 
 impl Imports {
     /// A block whose id is empty imports nothing, which is how a configuration turns an import off.
-    pub fn take(&mut self, addr: &InstanceAddr) -> Option<String> {
-        self.0.remove(addr).filter(|(id, block)| !id.is_empty() || block.is_none()).map(|(id, _)| id)
+    pub fn take(&mut self, addr: &InstanceAddr) -> Option<Value> {
+        self.0.remove(addr).filter(|(id, block)| id.as_str() != Some("") || block.is_none()).map(|(id, _)| id)
     }
 
     pub fn all_taken(self) -> Result<(), Diagnostics> {
-        let undeclared = |(addr, (_, span)): (InstanceAddr, (String, Option<Span>))| {
+        let undeclared = |(addr, (_, span)): (InstanceAddr, (Value, Option<Span>))| {
             let detail = format!("The configuration has no instance {addr} to import into.");
             Diagnostic { span, ..Diagnostic::error("Import target is not declared", detail) }
         };
@@ -53,7 +53,7 @@ impl Walk<'_, '_> {
         if let Purpose::Import { addr, id } = self.brief.purpose
             && eval.outline().block_of(&addr.config()) == Some(node)
         {
-            imports.0.insert(addr.clone(), (id.to_owned(), None));
+            imports.0.insert(addr.clone(), (id.into(), None));
         }
         let imports_blocks =
             matches!(self.brief.purpose, Purpose::Plan) && self.brief.options.mode == PlanMode::Normal;
@@ -65,11 +65,14 @@ impl Walk<'_, '_> {
                 let place = Place::new(eval, &root, each);
                 let addr = target(&place, import)?;
                 let id = import_blocks::id(&place, import)?;
-                let Some(id) = id.as_str() else {
-                    let detail = "The id of an import must be known while planning.";
-                    return Err(place.refuse(&import.id, Diagnostic::error("Invalid import id", detail)));
-                };
-                if imports.0.insert(addr.clone(), (id.to_owned(), Some(import.to.span.clone()))).is_some() {
+                if !id.is_wholly_known() {
+                    let error = Diagnostic::error(
+                        import_blocks::invalid_id(import),
+                        "It must be known while planning.",
+                    );
+                    return Err(place.refuse(&import.id, error));
+                }
+                if imports.0.insert(addr.clone(), (id, Some(import.to.span.clone()))).is_some() {
                     let detail = format!("{addr} is the target of more than one import.");
                     return Err(eval.fail(Diagnostic::error("Duplicate import", detail).at(&import.span)));
                 }

@@ -8,8 +8,8 @@ use nigari_graph::{
     Reason, Refreshed, Response,
 };
 use nigari_state::{Edit, Object, Status};
+use nigari_value::Value;
 use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, InstanceKey};
-use nigari_value::{Diagnostic, Value};
 
 use super::preview::foregone_no_op;
 use super::{Purpose, Role, Sent, Task, Walk};
@@ -17,7 +17,6 @@ use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::eval::{Each, Frame, Instance, Place};
 use crate::outline::{Block, NodeId};
-use crate::removed;
 use crate::sources::unknown_result;
 
 impl<'e, 'a> Walk<'e, 'a> {
@@ -36,7 +35,10 @@ impl<'e, 'a> Walk<'e, 'a> {
             Role::Declared { frame, import, .. } => {
                 let (block, place) = (block.ok_or(Failed)?, self.place(&task, frame));
                 let prior = match import {
-                    Some(id) if stored.is_none() => Prior::Import { id: id.clone() },
+                    Some(id) if stored.is_none() => match id.as_str() {
+                        Some(id) => Prior::Import { id: id.to_owned() },
+                        None => Prior::ImportByIdentity(id.clone()),
+                    },
                     _ => self.prior(&task.addr, None),
                 };
                 if !self.is_imported_by_command(&task) {
@@ -79,7 +81,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
         };
         let sent = Sent { task, provider, config, forced };
-        match self.foregone_delete(&sent.task) {
+        match self.foregone_delete(&sent.task).filter(|_| matches!(goal, Goal::Delete)) {
             Some(response) => self.finish_managed(sent, response),
             None => self.ask_to_plan(sent, prior, goal),
         }
@@ -133,10 +135,6 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.eval.check_instance(&place, task.node, Some(&task.addr), Round::Second)
     }
 
-    fn is_forgotten(&self, task: &Task) -> bool {
-        self.brief.options.mode == PlanMode::Normal && removed::forgets(self.eval.program.config, &task.addr)
-    }
-
     pub(super) fn finish_managed(&mut self, sent: Sent, response: Response) -> Attempt<()> {
         let (eval, node) = (self.eval, sent.task.node);
         let block = eval.outline()[node].block();
@@ -182,13 +180,10 @@ impl<'e, 'a> Walk<'e, 'a> {
             _ => current.map(|found| found.value),
         };
         if let Some(change) = change {
-            let protected =
-                block.filter(|block| block.config.lifecycle.prevent_destroy && change.deposed.is_none());
-            let refusal =
-                protected.filter(|_| change.action.deletes()).map(|block| prevented(block, &change.addr));
+            let deleting = block.filter(|_| change.action.deletes() && change.deposed.is_none());
             self.triggers.note(node, &change);
             self.propose(node, change);
-            refusal.map_or(Ok(()), |refusal| Err(eval.fail(refusal)))?;
+            deleting.map_or(Ok(()), |block| self.allow_delete(block, &sent.task.addr))?;
         }
         match (block, &sent.task.role, value) {
             (Some(block), Role::Declared { .. }, Some(value)) => self.publish(&sent.task, block, value),
@@ -257,6 +252,10 @@ impl<'e, 'a> Walk<'e, 'a> {
             if dependencies != object.dependencies || create_before_destroy != object.create_before_destroy {
                 object = Arc::new(Object { dependencies, create_before_destroy, ..Object::clone(&object) });
             }
+            if object.skips_destroy() != block.config.lifecycle.skip_destroy {
+                object =
+                    Arc::new(Object::clone(&object).with_skip_destroy(block.config.lifecycle.skip_destroy));
+            }
         }
         let Some(provider) = self.eval.program.providers.instances.get(sent.provider.index()) else { return };
         let stored = self.brief.stored.instance(&addr).filter(|instance| instance.provider == *provider);
@@ -316,9 +315,13 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         change.previous_addr = self.brief.moves.previous(&task.addr).cloned();
         change.reason = match &task.role {
-            Role::Surplus { reason, .. } => *reason,
+            Role::Surplus { reason, .. } => {
+                self.spared(task).filter(|_| change.action == Action::Forget).or(*reason)
+            }
             Role::Declared { import, .. } => {
-                change.importing = import.clone().filter(|_| is_import);
+                let id = import.as_ref().filter(|_| is_import);
+                change.importing = id.map(|id| id.as_str().unwrap_or_default().to_owned());
+                change.import_identity = id.filter(|id| id.as_str().is_none()).cloned();
                 match sent.forced {
                     Some(Reason::ReplaceByTriggers) => sent.forced,
                     _ if !change.action.is_replace() => None,
@@ -329,19 +332,13 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
             }
         };
-        if change.action.is_replace() && self.creates_first[task.node.index()] {
+        if change.action.is_replace() && self.spared(task) == Some(Reason::ForgetBecauseOfConfig) {
+            change.action = Action::ForgetThenCreate;
+        } else if change.action.is_replace() && self.creates_first[task.node.index()] {
             let is_free = |key: &DeposedKey| self.brief.stored.object(&task.addr, Some(key)).is_none();
             change.action = Action::CreateThenDelete;
             change.depose_as = std::iter::repeat_with(DeposedKey::random).find(is_free);
         }
         Some(change)
     }
-}
-
-fn prevented(block: &Block, addr: &InstanceAddr) -> Diagnostic {
-    let detail = format!(
-        "The plan would destroy {addr}, and its block sets prevent_destroy. Undo what causes that, leave it out with \
-         -exclude, or take prevent_destroy off."
-    );
-    Diagnostic::error("Object must not be destroyed", detail).at(&block.config.span)
 }

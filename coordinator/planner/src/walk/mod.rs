@@ -7,6 +7,7 @@ mod imports;
 mod managed;
 mod pending;
 mod preview;
+mod protection;
 mod reading;
 mod triggers;
 
@@ -78,7 +79,8 @@ enum Role {
     /// An instance that the configuration declares.
     Declared {
         frame: Rc<Frame>,
-        import: Option<String>,
+        /// An id, or an object that is an identity.
+        import: Option<Value>,
         /// A data source or an ephemeral resource that has to wait for changes to what it depends on.
         waits: bool,
     },
@@ -331,6 +333,7 @@ impl Sent {
             settled: false,
             importing: None,
             depose_as: None,
+            import_identity: None,
         }
     }
 }

@@ -9,11 +9,13 @@ use nigari_value::addr::{self, InstanceKey, Mode};
 use super::{constant, language, meta, provider, provisioner};
 use crate::passing::Providers;
 use crate::report::Report;
-use crate::{Endpoint, Import, ImportTarget, Module, ModuleId, Moved, ProvisionerWhen, Removed, Resource};
+use crate::{
+    Endpoint, Import, ImportBy, ImportTarget, Module, ModuleId, Moved, ProvisionerWhen, Removed, Resource,
+};
 
 const MOVED: BodySchema = BodySchema { required: &["from", "to"], ..BodySchema::EMPTY };
 const IMPORT: BodySchema =
-    BodySchema { required: &["to", "id"], optional: &["provider", "for_each"], blocks: &[] };
+    BodySchema { required: &["to"], optional: &["id", "identity", "provider", "for_each"], blocks: &[] };
 const REMOVED: BodySchema = BodySchema {
     required: &["from"],
     optional: &[],
@@ -148,7 +150,19 @@ pub(crate) fn imports(
     let mut imports = Vec::new();
     for block in blocks {
         let content = block.body.content(&IMPORT, &mut report.diagnostics);
-        let Some((to_expr, id)) = content.expr("to").zip(content.expr("id")) else { continue };
+        let (id, by) = match (content.expr("id"), content.expr("identity")) {
+            (Some(id), None) => (id, ImportBy::Id),
+            (None, Some(identity)) => (identity, ImportBy::Identity),
+            _ => {
+                report.error(
+                    &block.span,
+                    "Invalid import block",
+                    "It takes either id or identity, and not both.",
+                );
+                continue;
+            }
+        };
+        let Some(to_expr) = content.expr("to") else { continue };
         let Some(to) = import_target(to_expr, report) else { continue };
         if let Some(Endpoint { module, resource, span }) = parse_endpoint(to_expr)
             && let Some(first) = literal_targets.insert((module, resource), span)
@@ -172,7 +186,7 @@ pub(crate) fn imports(
             providers.bind(&reference, report);
         }
         let for_each = content.expr("for_each").cloned();
-        imports.push(Import { to, id: id.clone(), for_each, span: block.span.clone() });
+        imports.push(Import { to, id: id.clone(), by, for_each, span: block.span.clone() });
     }
     imports
 }

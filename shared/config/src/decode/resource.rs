@@ -1,6 +1,6 @@
 //! `resource`, `data`, `ephemeral` and `check` blocks.
 
-use nigari_lang::{Block, BodySchema, Content, Expr, StepKind, references};
+use nigari_lang::{Block, BodySchema, Content, Expr, StepKind, functions, references};
 use nigari_value::addr::Mode;
 
 use super::{constant, meta, provider, provisioner};
@@ -33,6 +33,7 @@ const LIFECYCLE: BodySchema = BodySchema {
         "enabled",
         "create_before_destroy",
         "prevent_destroy",
+        "destroy",
         "ignore_changes",
         "replace_triggered_by",
     ],
@@ -42,6 +43,7 @@ const LIFECYCLE: BodySchema = BodySchema {
 const MANAGED_ONLY: &[&str] = &[
     "create_before_destroy",
     "prevent_destroy",
+    "destroy",
     "ignore_changes",
     "replace_triggered_by",
     "connection",
@@ -74,7 +76,8 @@ pub(crate) fn resource(block: &Block, providers: &mut Providers, report: &mut Re
         provider_ref,
         lifecycle: Lifecycle {
             create_before_destroy: constant::bool(&lifecycle, "create_before_destroy", report),
-            prevent_destroy: constant::bool(&lifecycle, "prevent_destroy", report).unwrap_or(false),
+            prevent_destroy: prevent_destroy(&lifecycle, report),
+            skip_destroy: constant::bool(&lifecycle, "destroy", report) == Some(false),
             ignore_changes: ignore_changes(&lifecycle, report),
             replace_triggered_by: (meta::items(&lifecycle, "replace_triggered_by", report).iter())
                 .filter_map(|entry| trigger(entry, report))
@@ -98,6 +101,15 @@ pub(crate) fn resource(block: &Block, providers: &mut Providers, report: &mut Re
         }
     }
     Some(resource)
+}
+
+fn prevent_destroy(lifecycle: &Content, report: &mut Report) -> Option<Expr> {
+    let expr = lifecycle.expr("prevent_destroy")?;
+    if !(references(expr).is_empty() && functions(expr).is_empty()) {
+        return Some(expr.clone());
+    }
+    let prevents = constant::bool(lifecycle, "prevent_destroy", report)?;
+    prevents.then(|| Expr::literal(true.into(), expr.span.clone()))
 }
 
 fn ignore_changes(lifecycle: &Content, report: &mut Report) -> IgnoreChanges {

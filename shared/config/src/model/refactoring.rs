@@ -40,9 +40,19 @@ pub struct Removed {
 #[derive(Clone)]
 pub struct Import {
     pub to: ImportTarget,
+    /// The argument that `by` names.
     pub id: Expr,
+    pub by: ImportBy,
     pub for_each: Option<Expr>,
     pub span: Span,
+}
+
+/// How an import names its object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ImportBy {
+    Id,
+    /// An object that follows the resource type's identity schema.
+    Identity,
 }
 
 /// A resource instance whose keys are expressions.

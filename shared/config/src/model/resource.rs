@@ -40,7 +40,9 @@ pub struct DependsOn {
 pub struct Lifecycle {
     /// `None` when it is not written.
     pub create_before_destroy: Option<bool>,
-    pub prevent_destroy: bool,
+    pub prevent_destroy: Option<Expr>,
+    /// `destroy = false`: its objects are forgotten where they would be deleted.
+    pub skip_destroy: bool,
     pub ignore_changes: IgnoreChanges,
     pub replace_triggered_by: Vec<ReplaceTrigger>,
 }
