@@ -56,13 +56,9 @@ impl Job {
         LockInfo { info: format!("run {run}"), ..LockInfo::new(operation) }
     }
 
-    /// Where its plans are made. A state file's path is left out, since a saved plan may travel with its folder.
+    /// Where its plans are made.
     pub(crate) fn origin(&self, pool: Option<String>) -> Result<Origin, Diagnostic> {
-        let backend = if self.state.is_local() {
-            "a local state".to_owned()
-        } else {
-            self.state.key().map_err(unusable)?
-        };
+        let backend = self.state.name_in_plan().map_err(unusable)?;
         Ok(Origin { workspace: self.state.workspace.clone(), backend, pool, lineage: None, serial: 0 })
     }
 }

@@ -2,12 +2,14 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterator
 
 import pytest
 
 from harness import environment
 from harness.cluster import Cluster
+from harness.gateway import ForgetfulGateway
 from harness.holding import APPLY, CONFIGURATION, finish, pull, start_holding, use_backend
 from harness.moto import Moto
 from harness.postgres import PASSWORD, Postgres
@@ -203,3 +205,73 @@ def test_a_coordinator_reads_no_credential_file_for_a_client(
     project.init("-reconfigure")
     assert 'web_identity_token_file" names a file' in project.plan(code=1).text
     project.nigari("plan", *QUIET, env={"NIGARI_COORDINATOR": ""})
+
+
+def test_pg_ends_the_session_that_a_gateway_dropped_unnoticed(project: Project, postgres: Postgres) -> None:
+    with ForgetfulGateway(postgres.port) as gateway:
+        use_backend(
+            project, "pg", {"conn_str": postgres.conn_str().replace(str(postgres.port), str(gateway.port))}
+        )
+        project.init()
+        holder = start_holding(project, environment.nigari())
+        gateway.forget()
+        finish(project, holder)
+        project.tofu("plan", "-detailed-exitcode", "-var=hold=1", *QUIET)
+
+
+def test_pg_reads_the_password_file_and_passes_settings_on(project: Project, postgres: Postgres) -> None:
+    use_backend(project, "pg", {"conn_str": f"{postgres.conn_str()}?default_transaction_read_only=on"})
+    passwords = project.write(".pgpass", f"*:{postgres.port}:*:tester:{project.env.pop('PGPASSWORD')}\r\n")
+    project.env["HOME"] = str(project.folder)
+    passwords.chmod(0o644)
+    assert "password" in project.init(code=1).text
+    passwords.chmod(0o600)
+    assert "read-only transaction" in project.init(code=1).text
+
+
+def test_pg_s_first_apply_in_a_workspace_leaves_the_others_free(project: Project, postgres: Postgres) -> None:
+    use_backend(project, "pg", {"conn_str": postgres.conn_str()})
+    project.init()
+    project.start("apply", "-no-color").wait_for_log("yes")
+    assert "state lock" in project.tofu("plan", *QUIET, code=1).text
+    project.tofu("plan", *QUIET, env={"TF_WORKSPACE": "other"})
+
+
+def test_a_state_file_that_is_a_mount_point_is_written(project: Project) -> None:
+    project.write("main.tf", CONFIGURATION)
+    for name in ("on-host", "terraform.tfstate"):
+        project.write(name, "")
+    nigari = shlex.quote(str(environment.nigari()))
+    script = f"mount --bind on-host terraform.tfstate && {nigari} plan && {nigari} apply -auto-approve"
+    project.run(environment.program("unshare"), "--map-root-user", "--mount", "sh", "-c", script)
+    assert list(instances(json.loads(project.read("on-host")))) == ["terraform_data.item[0]"]
+
+
+@pytest.mark.parametrize("kind", ["local", "http"])
+def test_a_saved_plan_is_applied_only_to_its_own_state(new_project, state_server, kind: str) -> None:
+    def job(name: str, state: str) -> Project:
+        project = new_project(name)
+        http = {
+            "address": state_server.url,
+            "headers": {"X-Stage": state, "Job-Token": name},
+            "username": name,
+        }
+        use_backend(project, kind, {"path": f"{state}.tfstate"} if kind == "local" else http)
+        project.init()
+        return project
+
+    job("plan", "staging").plan("-out=../saved")
+    assert "another backend" in job("wrong", "prod").nigari("apply", "../saved", code=1).text
+    job("right", "staging").nigari("apply", "../saved")
+
+
+def test_a_cluster_tells_states_behind_one_address_apart(project, new_project, state_server, start_cluster):
+    start_cluster(workers=1)
+    other = new_project("other")
+    other.env = project.env
+    for each in (project, other):
+        use_backend(each, "http", {"address": state_server.url, "headers": {"X-Project": each.folder.name}})
+        each.init()
+    project.start("apply", "-no-color").wait_for_log("yes")
+    project.plan(code=1)
+    other.plan()

@@ -102,7 +102,9 @@ pub fn unlock_run(context: &Context, location: &StateLocation, id: &str) -> Resu
     let state = state_key(location)?;
     let holder = || -> Result<_> {
         let mut live = client.runs()?.into_iter().filter(|run| !matches!(run.phase, Phase::Ended { .. }));
-        Ok(live.find(|run| run.lock.id == id && run.state == state).map(|run| run.id))
+        Ok(live
+            .find(|run| run.lock.id == id && StateLocation::is_same_name(&run.state, &state))
+            .map(|run| run.id))
     };
     let Some(run) = holder()? else { return Ok(false) };
     context

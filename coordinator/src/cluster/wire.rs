@@ -24,7 +24,7 @@ use crate::{Census, Event, Goal, Progress, Report, Timeline};
 pub fn state_key(state: &StateLocation) -> Result<String, Diagnostic> {
     match state.file() {
         Some(file) => Ok(format!("{}:{}", crate::host_name(), file.display())),
-        None => state.key().map_err(unusable),
+        None => state.name_in_cluster().map_err(unusable),
     }
 }
 

@@ -240,7 +240,7 @@ fn check_origin(plan: &Plan, now: &Origin) -> Result<(), Diagnostic> {
             "The saved plan is for another workspace",
             format!("It was made in {:?}, and this is {:?}.", then.workspace, now.workspace),
         )
-    } else if then.backend != now.backend {
+    } else if !nigari_backend::StateLocation::is_same_name(&then.backend, &now.backend) {
         (
             "The saved plan is for another backend",
             format!("It was made for {}, and this directory uses {}.", then.backend, now.backend),

@@ -126,14 +126,9 @@ impl<'a> Arguments<'a> {
             .collect()
     }
 
-    /// The proxies that the variables name, unless the backend has arguments for them.
+    /// The proxies that the variables name.
     pub fn proxies(&self) -> Proxies {
-        let found = Proxies::from_variables(&|name| self.env(&[name, &name.to_lowercase()]));
-        Proxies {
-            http: self.text("http_proxy", &[]).or(found.http),
-            https: self.text("https_proxy", &[]).or(found.https),
-            bypass: self.text("no_proxy", &[]).unwrap_or(found.bypass),
-        }
+        Proxies::from_variables(&|name| self.env(&[name, &name.to_lowercase()]))
     }
 
     pub fn http_client(&self, tls: Tls, retries: Retries) -> Result<Client> {

@@ -137,7 +137,7 @@ impl BackendConfig {
         Ok(match self.kind {
             BackendKind::Local => Box::new(local::Local::new(self, &arguments)),
             BackendKind::Http => Box::new(http::Http::new(&arguments)?),
-            BackendKind::S3 => Box::new(s3::S3::new(&arguments)?),
+            BackendKind::S3 => Box::new(s3::S3::new(self, &arguments)?),
             BackendKind::Pg => Box::new(pg::Pg::new(&arguments)?),
         })
     }

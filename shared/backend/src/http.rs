@@ -113,6 +113,10 @@ fn client(arguments: &Arguments) -> Result<Client> {
     arguments.http_client(tls, retries)
 }
 
+fn is_web_page(response: &Response) -> bool {
+    response.body.trim_ascii_start().starts_with(b"<")
+}
+
 impl Http {
     pub fn new(arguments: &Arguments) -> Result<Self> {
         Ok(Self {
@@ -148,8 +152,24 @@ impl Http {
         }
         let request = Request::new(to.method, to.url).headers(headers).body(body);
         match self.client.send_while(&request, wanted).map_err(|error| Error::unsent(&action, error))? {
+            // A login page at the end of a redirect is no sign that a write or a lock has worked.
+            response
+                if response.url != request.url && response.status.is_success() && is_web_page(&response) =>
+            {
+                Err(Error::denied(
+                    action,
+                    format!("the server redirects to the web page {}", shown(&response.url)),
+                ))
+            }
             response if expected.contains(&response.status.as_u16()) => Ok(response),
-            response => Err(Error::answered(action, response.status, "")),
+            response => {
+                let target =
+                    response.header("location").and_then(|location| response.url.join(location).ok());
+                let detail = target.map(|url| {
+                    format!("it points to {}; if the state is there, use that address", shown(&url))
+                });
+                Err(Error::answered(action, response.status, detail.unwrap_or_default()))
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod codec;
 mod config;
 mod error;
 mod http;
+mod identity;
 mod local;
 mod lock;
 mod pg;

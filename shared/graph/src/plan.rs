@@ -54,7 +54,7 @@ pub struct PlanOptions {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Origin {
     pub workspace: String,
-    /// The backend's configuration as JSON.
+    /// The state's name, which holds no credentials.
     pub backend: String,
     pub pool: Option<String>,
     /// Of the stored state that the plan builds on; `None` if there was none. Any other makes it stale.

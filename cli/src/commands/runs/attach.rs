@@ -30,8 +30,9 @@ pub fn run(args: Args, context: &Context) -> Result {
     let secrets = Secrets { env: args.pass_env.variables()?, ..Secrets::default() };
     let mut attachment = Attachment { home: None, secrets, plugins: Vec::new() };
     // Anywhere but in the run's own directory, the command only watches.
-    let location =
-        args.selection.locate(context).ok().filter(|here| state_key(here).is_ok_and(|key| key == run.state));
+    let location = args.selection.locate(context).ok().filter(|here| {
+        state_key(here).is_ok_and(|key| nigari_backend::StateLocation::is_same_name(&run.state, &key))
+    });
     attachment.home = location.clone().map(|location| (location, context.dir.clone()));
     // After a takeover the run may need its ephemeral variables and its provider binaries again.
     if location.is_some()

@@ -74,7 +74,7 @@ impl Selection {
             Some(id) => runs.into_iter().find(|run| run.id == id).ok_or_else(|| missing(id.to_string()))?,
             None => {
                 let state = state_key(&self.locate(context)?)?;
-                runs.retain(|run| run.state == state);
+                runs.retain(|run| StateLocation::is_same_name(&run.state, &state));
                 // A later run that was refused the lock must not hide the one that has it.
                 let holder = runs
                     .iter()

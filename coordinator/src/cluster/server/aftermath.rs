@@ -85,9 +85,10 @@ pub(super) async fn inspect(
             let record = entry.record();
             // A state file is its run's from the moment that the client has read it.
             let holds = record.holds_lock || (record.base.is_some() && !record.has_ended());
-            if record.state == state && is_live && holds {
+            let is_ours = nigari_backend::StateLocation::is_same_name(&record.state, state);
+            if is_ours && is_live && holds {
                 return Ok(Inspection::Busy(Box::new(record.lock.clone())));
-            } else if record.state != state || !record.has_leftovers() {
+            } else if !is_ours || !record.has_leftovers() {
                 continue;
             }
             (

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_backend::{Error, LockInfo, StateStore};
+use nigari_backend::{Error, LockInfo, StateLocation, StateStore};
 use nigari_state::State;
 
 use super::record::Entry;
@@ -33,7 +33,7 @@ impl Exclusive {
         for other in runs.values().filter(|other| other.id != self.entry.id) {
             let is_live = other.live().is_some();
             let record = other.record();
-            if is_live && record.holds_lock && record.state == state {
+            if is_live && record.holds_lock && StateLocation::is_same_name(&record.state, &state) {
                 return Err(Error::Locked(Some(Box::new(record.lock.clone()))));
             }
         }

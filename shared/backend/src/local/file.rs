@@ -1,26 +1,29 @@
-//! The two things that the local backend needs of the operating system: atomic replacement and record locks.
+//! What the local backend needs of the operating system: safe replacement and record locks.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
+use tempfile::NamedTempFile;
+
 /// Gives `path` new content, atomically and durably, and returns the new file. An existing file's permissions
-/// are kept; a new one is for its owner only.
+/// and, if possible, its owner are kept; a new one is for its owner only.
 pub(crate) fn replace_file(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> io::Result<File> {
-    let file = stage_and_rename(path, fill)?;
+    let file = stage(path, fill)?.persist(path)?;
     sync_parent(path)?;
     Ok(file)
 }
 
-/// [`replace_file`] without [`sync_parent`], for a caller that must act on the rename even if that fails.
-pub(super) fn stage_and_rename(
+/// The new content of `path`, durable in a file beside it.
+pub(super) fn stage(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-) -> io::Result<File> {
+) -> io::Result<NamedTempFile> {
     let dir = parent(path);
     fs::create_dir_all(dir)?;
     // If a crash leaves it behind, the usual `*.tfstate.*` keeps it out of version control.
@@ -30,6 +33,7 @@ pub(super) fn stage_and_rename(
         if !existing.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
+        fchown(staged.as_file(), Some(existing.uid()), Some(existing.gid())).ok();
         staged.as_file().set_permissions(existing.permissions())?;
     }
     let mut out = BufWriter::with_capacity(1 << 16, staged.as_file());
@@ -37,7 +41,27 @@ pub(super) fn stage_and_rename(
     out.flush()?;
     drop(out);
     staged.as_file().sync_all()?;
-    Ok(staged.persist(path)?)
+    Ok(staged)
+}
+
+/// Whether renaming `staged` to `path` would take the file from its owner or from its other names.
+pub(super) fn is_tied(path: &Path, staged: &File) -> io::Result<bool> {
+    let (Ok(old), new) = (path.metadata(), staged.metadata()?) else { return Ok(false) };
+    Ok(old.nlink() > 1 || (old.uid(), old.gid()) != (new.uid(), new.gid()))
+}
+
+/// Writes over a file of JSON, which stays whole between any two of the calls, and if the disk is full.
+pub(super) fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let file = File::options().write(true).open(path)?;
+    let old_length = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+    let mut padded = bytes.to_vec();
+    padded.resize(old_length.max(bytes.len()), b' ');
+    if old_length > 0 {
+        file.write_all_at(&vec![b' '; padded.len() - old_length], old_length as u64)?;
+    }
+    file.write_all_at(&padded, 0)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_all().map(|()| file)
 }
 
 pub(super) fn sync_parent(path: &Path) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! One state file, replaced atomically and locked so that OpenTofu and Terraform stay out.
 //!
-//! They lock the state file itself. So each new file is locked before it is renamed into place.
+//! They lock the state file itself. So each new file is locked before it is renamed into place. A file that a
+//! rename cannot replace, or would cut off from its owner or its other names, is overwritten as they do it.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
@@ -31,6 +32,8 @@ pub(super) struct FileStore {
 struct Held {
     id: String,
     current: File,
+    /// Whether the file was made just to be locked.
+    created: bool,
     /// The file that the last write displaced; see [`retire`].
     displaced: Option<File>,
 }
@@ -79,6 +82,14 @@ fn retire(file: &File) -> io::Result<()> {
     file::unlock(file)
 }
 
+fn is_read_only(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+}
+
+fn is_mount_point(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ResourceBusy | ErrorKind::CrossesDevices)
+}
+
 fn failed(action: &str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
     let action = format!("{action} {}", path.display());
     move |error| Error::io(&action, error)
@@ -103,20 +114,44 @@ impl FileStore {
     }
 
     fn replace(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let new = file::stage_and_rename(&self.files.target, |out| {
+        let path = &self.files.target;
+        let staged = file::stage(path, |out| {
             if self.held.is_some() && !file::try_lock(out.get_ref())? {
                 return Err(io::Error::other("somebody else locked the new file"));
             }
             out.write_all(bytes)
-        })?;
-        self.seen = Some(Version::of(&new.metadata()?));
-        self.files.source.clone_from(&self.files.target);
+        });
+        let staged = match staged {
+            Err(error) if is_read_only(&error) && path.exists() => return self.overwrite(bytes),
+            other => other?,
+        };
+        // Should the machine die in the middle of an overwrite, the staged file still has the state.
+        if file::is_tied(path, staged.as_file())? {
+            return self.overwrite(bytes);
+        }
+        let new = match staged.persist(path) {
+            Err(refusal) if is_mount_point(&refusal.error) => return self.overwrite(bytes),
+            other => other?,
+        };
+        self.note_written(&new)?;
         if let Some(held) = &mut self.held {
             // Retiring lags by one write, so that whoever is reading the displaced file can finish.
             let displaced = std::mem::replace(&mut held.current, new);
             held.displaced.replace(displaced).iter().try_for_each(retire)?;
         }
         file::sync_parent(&self.files.target)
+    }
+
+    fn overwrite(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let outcome = file::overwrite(&self.files.target, bytes).and_then(|file| self.note_written(&file));
+        // What a failed write changed must not look like somebody else's work to the next.
+        outcome.inspect_err(|_| self.seen = Version::at(&self.files.target).ok())
+    }
+
+    fn note_written(&mut self, file: &File) -> io::Result<()> {
+        self.seen = Some(Version::of(&file.metadata()?));
+        self.files.source.clone_from(&self.files.target);
+        Ok(())
     }
 
     /// The locked state file, which is created empty if need be, or `None` if somebody else holds it.
@@ -142,7 +177,7 @@ impl FileStore {
 
     fn release(&self, held: &Held) -> io::Result<()> {
         remove_existing(&self.files.lock_info)?;
-        if Version::at(&self.files.target)? == Version::Empty {
+        if held.created && Version::at(&self.files.target)? == Version::Empty {
             remove_existing(&self.files.target)?;
         }
         held.displaced.iter().chain([&held.current]).try_for_each(retire)
@@ -190,12 +225,13 @@ impl ByteStore for FileStore {
         if self.held.as_ref().is_some_and(|held| held.id == info.id) {
             return Ok(());
         }
+        let created = !self.files.target.exists();
         let Some(current) = self.lock_target().map_err(failed("lock", &self.files.target))? else {
             return Err(Error::Locked(self.holder()));
         };
         let json = info.to_json(&self.files.target.to_string_lossy())?;
         fs::write(&self.files.lock_info, json).map_err(failed("write", &self.files.lock_info))?;
-        self.held = Some(Held { id: info.id.clone(), current, displaced: None });
+        self.held = Some(Held { id: info.id.clone(), current, created, displaced: None });
         Ok(())
     }
 

@@ -102,3 +102,18 @@ fn a_workspace_name_cannot_leave_its_folder() {
         assert!(matches!(backend.locate(name).open(), Err(Error::Config(_))));
     }
 }
+
+#[test]
+fn a_file_with_another_name_is_overwritten_under_its_lock() {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, link) = (dir.path().join("terraform.tfstate"), dir.path().join("link"));
+    open(dir.path()).write(&state(100)).unwrap();
+    fs::hard_link(&path, &link).unwrap();
+    let mut store = open(dir.path());
+    store.try_lock(&LockInfo::new("apply")).unwrap();
+    for state in [state(100_000), state(1)] {
+        store.write(&state).unwrap();
+        assert_eq!(fs::read(&link).unwrap(), nigari_state::file::to_vec(&state).unwrap());
+        assert!(matches!(open(dir.path()).try_lock(&LockInfo::new("plan")), Err(Error::Locked(_))));
+    }
+}

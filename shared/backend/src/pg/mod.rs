@@ -1,8 +1,10 @@
 //! The `pg` backend: a row for each workspace, locked with PostgreSQL's advisory locks.
 
 mod connection;
+mod password;
 
 use std::error::Error as _;
+use std::io;
 use std::time::Duration;
 
 use nigari_value::Type;
@@ -38,6 +40,10 @@ pub(crate) struct Pg {
     expected: Expected,
     /// The id of the lock that this store holds, or must take again after losing its connection.
     held: Option<String>,
+    /// The server process and lock id of the session in which this store last took the lock.
+    session: Option<(i32, String)>,
+    /// Whether the lock is the creation lock, for want of a row.
+    lacks_row: bool,
 }
 
 fn quote(identifier: &str) -> String {
@@ -50,8 +56,25 @@ fn fnv1(text: &str) -> u32 {
 
 impl From<postgres::Error> for Error {
     fn from(error: postgres::Error) -> Self {
-        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
-        Self::failed("use the state's database", cause)
+        failure("use the state's database", &error)
+    }
+}
+
+/// Sorts an error by its SQLSTATE, or by whether the network caused it.
+fn failure(action: &str, error: &postgres::Error) -> Error {
+    let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
+    let is_network = error.source().is_none_or(|source| {
+        source.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != io::ErrorKind::InvalidData)
+    });
+    match error.code().map(|state| state.code()) {
+        Some("28000" | "28P01" | "42501") => Error::denied(action, cause),
+        Some("3D000" | "3F000" | "42P01") => Error::missing(action, cause),
+        // Connections, rollbacks, resources, shutdowns, and a primary that has become a replica.
+        Some(code) if ["08", "40", "53", "57", "25006"].iter().any(|class| code.starts_with(class)) => {
+            Error::failed(action, cause)
+        }
+        None if is_network => Error::failed(action, cause),
+        _ => Error::rejected(action, cause),
     }
 }
 
@@ -97,31 +120,47 @@ impl Pg {
             workspace: DEFAULT_WORKSPACE.to_owned(),
             expected: Expected::default(),
             held: None,
+            session: None,
+            lacks_row: false,
         })
     }
 
-    /// Runs `work` on the connection. One that is lost is made again next time, and with it the lock.
-    fn with_client<T>(&mut self, work: impl FnOnce(&Self, &mut Client) -> Result<T>) -> Result<T> {
-        let mut client = match self.client.take().filter(|client| !client.is_closed()) {
-            Some(client) => client,
-            None => self.connect()?,
-        };
-        let outcome = work(self, &mut client);
-        self.client = Some(client);
-        outcome
+    /// Runs `work` on the connection. If that was lost meanwhile, it is made again, and with it the lock.
+    fn with_client<T>(&mut self, work: impl Fn(&Self, &mut Client) -> Result<T>) -> Result<T> {
+        loop {
+            let is_old = self.client.is_some();
+            let mut client = self.client.take().map_or_else(|| self.connect(), Ok)?;
+            match work(self, &mut client) {
+                Err(error @ Error::Failed { .. }) if is_old => tracing::debug!(%error, "connecting again"),
+                outcome @ Err(Error::Failed { .. }) => return outcome,
+                outcome => {
+                    self.client = Some(client);
+                    return outcome;
+                }
+            }
+        }
     }
 
-    fn connect(&self) -> Result<Client> {
+    fn connect(&mut self) -> Result<Client> {
         let mut client = self.connector.connect()?;
+        // The server may not have noticed that the last connection is gone. A successor in the same run has the
+        // same name, so the process must match too.
+        if let Some((pid, id)) = &self.session {
+            let query = "SELECT 1 FROM pg_stat_activity WHERE pid = $1 AND application_name = $2 AND pid <> pg_backend_pid()";
+            if client.query_opt(query, &[pid, &format!("{SESSION_PREFIX}{id}")])?.is_some() {
+                end_session(&mut client, *pid)?;
+            }
+        }
         for (exists, name, create) in &self.setup {
             if !client.query_one(*exists, &[name])?.try_get::<_, bool>(0)? {
                 client.batch_execute(create)?;
             }
         }
-        if let Some(id) = &self.held
-            && !self.acquire(&mut client, id)?
-        {
-            return Err(Error::Conflict(format!("the lock of {}", self.key(&self.workspace))));
+        if let Some(id) = self.held.clone() {
+            self.session = Some((own_process(&mut client)?, id.clone()));
+            if !self.acquire(&mut client, &id)? {
+                return Err(Error::Conflict(format!("the lock of {}", self.key(&self.workspace))));
+            }
         }
         Ok(client)
     }
@@ -176,6 +215,10 @@ impl Pg {
         };
         Ok(Some((pid, Box::new(info))))
     }
+}
+
+fn own_process(client: &mut Client) -> Result<i32> {
+    Ok(client.query_one("SELECT pg_backend_pid()", &[])?.try_get(0)?)
 }
 
 /// Ends a session, and so its locks, and waits until it is gone.
@@ -250,6 +293,7 @@ impl ByteStore for Pg {
             Ok(())
         })?;
         self.expected.confirm(digest);
+        self.lacks_row = false;
         Ok(())
     }
 
@@ -276,7 +320,13 @@ impl ByteStore for Pg {
             }
         })?;
         self.held = Some(info.id.clone());
+        let (pid, row) = self.with_client(|pg, client| Ok((own_process(client)?, pg.row_id(client)?)))?;
+        (self.session, self.lacks_row) = (Some((pid, info.id.clone())), row.is_none());
         Ok(())
+    }
+
+    fn awaits_first_write(&self) -> bool {
+        self.lacks_row
     }
 
     fn unlock(&mut self) -> Result<()> {

@@ -1,29 +1,20 @@
 //! The four calls to S3 that the backend needs.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{Method, StatusCode};
 use md5::{Digest, Md5};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use nigari_aws::{Aws, Refusal, Service, escape, object_request, xml};
+use nigari_http::{Method, Request, Response, StatusCode, Url};
 use sha2::Sha256;
-use url::{Host, Url};
 
-use super::aws::{Aws, Service, refusal};
-use super::xml;
+use super::{failure, invalid};
 use crate::arguments::Arguments;
 use crate::{Error, Result};
-use nigari_http::{Request, Response};
-
-/// What a signature requires to be escaped.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
 
 type Headers = Vec<(String, String)>;
 
 pub(super) struct Bucket {
     pub name: String,
-    service: Service,
-    /// The bucket's own URL, without a slash at the end.
-    base: Url,
+    path_style: bool,
     read_headers: Headers,
     write_headers: Headers,
     send_checksum: bool,
@@ -56,7 +47,6 @@ fn header(name: &str, value: impl Into<String>) -> (String, String) {
 }
 
 fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let escape = |text| utf8_percent_encode(text, RESERVED);
     pairs
         .into_iter()
         .map(|(key, value)| format!("{}={}", escape(key), escape(value)))
@@ -65,7 +55,24 @@ fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
 }
 
 fn etag(response: &Response) -> Option<String> {
-    Some(response.headers.get("etag")?.to_str().ok()?.to_owned())
+    response.header("etag").map(str::to_owned)
+}
+
+fn send(aws: &Aws, action: &str, request: Request) -> Result<Response> {
+    aws.send(Service::S3, request).map_err(|error| failure(action, error))
+}
+
+fn refusal(aws: &Aws, action: &str, response: &Response) -> Error {
+    let region = response.header("x-amz-bucket-region").map(str::to_owned);
+    match region.or_else(|| xml::text(&response.body, "Region")) {
+        Some(region) if region != aws.region() && matches!(response.status.as_u16(), 301 | 307 | 400) => {
+            Error::rejected(
+                action,
+                format!("the bucket is in the region {region}, and \"region\" is {}", aws.region()),
+            )
+        }
+        _ => failure(action, nigari_aws::Error::Refused(Refusal::new(response))),
+    }
 }
 
 /// The headers that encryption adds to reads and to writes.
@@ -96,34 +103,21 @@ fn encryption_headers(arguments: &Arguments) -> Result<(Headers, Headers)> {
 }
 
 impl Bucket {
-    pub fn new(arguments: &Arguments, aws: &Aws) -> Result<Self> {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
         let name = arguments.required("bucket", &[])?;
-        let service = Service::new(arguments, "s3", "endpoint", &aws.region)?;
-        let path_style = arguments.flag("use_path_style", &[])? || arguments.flag("force_path_style", &[])?;
-        // A name with dots would not match the endpoint's wildcard certificate.
-        let is_label =
-            name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-        let mut base = service.url.clone();
-        let prefix = service.url.path().trim_end_matches('/');
-        match service.url.host() {
-            Some(Host::Domain(host)) if is_label && !path_style => {
-                (base.set_host(Some(&format!("{name}.{host}"))))
-                    .map_err(|error| arguments.invalid(format!("\"bucket\" is invalid: {error}")))?;
-            }
-            _ => base.set_path(&format!("{prefix}/{}", utf8_percent_encode(&name, RESERVED))),
+        if arguments.get("use_path_style").and(arguments.get("force_path_style")).is_some() {
+            return Err(invalid("\"force_path_style\" and \"use_path_style\" cannot both be set"));
         }
+        let path_style = arguments.flag("use_path_style", &[])? || arguments.flag("force_path_style", &[])?;
         let (read_headers, mut write_headers) = encryption_headers(arguments)?;
         write_headers.push(header("content-type", "application/json"));
         write_headers.extend(arguments.text("acl", &[]).map(|acl| header("x-amz-acl", acl)));
         let send_checksum = !arguments.flag("skip_s3_checksum", &[])?;
-        Ok(Self { name, service, base, read_headers, write_headers, send_checksum })
+        Ok(Self { name, path_style, read_headers, write_headers, send_checksum })
     }
 
-    fn request<'a>(&self, method: Method, key: &str, headers: Headers, body: &'a [u8]) -> Request<'a> {
-        let mut url = self.base.clone();
-        let prefix = self.base.path().trim_end_matches('/');
-        url.set_path(&format!("{prefix}/{}", utf8_percent_encode(key, RESERVED_IN_PATH)));
-        Request::new(method, url).headers(headers).body(body)
+    fn url(&self, aws: &Aws) -> Result<Url> {
+        aws.bucket_url(&self.name, self.path_style).map_err(invalid)
     }
 
     fn action(&self, verb: &str, key: &str) -> String {
@@ -132,16 +126,17 @@ impl Bucket {
 
     pub fn get(&self, aws: &Aws, key: &str) -> Result<Option<Object>> {
         let action = self.action("read", key);
-        let request = self.request(Method::GET, key, self.read_headers.clone(), &[]);
-        let response = aws.call(&self.service, &action, request)?;
+        let request = object_request(Method::GET, &self.url(aws)?, key).headers(self.read_headers.clone());
+        let response = send(aws, &action, request)?;
         match response.status {
             StatusCode::OK => Ok(Some(Object { etag: etag(&response), bytes: response.body })),
-            StatusCode::NOT_FOUND
-                if xml::text(&response.body, "Code").is_none_or(|code| code == "NoSuchKey") =>
-            {
-                Ok(None)
-            }
-            _ => Err(refusal(&action, &response)),
+            StatusCode::NOT_FOUND => match xml::text(&response.body, "Code").as_deref() {
+                Some("NoSuchKey") => Ok(None),
+                // Any web server says this much. A listing tells whether a bucket is there.
+                None | Some("NotFound") => self.list(aws, key).map(|_| None),
+                Some(_) => Err(refusal(aws, &action, &response)),
+            },
+            _ => Err(refusal(aws, &action, &response)),
         }
     }
 
@@ -166,21 +161,24 @@ impl Bucket {
             Condition::Etag(etag) => headers.push(header("if-match", etag)),
         }
         let action = self.action("write", key);
-        let response = aws.call(&self.service, &action, self.request(Method::PUT, key, headers, body))?;
+        let response = send(
+            aws,
+            &action,
+            object_request(Method::PUT, &self.url(aws)?, key).headers(headers).body(body),
+        )?;
         match response.status.as_u16() {
             200..300 => Ok(Written::Yes { etag: etag(&response) }),
-            404 | 409 | 412 | 501 if *condition != Condition::Always => {
-                Ok(Written::No(refusal(&action, &response)))
+            400 | 404 | 409 | 412 | 501 if *condition != Condition::Always => {
+                Ok(Written::No(refusal(aws, &action, &response)))
             }
-            _ => Err(refusal(&action, &response)),
+            _ => Err(refusal(aws, &action, &response)),
         }
     }
 
     pub fn delete(&self, aws: &Aws, key: &str) -> Result<()> {
         let action = self.action("delete", key);
-        let response =
-            aws.call(&self.service, &action, self.request(Method::DELETE, key, Vec::new(), &[]))?;
-        if response.status.is_success() { Ok(()) } else { Err(refusal(&action, &response)) }
+        let response = send(aws, &action, object_request(Method::DELETE, &self.url(aws)?, key))?;
+        if response.status.is_success() { Ok(()) } else { Err(refusal(aws, &action, &response)) }
     }
 
     /// The keys that start with `prefix`. A policy may allow one state and no listing, which counts as no keys.
@@ -190,18 +188,21 @@ impl Bucket {
         let mut token: Option<String> = None;
         loop {
             let next_page = token.as_deref().map(|token| ("continuation-token", token));
-            let mut url = self.base.clone();
+            let mut url = self.url(aws)?;
             url.set_query(Some(&query(
                 [("list-type", "2"), ("prefix", prefix)].into_iter().chain(next_page),
             )));
-            let request = Request::get(url);
-            let response = aws.call(&self.service, &action, request)?;
+            let response = send(aws, &action, Request::get(url))?;
             if !response.status.is_success() {
                 let denied = xml::text(&response.body, "Code").is_some_and(|code| code == "AccessDenied");
-                return if denied { Ok(keys) } else { Err(refusal(&action, &response)) };
+                return if denied { Ok(keys) } else { Err(refusal(aws, &action, &response)) };
             }
             let page = xml::texts(&response.body, "Key");
-            keys.extend(page.ok_or_else(|| Error::failed(&action, "the answer is not XML"))?);
+            let is_web_page = xml::text(&response.body, "html").is_some();
+            keys.extend(
+                page.filter(|_| !is_web_page)
+                    .ok_or_else(|| Error::rejected(&action, "the answer is not S3's"))?,
+            );
             token = xml::text(&response.body, "NextContinuationToken").filter(|token| !token.is_empty());
             if token.is_none() {
                 return Ok(keys);

@@ -1,21 +1,20 @@
 //! The `s3` backend: an object for each workspace, locked by a lock file, a DynamoDB item, or both.
 
-mod aws;
 mod bucket;
-mod chain;
-mod credentials;
 mod store;
 mod table;
-mod xml;
 
+use nigari_aws::{Aws, Refusal, Settings};
+pub(crate) use nigari_aws::{
+    FILE_ARGUMENTS as CREDENTIAL_FILE_ARGUMENTS, FILE_VARIABLES as CREDENTIAL_FILE_VARIABLES,
+};
 use nigari_value::{Type, Value};
 
-use self::aws::Aws;
 use self::bucket::Bucket;
 use self::table::Table;
 use crate::arguments::{Arguments, object_type};
 use crate::bytes::{Backend, ByteStore};
-use crate::{DEFAULT_WORKSPACE, Result};
+use crate::{BackendConfig, DEFAULT_WORKSPACE, Error, Result};
 
 pub(crate) fn schema() -> Type {
     let (set, map) = (Type::set(Type::String), Type::map(Type::String));
@@ -59,29 +58,8 @@ pub(crate) fn schema() -> Type {
     ])
 }
 
-pub(crate) const CREDENTIAL_FILE_ARGUMENTS: &[&str] = &[
-    "shared_credentials_file",
-    "shared_credentials_files",
-    "shared_config_files",
-    "assume_role_with_web_identity.web_identity_token_file",
-];
-
-pub(crate) const CREDENTIAL_FILE_VARIABLES: &[&str] =
-    &["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"];
-
-/// Pairs of arguments of which at most one may be given.
-const EXCLUSIVE: &[(&str, &str)] = &[
-    ("endpoint", "endpoints.s3"),
-    ("dynamodb_endpoint", "endpoints.dynamodb"),
-    ("sts_endpoint", "endpoints.sts"),
-    ("force_path_style", "use_path_style"),
-    ("shared_credentials_file", "shared_credentials_files"),
-    ("allowed_account_ids", "forbidden_account_ids"),
-    ("role_arn", "assume_role"),
-];
-
 pub(crate) struct S3 {
-    aws: Aws,
+    settings: Settings,
     bucket: Bucket,
     table: Option<Table>,
     use_lockfile: bool,
@@ -92,27 +70,52 @@ pub(crate) struct S3 {
     lock_tags: Vec<(String, String)>,
 }
 
-impl S3 {
-    pub fn new(arguments: &Arguments) -> Result<Self> {
-        let given = |name| arguments.get(name).is_some();
-        if let Some((one, other)) = EXCLUSIVE.iter().find(|(one, other)| given(one) && given(other)) {
-            return Err(arguments.invalid(format!("{one:?} and {other:?} cannot both be set")));
+fn failure(action: &str, error: nigari_aws::Error) -> Error {
+    match error {
+        nigari_aws::Error::Config(problem) => invalid(problem),
+        _ if error.is_transient() => Error::failed(action, error),
+        nigari_aws::Error::Credentials { .. } => Error::denied(action, error),
+        nigari_aws::Error::Refused(refusal) if refusal.is_denied() => Error::denied(action, refusal),
+        nigari_aws::Error::Refused(refusal) if is_missing(&refusal) => Error::missing(action, refusal),
+        _ => Error::rejected(action, error),
+    }
+}
+
+fn is_missing(refusal: &Refusal) -> bool {
+    refusal.status == nigari_http::StatusCode::NOT_FOUND || refusal.code == "ResourceNotFoundException"
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::Config(format!("in the backend \"s3\", {problem}"))
+}
+
+/// Takes `.`, `..` and empty parts out of a path.
+fn cleaned(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            _ => parts.push(part),
         }
+    }
+    parts.join("/")
+}
+
+impl S3 {
+    pub fn new(config: &BackendConfig, arguments: &Arguments) -> Result<Self> {
         let key = arguments.required("key", &[])?;
         let prefix = arguments.get("workspace_key_prefix").and_then(Value::as_str).unwrap_or("env:");
         for (name, text) in [("key", key.as_str()), ("workspace_key_prefix", prefix)] {
-            if !text.is_empty() && text.split('/').any(|part| matches!(part, "" | "." | "..")) {
-                return Err(arguments.invalid(format!(
-                    "{name:?} must not start or end with \"/\", nor have an empty, \".\" or \"..\" part"
-                )));
+            if text.starts_with('/') || text.ends_with('/') {
+                return Err(invalid(format!("{name:?} must not start or end with \"/\"")));
             }
         }
-        let aws = Aws::new(arguments)?;
-        let table = arguments.text("dynamodb_table", &[]).map(|name| Table::new(arguments, &aws, name));
         Ok(Self {
-            bucket: Bucket::new(arguments, &aws)?,
-            table: table.transpose()?,
-            aws,
+            settings: Settings::from_arguments(&config.arguments, &config.dir, &config.env)
+                .map_err(invalid)?,
+            bucket: Bucket::new(arguments)?,
+            table: arguments.text("dynamodb_table", &[]).map(|name| Table { name }),
             use_lockfile: arguments.flag("use_lockfile", &[])?,
             key,
             workspace_prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}/") },
@@ -121,19 +124,27 @@ impl S3 {
         })
     }
 
+    fn connect(&self) -> Result<Aws> {
+        Aws::new(self.settings.clone()).map_err(invalid)
+    }
+
+    /// OpenTofu takes the default workspace's key as it is, and cleans the others'.
     fn object_key(&self, workspace: &str) -> String {
         match workspace {
             DEFAULT_WORKSPACE => self.key.clone(),
-            _ => format!("{}{workspace}/{}", self.workspace_prefix, self.key),
+            _ => cleaned(&format!("{}{workspace}/{}", self.workspace_prefix, self.key)),
         }
     }
 }
 
 impl Backend for S3 {
     fn workspaces(self: Box<Self>) -> Result<Vec<String>> {
-        let keys = self.bucket.list(&self.aws, &self.workspace_prefix)?;
-        let names = keys.iter().filter_map(|key| key.strip_prefix(&self.workspace_prefix)?.split_once('/'));
-        Ok(names.filter(|(_, rest)| *rest == self.key).map(|(name, _)| name.to_owned()).collect())
+        let keys = self.bucket.list(&self.connect()?, &self.workspace_prefix)?;
+        let names = keys.iter().filter_map(|key| {
+            let (name, _) = key.strip_prefix(&self.workspace_prefix)?.split_once('/')?;
+            (self.object_key(name) == *key).then(|| name.to_owned())
+        });
+        Ok(names.collect())
     }
 
     fn key(&self, workspace: &str) -> String {
@@ -141,7 +152,7 @@ impl Backend for S3 {
     }
 
     fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn ByteStore>> {
-        let key = self.object_key(workspace);
-        Ok(Box::new(store::ObjectStore::new(*self, key)))
+        let (aws, key) = (self.connect()?, self.object_key(workspace));
+        Ok(Box::new(store::ObjectStore::new(*self, aws, key)))
     }
 }

@@ -1,23 +1,15 @@
 //! The DynamoDB table that holds locks and the digests of states. Each item has a `LockID` and one more string.
 
-use http::Method;
+use nigari_aws::{Aws, Error, Service};
 use serde_json::{Value, json};
 
-use super::aws::{Aws, Service};
-use crate::arguments::Arguments;
-use crate::{Error, Result};
-use nigari_http::Request;
+use crate::Result;
 
 pub(super) struct Table {
-    name: String,
-    service: Service,
+    pub name: String,
 }
 
 impl Table {
-    pub fn new(arguments: &Arguments, aws: &Aws, name: String) -> Result<Self> {
-        Ok(Self { name, service: Service::new(arguments, "dynamodb", "dynamodb_endpoint", &aws.region)? })
-    }
-
     pub fn get(&self, aws: &Aws, id: &str, field: &str) -> Result<Option<String>> {
         let input = json!({"TableName": self.name, "Key": {"LockID": {"S": id}}, "ConsistentRead": true});
         let answer = self.call(aws, "GetItem", &input)?;
@@ -52,26 +44,11 @@ impl Table {
 
     /// The answer, or `None` if the call's condition was false.
     fn call(&self, aws: &Aws, operation: &str, input: &Value) -> Result<Option<Value>> {
-        let action = format!("call {operation} on the DynamoDB table {}", self.name);
-        let body = input.to_string();
-        let headers = vec![
-            ("content-type".to_owned(), "application/x-amz-json-1.0".to_owned()),
-            ("x-amz-target".to_owned(), format!("DynamoDB_20120810.{operation}")),
-        ];
-        let request =
-            Request::new(Method::POST, self.service.url.clone()).headers(headers).body(body.as_bytes());
-        let response = aws.call(&self.service, &action, request)?;
-        let answer = serde_json::from_slice::<Value>(&response.body);
-        if response.status.is_success() {
-            return answer.map(Some).map_err(|error| Error::failed(action, error));
-        }
-        let answer = answer.unwrap_or_default();
-        let text = |name: &str| answer.get(name).and_then(Value::as_str);
-        match text("__type").and_then(|kind| kind.rsplit('#').next()).unwrap_or_default() {
-            "ConditionalCheckFailedException" => Ok(None),
-            kind => {
-                let message = text("message").or(text("Message")).unwrap_or_default();
-                Err(Error::failed(action, format!("{}: {kind}: {message}", response.status)))
+        match aws.call_json(Service::DynamoDb, &format!("DynamoDB_20120810.{operation}"), input) {
+            Ok(answer) => Ok(Some(answer)),
+            Err(Error::Refused(refusal)) if refusal.code == "ConditionalCheckFailedException" => Ok(None),
+            Err(error) => {
+                Err(super::failure(&format!("call {operation} on the DynamoDB table {}", self.name), error))
             }
         }
     }

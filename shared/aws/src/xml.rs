@@ -1,11 +1,11 @@
-//! Picks values out of the XML that S3 and STS answer with.
+//! Picks values out of the XML that storage services answer with.
 
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 
 /// The text of every element called `name`, or `None` if the document is malformed.
-pub(super) fn texts(xml: &[u8], name: &str) -> Option<Vec<String>> {
+pub fn texts(xml: &[u8], name: &str) -> Option<Vec<String>> {
     let xml = std::str::from_utf8(xml).ok()?;
     let mut reader = Reader::from_str(xml);
     let mut found = Vec::new();
@@ -23,6 +23,6 @@ pub(super) fn texts(xml: &[u8], name: &str) -> Option<Vec<String>> {
 }
 
 /// The text of the first element called `name`.
-pub(super) fn text(xml: &[u8], name: &str) -> Option<String> {
+pub fn text(xml: &[u8], name: &str) -> Option<String> {
     texts(xml, name)?.into_iter().next()
 }
