@@ -3,40 +3,17 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use crate::commands::Cli;
 use crate::error::{Error, Result};
 
-/// What OpenTofu has and nigari lacks. Anything else that is unknown is taken for a typing error.
-const MISSING_COMMANDS: &[&str] =
-    &["login", "logout", "metadata", "test", "providers lock", "providers mirror"];
-/// Each of these is missing from some command that has it in OpenTofu.
-const MISSING_FLAGS: &[&str] = &[
-    "allow-missing-config",
-    "config",
-    "deprecation",
-    "draw-cycles",
-    "exclude",
-    "from-module",
-    "generate-config-out",
-    "ignore-remote-version",
-    "input",
-    "json",
-    "module",
-    "module-depth",
-    "parallelism",
-    "state-out",
-    "target",
-    "test-directory",
-    "type",
-    "verbose",
-];
-
 pub enum Invocation {
     Run(Box<Cli>),
     Help(String),
+    /// No command at all, with the help to show.
+    Bare(String),
 }
 
 /// Parses the words after the program's name. `environment` looks up `TF_CLI_ARGS` and its kin.
@@ -49,19 +26,30 @@ pub fn parse(
         .collect::<Result<_>>()?;
     let root = Cli::command();
     let words = Rewriter { rest: words, done: vec!["nigari".to_owned()] }.rewrite(&root, environment)?;
+    let is_bare = words.len() == 1;
     match root.try_get_matches_from(words).and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
         Ok(cli) => Ok(Invocation::Run(Box::new(cli))),
         Err(error) => {
             let text: String = error.render().to_string().split_inclusive('\n').map(respell).collect();
+            let complaint = text.trim_start_matches("error: ").trim_end().to_owned();
             match error.kind() {
                 ErrorKind::DisplayHelp => Ok(Invocation::Help(text)),
+                _ if is_bare => Ok(Invocation::Bare(text)),
+                ErrorKind::UnknownArgument if is_surplus(&error) => {
+                    Err(Error::new("Too many command line arguments", complaint))
+                }
                 ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
                     Err(Error::new("A command is missing", text))
                 }
-                _ => Err(usage(text.trim_start_matches("error: ").trim_end())),
+                _ => Err(usage(complaint)),
             }
         }
     }
+}
+
+/// Whether the unknown argument is no flag.
+fn is_surplus(error: &clap::Error) -> bool {
+    error.get(ContextKind::InvalidArg).is_some_and(|word| !word.to_string().starts_with('-'))
 }
 
 fn usage(detail: impl Into<String>) -> Error {
@@ -106,9 +94,11 @@ impl Rewriter {
                 self.done.push(word);
                 self.done.extend(self.rest.drain(..));
             } else if path.is_empty() && matches!(word.as_str(), "-v" | "-version" | "--version") {
-                self.rest.push_front("version".to_owned());
+                self.done.extend(["version".to_owned(), "--version".to_owned()]);
+                path.push("version".to_owned());
+                command = root.find_subcommand("version").unwrap_or(root);
             } else if word.len() > 1 && word.starts_with('-') {
-                self.flag(&word, &path, command, root)?;
+                self.flag(&word, command, root)?;
             } else if let Some(inner) = command.find_subcommand(&word) {
                 command = inner;
                 path.push(word.clone());
@@ -122,11 +112,6 @@ impl Rewriter {
                     self.insert_from("TF_CLI_ARGS", &environment)?;
                 }
             } else {
-                let name = [path.as_slice(), std::slice::from_ref(&word)].concat().join(" ");
-                if MISSING_COMMANDS.contains(&name.as_str()) {
-                    let detail = format!("nigari has no `{name}`. Run `tofu {name}` in the same directory.");
-                    return Err(Error::new("Unsupported command", detail));
-                }
                 self.done.push(word);
             }
         }
@@ -141,12 +126,16 @@ impl Rewriter {
         Ok(())
     }
 
-    fn flag(&mut self, word: &str, path: &[String], command: &clap::Command, root: &clap::Command) -> Result {
+    fn flag(&mut self, word: &str, command: &clap::Command, root: &clap::Command) -> Result {
         let bare = word.strip_prefix("--").or_else(|| word.strip_prefix('-')).unwrap_or(word);
         let (name, value) = bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value)));
         let long = format!("--{name}");
         let globals = root.get_arguments().filter(|arg| arg.is_global_set());
-        match command.get_arguments().chain(globals).find(|arg| arg.get_long() == Some(name)) {
+        let is_named = |arg: &&Arg| {
+            arg.get_long() == Some(name)
+                || arg.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
+        };
+        match command.get_arguments().chain(globals).find(is_named) {
             Some(arg) if matches!(arg.get_action(), ArgAction::SetTrue) => {
                 self.done.retain(|earlier| *earlier != long);
                 if truth(name, value)? {
@@ -161,10 +150,10 @@ impl Rewriter {
             }
             None if name == "h" => self.done.push("--help".to_owned()),
             None if name == "chdir" => return Err(usage("-chdir goes before the command's name.")),
-            None if MISSING_FLAGS.contains(&name) => {
-                let typed = format!("nigari {}", path.join(" "));
-                let detail = format!("`{}` does not support -{name}.", typed.trim_end());
-                return Err(Error::new("Unsupported flag", detail));
+            None if name.ends_with("install-autocomplete") => {
+                return Err(usage(format!(
+                    "Instead of -{name}, have the shell load `nigari completions SHELL`."
+                )));
             }
             // Only the name goes on, for clap to suggest a similar one: the value may be a secret.
             None => self.done.push(long),

@@ -38,7 +38,7 @@ impl Directory {
     pub fn open_to_plan(context: &Context, variables: &VarArgs, may_ask: bool) -> Result<Self> {
         let mut directory = Self::open(context, variables)?;
         let missing = directory.options.inputs.missing(&directory.root.module);
-        if may_ask && !missing.is_empty() {
+        if may_ask && context.ui.shows_text() && !missing.is_empty() {
             let mut inputs = directory.options.inputs.clone();
             for variable in missing {
                 let echo = if variable.sensitive || variable.ephemeral { Echo::Hidden } else { Echo::Shown };
@@ -95,7 +95,7 @@ pub fn workdir(context: &Context) -> Workdir {
     Workdir::new(&context.dir, &context.data_dir)
 }
 
-fn collect(context: &Context, variables: &VarArgs) -> Result<Inputs> {
+pub fn collect(context: &Context, variables: &VarArgs) -> Result<Inputs> {
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     context.ui.loaded(Inputs::collect(&context.dir, environment, &variables.0))

@@ -12,6 +12,7 @@ mod flags;
 mod follow;
 mod logging;
 mod plan_file;
+mod program;
 mod traces;
 mod ui;
 
@@ -22,6 +23,9 @@ use crate::commands::Cli;
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::ui::Ui;
+
+/// As from OpenTofu.
+const NO_COMMAND: u8 = 127;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,6 +42,10 @@ fn main() -> ExitCode {
             ui.print(&text);
             Ok(())
         }
+        Invocation::Bare(text) => {
+            ui.note(text.trim_end());
+            Err(Error::Exit(NO_COMMAND))
+        }
     });
     match outcome.and_then(|()| ui.finish()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -51,9 +59,11 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli, ui: &Ui) -> Result {
     let context = Context::enter(cli.chdir.as_deref(), ui.clone())?;
-    let (tracer, export) = traces::start().or_fail("Cannot start tracing")?.unzip();
+    let (tracer, export) = traces::start(cli.command.is_service()).or_fail("Cannot start tracing")?.unzip();
     logging::start(cli.command.log_level(), tracer)?;
+    ui.warn_on_stdout(cli.command.warns_on_stdout());
     let outcome = cli.command.run(&context);
+    ui.release_warnings();
     if let Some(Err(cause)) = export.map(traces::Export::finish) {
         ui.note(format_args!("Some traces were not sent: {cause}."));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Call, Outcome, Prior, Response, Write};
+use nigari_graph::{Call, Outcome, Prior, Refreshed, Response, Write};
 use nigari_state::{Attributes, Edit, Object};
 use nigari_value::Path;
 use nigari_value::addr::{DeposedKey, InstanceAddr};
@@ -47,6 +47,11 @@ impl Step {
 pub(crate) fn resulting_id(response: &Response) -> Option<String> {
     match &response.outcome {
         Outcome::Read(found) => id_of(&found.object),
+        Outcome::Planned(planned) => match &planned.refreshed {
+            Refreshed::Same => id_of(&planned.prior.as_ref()?.object),
+            Refreshed::Changed(found) => id_of(&found.object),
+            Refreshed::Gone => None,
+        },
         _ => response.edits.iter().find_map(|edit| match edit {
             Edit::Put { object, .. } => id_of(object),
             _ => None,

@@ -30,7 +30,7 @@ def wait_for_status(project, status):
 def test_a_second_client_and_tofu_are_kept_out(trial, project, cluster, each_backend):
     first = trial.start()
     refusal = project.apply(code=1).text
-    assert all(words in refusal for words in ("locked", "Who:", "Since:", latest(project)["lock_id"]))
+    assert all(words in refusal for words in ("locked", "Who:", "Created:", latest(project)["lock_id"]))
     project.tofu("init", "-input=false", code=None)
     assert "state lock" in project.tofu("plan", "-input=false", code=1).text
     second = project.start_apply("-lock-timeout=10m")

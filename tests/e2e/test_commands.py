@@ -102,6 +102,7 @@ def test_exit_codes(project: Project) -> None:
     project.write("main.tf", ONE)
     project.plan("-detailed-exitcode", code=2)
     project.plan("-no-such-flag", code=1)
+    project.nigari(code=127)
     assert "-auto-approve" in project.nigari("apply", "-help").stdout
     project.apply()
     project.plan("-detailed-exitcode")
@@ -139,24 +140,6 @@ def test_a_closed_output_does_not_stop_an_apply_and_a_full_one_fails(project: Pr
     assert "standard output" in project.run(shell, "-c", '"$0" show >/dev/full', nigari, code=1).stderr
 
 
-def test_the_console_reads_the_state_and_hides_secrets(project: Project) -> None:
-    project.write("main.tf", ONE)
-    project.apply()
-    typed = "1\n[\n  terraform_data.a.output,\n  sensitive(2),\n]\n"
-    assert project.nigari("console", stdin=typed).stdout == '[\n  "one",\n  (sensitive value),\n]\n'
-    assert "local.absent" in project.nigari("console", stdin="local.absent", code=1).stderr
-
-
-def test_the_graph_names_operations_and_no_values(project: Project) -> None:
-    project.write(
-        "main.tf", 'resource "terraform_data" "a" {\n for_each = { k = "marmalade" }\n input = each.value\n}'
-    )
-    dot = project.nigari("graph").stdout
-    assert dot.startswith("digraph {")
-    assert r'"create terraform_data.a[\"k\"]"' in dot
-    assert "marmalade" not in dot
-
-
 def test_verify_tells_identical_from_different(project: Project) -> None:
     project.write("main.tf", 'variable "v" {}\nresource "terraform_data" "a" { input = var.v }\n')
     project.env["TF_VAR_v"] = "ours"
@@ -166,6 +149,22 @@ def test_verify_tells_identical_from_different(project: Project) -> None:
     said = project.nigari("verify", "-with=./other", code=2).text
     assert 'terraform_data.a: after.input nigari: "ours" other: "theirs"' in said
     assert project.state() == {}
+
+
+def test_verify_takes_the_lock_files_tool_and_never_nigari(project: Project) -> None:
+    wrapper = project.write("first/tofu", f'#!/bin/sh\nexec {environment.nigari()} "$@"\n')
+    terraform = project.write("first/terraform", "#!/bin/sh\necho I am Terraform >&2\nexit 1\n")
+    wrapper.chmod(0o755)
+    terraform.chmod(0o755)
+    project.write("main.tf", 'resource "null_resource" "a" {}')
+    project.init()
+    assert "nigari itself" in project.nigari("verify", "-with=first/tofu", code=1).text
+    assert "has no tofu" in project.nigari("verify", env={"PATH": str(wrapper.parent)}, code=1).text
+    project.env["PATH"] = f"{wrapper.parent}:{project.env['PATH']}"
+    assert "nigari and tofu are identical" in project.nigari("verify").text
+    project.write("main.tf", ONE)
+    project.write(".terraform.lock.hcl", '# This file is maintained automatically by "terraform init".\n')
+    assert "I am Terraform" in project.nigari("verify", code=1).text
 
 
 @pytest.mark.parametrize("where", ["one machine", "a cluster"])

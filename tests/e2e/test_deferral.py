@@ -64,3 +64,40 @@ def test_a_provider_that_can_plan_with_an_unknown_configuration_is_not_deferred(
     assert [change["change"]["actions"] for change in plan["resource_changes"]] == [["create"], ["create"]]
     project.nigari("apply", "test.tfplan")
     assert "tls_private_key.a" in instances(project.state())
+
+
+def test_a_provider_that_fails_with_an_unknown_configuration_gets_a_later_round(project, ledger):
+    project.write(
+        "main.tf",
+        """
+        terraform {
+          required_providers {
+            restapi = { source = "hashicorp/restapi" }
+          }
+        }
+        variable "api" {}
+        resource "terraform_data" "server" { input = var.api }
+        provider "restapi" {
+          uri                  = terraform_data.server.output
+          write_returns_object = true
+        }
+        resource "restapi_object" "a" {
+          path = "/objects"
+          data = jsonencode({ name = "a" })
+        }
+        data "restapi_object" "search" {
+          count        = var.search ? 1 : 0
+          path         = "/absent"
+          search_key   = "name"
+          search_value = "a"
+        }
+        variable "search" { default = true }
+        """,
+    )
+    project.init()
+    assert "-converge" in project.plan(code=1).stderr
+    failed = project.apply("-converge", code=1)
+    assert "Round 2" in failed.stdout
+    assert "-converge" not in failed.stderr
+    project.apply("-var=search=false")
+    assert list(ledger.ids()) == ["a"]

@@ -1,11 +1,11 @@
 """The JSON that CI systems read, compared with OpenTofu's for the same directory."""
 
 import json
+import re
 from typing import Any
 
 import pytest
 
-from harness.processes import Result
 from harness.project import Project
 
 ROOT = """
@@ -68,6 +68,15 @@ CHILD = """
     resource "random_pet" "this" { keepers = { size = var.size } }
     output "pet" { value = random_pet.this.id }
 """
+MORE = """
+    variable "command" { default = "echo '  one  '; echo; echo two" }
+    data "local_file" "source" { filename = "main.tf" }
+    ephemeral "random_password" "passing" { length = 3 }
+    resource "terraform_data" "provisioned" {
+      triggers_replace = var.command
+      provisioner "local-exec" { command = var.command }
+    }
+"""
 
 
 @pytest.fixture
@@ -110,22 +119,104 @@ def test_the_version_is_opentofus_and_ours(estate: Project) -> None:
     assert ours == estate.tofu("version", "-json").json()
 
 
-def outline(result: Result) -> list[str]:
-    """A stream's messages, less their prose, times and random values, in no order."""
+def outline(text: str) -> list[str]:
+    """A stream's messages, less their times, random values and diagnostics' prose, in no order."""
     lines = []
-    for message in map(json.loads, result.stdout.splitlines()):
+    for message in map(json.loads, text.splitlines()):
         hook = message.get("hook", {})
-        for varying in ("id_value", "elapsed_seconds", "output"):
+        said = re.sub(r"=[^]]*]|after \d+s", "", message["@message"]) if hook or "change" in message else ""
+        for varying in ("id_value", "elapsed_seconds"):
             hook.pop(varying, None)
         outputs = {name: sorted(output) for name, output in message.get("outputs", {}).items()}
-        parts = [message[name] for name in ("type", "change", "changes") if name in message]
-        lines.append(json.dumps([parts, hook, outputs], sort_keys=True))
+        parts = [message[name] for name in ("@level", "type", "change", "changes") if name in message]
+        lines.append(json.dumps([parts, said, hook, outputs], sort_keys=True))
     return sorted(set(lines))
 
 
-def test_the_message_stream_is_opentofus(estate: Project) -> None:
-    command = ["apply", "-auto-approve", "-json"]
-    assert outline(estate.nigari(*command)) == outline(estate.tofu(*command, "-state=theirs.tfstate"))
+def test_the_message_streams_are_opentofus(estate: Project) -> None:
+    estate.write("more.tf", MORE)
+    estate.init()
+    steps = [
+        "apply -auto-approve",
+        "plan -var=size=13 -out=saved",
+        "apply saved",
+        "refresh -var=size=13",
+        "apply -auto-approve -var=size=13 -var=command=false",
+        "destroy -auto-approve",
+    ]
+    streams = []
+    for tool in (estate.nigari, estate.tofu):
+        results = [tool(*step.split(), env={"TF_CLI_ARGS": "-json"}, code=None) for step in steps]
+        streams.append([{f"exit {result.code}", *outline(result.stdout)} for result in results])
+    differences = [sorted(ours ^ theirs) for ours, theirs in zip(*streams, strict=True)]
+    # nigari also tells that a destroy has left no outputs.
+    differences[-1].remove(json.dumps([["info", "outputs"], "", {}, {}]))
+    assert not any(differences), "\n".join(line for step in differences for line in step)
+
+
+def test_json_into_writes_what_json_would_print_beside_the_text(project: Project) -> None:
+    project.write("main.tf", 'resource "terraform_data" "a" {}\noutput "o" { value = 1 }')
+    project.write("terraform.tfvars", "stray = 1")
+    project.apply()
+    for command in ("init", "get", "plan", "state list", "workspace list"):
+        words = command.split()
+        assert project.nigari(*words, "-json-into=out").stdout == project.nigari(*words).stdout
+        assert outline(project.read("out")) == outline(project.nigari(*words, "-json").stdout)
+    for command in ("validate", "show", "output", "state show terraform_data.a"):
+        words = command.split()
+        assert project.nigari(*words, "-json-into=out").stdout == project.nigari(*words).stdout
+        assert project.read("out") == project.nigari(*words, "-json").stdout
+    assert (project.folder / "out").stat().st_mode & 0o077 == 0
+    project.plan("-json", "-json-into=out", code=1)
+    assert "absent/out" in project.plan("-json-into=absent/out", code=1).stderr
+
+
+def test_commands_that_only_talk_give_messages(project: Project) -> None:
+    project.write("main.tf", 'resource "terraform_data" "a" {}\nresource "terraform_data" "b" {}')
+
+    def last(command: str, code: int = 0) -> Any:
+        result = project.nigari(*command.split(), "-json", code=code)
+        messages = [json.loads(line) for line in result.stdout.splitlines()]
+        assert (messages[0]["type"], result.stderr) == ("version", "")
+        return messages[-1]
+
+    assert "Import successful" in last("import terraform_data.a id")["@message"]
+    assert "tainted" in last("taint terraform_data.a")["@message"]
+    assert "Moved" in last("state mv terraform_data.a terraform_data.b")["@message"]
+    assert last("state list").items() >= {"type": "resource_address", "@message": "terraform_data.b"}.items()
+    assert last("workspace list")["workspaces"] == ["default"]
+    assert last("force-unlock id", code=1)["@level"] == "error"
+    project.write("main.tf", "resource {")
+    assert last("init", code=1)["diagnostic"]["range"]["filename"] == "main.tf"
+
+
+def test_the_configuration_is_shown_as_by_opentofu(estate: Project) -> None:
+    estate.write("alone/main.tf", ROOT)
+    for flag in ("-config", "-module=alone", "-module=child"):
+        assert estate.nigari("show", "-json", flag).json() == estate.tofu("show", "-json", flag).json()
+    for flags in (["-config"], ["-json", "-config", "-module=."], ["-json", "-module=absent"]):
+        estate.nigari("show", *flags, code=1)
+
+
+def test_the_functions_have_opentofus_signatures(project: Project) -> None:
+    def shape(signature: Any) -> Any:
+        def typed(parameter: Any) -> Any:
+            return parameter and (parameter["name"], parameter["type"], parameter.get("is_nullable"))
+
+        assert signature["description"]
+        fixed = [typed(parameter) for parameter in signature.get("parameters", [])]
+        return fixed, typed(signature.get("variadic_parameter")), signature["return_type"]
+
+    ours, theirs = (
+        {
+            name: shape(one)
+            for name, one in tool("metadata", "functions", "-json").json()["function_signatures"].items()
+        }
+        for tool in (project.nigari, project.tofu)
+    )
+    for name, exact in {"contains": "bool", "index": "number", "sum": "number"}.items():
+        theirs[name] = theirs[f"core::{name}"] = (*theirs[name][:2], exact)
+    assert ours == theirs
 
 
 def test_an_error_joins_the_stream(project: Project) -> None:

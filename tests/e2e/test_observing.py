@@ -233,3 +233,20 @@ def test_a_command_sends_its_spans_before_it_ends_and_survives_a_refusal(collect
     assert not any(b"hunter2" in request.body for request in collector.requests)
     collector.status = 503
     assert "traces were not sent" in project.destroy().stderr
+
+
+@pytest.mark.parametrize("where", ["one machine", "cluster"])
+def test_a_command_joins_the_trace_of_its_caller(collector, project, request, where):
+    trace, caller = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+    if where == "cluster":
+        request.getfixturevalue("cluster")
+    project.write("main.tf", TWO)
+    project.env |= collector.env | {"TRACEPARENT": f"00-{trace}-{caller}-00"}
+    project.plan()
+    assert collector.spans() == []
+    project.env["TRACEPARENT"] = f"00-{trace}-{caller}-01"
+    project.apply()
+    assert {span["traceId"] for span in collector.spans()} == {trace}
+    (top,) = [span for span in collector.spans() if span["parentSpanId"] == caller]
+    linked = [top["nigari.run"].rjust(32, "0")] if where == "cluster" else []
+    assert [link["traceId"] for link in top["links"]] == linked

@@ -146,8 +146,8 @@ def test_a_providers_error_points_at_the_argument(project, lab):
     ("mood", "words", "statuses"),
     [
         ("invalid_plan", "plan is invalid", []),
-        ("fickle_plan", "final plan is inconsistent", []),
-        ("wrong_result", "result is inconsistent", ["tainted"]),
+        ("fickle_plan", "inconsistent final plan", []),
+        ("wrong_result", "inconsistent result after apply", ["tainted"]),
         ("unknown_result", "still unknown", ["tainted"]),
         ("leak", "write-only", ["tainted"]),
         ("partial", "only half made", ["tainted"]),

@@ -46,21 +46,9 @@ fn the_environment_comes_before_the_users_own_flags() {
 }
 
 #[test]
-fn what_only_opentofu_has_is_refused_by_name() {
-    let missing = [
-        ("console", "input"),
-        ("get", "json"),
-        ("graph", "verbose"),
-        ("import", "parallelism"),
-        ("init", "json"),
-        ("plan", "generate-config-out"),
-        ("state mv", "ignore-remote-version"),
-        ("state replace-provider", "state-out"),
-    ];
-    for (command, flag) in missing {
-        let text = refusal(&format!("{command} -{flag}"));
-        assert!(text.contains(&format!("`nigari {command}` does not support -{flag}.")), "{text}");
-    }
+fn a_word_too_many_is_told_from_an_unknown_flag() {
+    assert!(refusal("apply one two").starts_with("Too many command line arguments"));
+    assert!(refusal("apply -one").starts_with("Invalid command line"));
 }
 
 #[test]

@@ -94,7 +94,7 @@ pub fn current(context: &Context, root: &RootModule) -> Result<BackendConfig> {
         }
         (_, Some(_)) => format!("The backend block has changed since the last init. {CHANGE_ADVICE}"),
     };
-    Err(Error::new("Backend initialization required", reason))
+    Err(Error::new("Backend initialization required, please run \"nigari init\"", reason))
 }
 
 const CHANGE_ADVICE: &str = "Run \"nigari init -migrate-state\" to copy the state to the new place, \

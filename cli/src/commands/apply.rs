@@ -9,8 +9,8 @@ use nigari_graph::{PlanMode, PlanOptions};
 use crate::context::Context;
 use crate::engine::{self, Job};
 use crate::error::{Error, Result};
-use crate::flags::{PlanningArgs, ReportArgs, RunArgs};
-use crate::follow::{Presentation, Purpose, follow};
+use crate::flags::{PlanningArgs, RunArgs, SecretArgs};
+use crate::follow::{Presentation, Purpose, follow, follow_saved};
 use crate::{backend, configuration, plan_file};
 
 const EXAMPLES: &str = "Examples:
@@ -39,7 +39,7 @@ pub struct FreshArgs {
     #[arg(long)]
     converge: bool,
     #[command(flatten)]
-    report: ReportArgs,
+    secrets: SecretArgs,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
@@ -65,8 +65,8 @@ pub fn refresh(mut args: FreshArgs, context: &Context) -> Result {
 }
 
 fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
-    let presentation = args.run.present(context, purpose, args.report);
-    if args.report.json && !args.auto_approve {
+    let presentation = args.run.present(context, purpose, args.secrets);
+    if !context.ui.shows_text() && !args.auto_approve {
         return Err(Error::new(
             "The plan needs approval",
             "-json cannot ask. Give -auto-approve or a saved plan.",
@@ -82,8 +82,8 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
 }
 
 fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
-    let presentation = args.run.present(context, Purpose::Apply, args.report);
-    let plan = plan_file::read(path)?;
+    let presentation = args.run.present(context, Purpose::Apply, args.secrets);
+    let plan = Arc::new(plan_file::read(path)?);
     if plan.errored {
         let detail =
             format!("Planning failed, so {} is incomplete. Mend the errors and plan again.", path.display());
@@ -94,13 +94,9 @@ fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     let job = Job {
         inputs: configuration::load_saved(context, &plan, &args.run.variables)?,
         state: backend::initialised(context, &args.run.state)?,
-        goal: Goal::ApplySaved(Arc::new(plan)),
+        goal: Goal::ApplySaved(plan.clone()),
         lock: args.run.lock,
     };
-    follow(
-        context,
-        engine::start(context, job, &args.run.execution)?,
-        Presentation { purpose, ..presentation },
-    )
-    .result
+    let run = engine::start(context, job, &args.run.execution)?;
+    follow_saved(context, run, Presentation { purpose, ..presentation }, &plan).result
 }

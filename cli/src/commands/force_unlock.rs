@@ -3,7 +3,7 @@
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::engine::unlock_run;
-use crate::error::{Error, OrFail, Result};
+use crate::error::{Error, Result};
 use crate::flags::VarArgs;
 
 #[derive(clap::Args)]
@@ -25,10 +25,9 @@ pub fn run(args: Args, context: &Context) -> Result {
         return Err(Error::REPORTED);
     }
     if !unlock_run(context, &location, &args.lock_id)? {
-        location
-            .open()
-            .and_then(|mut store| store.force_unlock(&args.lock_id))
-            .or_fail("The lock was not released")?;
+        location.open().and_then(|mut store| store.force_unlock(&args.lock_id)).map_err(|cause| {
+            Error::new("The lock was not released", format!("Failed to unlock state: {cause}"))
+        })?;
     }
     context.ui.line("The state is unlocked.");
     Ok(())

@@ -82,11 +82,14 @@ pub fn run(args: Args, context: &Context) -> Result {
 
     let palette = context.ui.palette();
     let next = match (has_configuration(&context.dir), context.in_automation()) {
-        (false, _) => " This directory has no .tf or .tofu files yet.",
-        (true, false) => " Run \"nigari plan\" to see what would change.",
-        (true, true) => "",
+        (false, _) => Some("This directory has no .tf or .tofu files yet.".to_owned()),
+        (true, false) => Some(format!("Run \"{} plan\" to see what would change.", crate::program::name())),
+        (true, true) => None,
     };
-    context.ui.line(format_args!("{}Initialized.{}{next}", palette.green, palette.reset));
+    context
+        .ui
+        .line(format_args!("{}OpenTofu has been successfully initialized!{}", palette.green, palette.reset));
+    next.into_iter().for_each(|next| context.ui.line(next));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ mod get;
 mod graph;
 mod import;
 mod init;
+mod metadata;
 mod output;
 mod plan;
 mod providers;
@@ -30,12 +31,11 @@ mod workspace;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use nigari_state::Status;
 use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::flags::ViewArgs;
+use crate::flags::{Streamed, ViewArgs};
 
 const EXAMPLES: &str = "Examples:
   nigari init && nigari apply           apply the configuration in this directory
@@ -59,19 +59,19 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Install providers and modules, and set up the backend
-    Init(init::Args),
+    Init(Streamed<init::Args>),
     /// Check the configuration, without a state or any remote service
     Validate(validate::Args),
     /// Rewrite configuration files in the canonical style
     Fmt(fmt::Args),
     /// Show what an apply would change
-    Plan(plan::Args),
+    Plan(Streamed<plan::Args>),
     /// Make the infrastructure match the configuration
-    Apply(apply::Args),
+    Apply(Streamed<apply::Args>),
     /// Destroy every object in the state
-    Destroy(apply::FreshArgs),
+    Destroy(Streamed<apply::FreshArgs>),
     /// Record in the state what has changed outside, without asking
-    Refresh(apply::FreshArgs),
+    Refresh(Streamed<apply::FreshArgs>),
     /// Compare nigari's plan with OpenTofu's or Terraform's, and change nothing
     Verify(verify::Args),
     /// Show the state or a saved plan
@@ -79,22 +79,22 @@ pub enum Command {
     /// Print the root module's outputs
     Output(output::Args),
     /// Evaluate expressions against the configuration and the state
-    Console(console::Args),
-    /// Print a plan's execution graph for Graphviz
+    Console(Streamed<console::Args>),
+    /// Draw a plan or the configuration, for Graphviz
     Graph(graph::Args),
     /// Put an existing object into the state
-    Import(import::Args),
+    Import(Streamed<import::Args>),
     /// Look into the state, or edit it
     State(state::Args),
     /// Have the next apply replace an instance
-    Taint(taint::Args),
+    Taint(Streamed<taint::Args>),
     /// Take an instance's taint away
-    Untaint(taint::Args),
+    Untaint(Streamed<taint::Args>),
     /// Keep several states for one configuration
     #[command(alias = "env")]
     Workspace(workspace::Args),
     /// Release a lock whose holder is gone
-    ForceUnlock(force_unlock::Args),
+    ForceUnlock(Streamed<force_unlock::Args>),
     /// List the creates that were never answered
     Doubts(doubts::Args),
     /// Settle a create that is in doubt
@@ -110,9 +110,11 @@ pub enum Command {
     /// Try a cluster on this machine, or make the credentials of a real one
     Cluster(cluster::Args),
     /// Install modules only
-    Get(get::Args),
+    Get(Streamed<get::Args>),
     /// Show the providers that the configuration needs
     Providers(providers::Args),
+    /// Describe the language, for editors
+    Metadata(metadata::Args),
     /// Print nigari's version
     Version(version::Args),
     /// Print a completion script for a shell
@@ -122,24 +124,24 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result {
         match self {
-            Self::Init(args) => init::run(args, context),
+            Self::Init(args) => args.run(context, init::run),
             Self::Validate(args) => validate::run(args, context),
             Self::Fmt(args) => fmt::run(args, context),
-            Self::Plan(args) => plan::run(args, context),
-            Self::Apply(args) => apply::run(args, context),
-            Self::Destroy(args) => apply::destroy(args, context),
-            Self::Refresh(args) => apply::refresh(args, context),
+            Self::Plan(args) => args.run(context, plan::run),
+            Self::Apply(args) => args.run(context, apply::run),
+            Self::Destroy(args) => args.run(context, apply::destroy),
+            Self::Refresh(args) => args.run(context, apply::refresh),
             Self::Verify(args) => verify::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Output(args) => output::run(args, context),
-            Self::Console(args) => console::run(args, context),
+            Self::Console(args) => args.run(context, console::run),
             Self::Graph(args) => graph::run(args, context),
-            Self::Import(args) => import::run(args, context),
+            Self::Import(args) => args.run(context, import::run),
             Self::State(args) => state::run(args, context),
-            Self::Taint(args) => taint::run(args, Status::Tainted, context),
-            Self::Untaint(args) => taint::run(args, Status::Ready, context),
+            Self::Taint(args) => args.run(context, taint::taint),
+            Self::Untaint(args) => args.run(context, taint::untaint),
             Self::Workspace(args) => workspace::run(args, context),
-            Self::ForceUnlock(args) => force_unlock::run(args, context),
+            Self::ForceUnlock(args) => args.run(context, force_unlock::run),
             Self::Doubts(args) => doubts::run(args, context),
             Self::Resolve(args) => resolve::run(args, context),
             Self::Runs(args) => runs::run(args, context),
@@ -147,18 +149,37 @@ impl Command {
             Self::Coordinator(args) => coordinator::run(args, context),
             Self::Worker(args) => worker::run(args, context),
             Self::Cluster(args) => cluster::run(args, context),
-            Self::Get(args) => get::run(args, context),
+            Self::Get(args) => args.run(context, get::run),
             Self::Providers(args) => providers::run(args, context),
+            Self::Metadata(args) => metadata::run(args, context),
             Self::Version(args) => version::run(args, context),
             Self::Completions(args) => completions::run(args, context),
         }
     }
 
+    /// The others print values there, which a warning would spoil.
+    pub fn warns_on_stdout(&self) -> bool {
+        matches!(
+            self,
+            Self::Init(_)
+                | Self::Get(_)
+                | Self::Validate(_)
+                | Self::Plan(_)
+                | Self::Apply(_)
+                | Self::Destroy(_)
+                | Self::Refresh(_)
+                | Self::Import(_)
+                | Self::Taint(_)
+                | Self::Untaint(_)
+        )
+    }
+
+    pub fn is_service(&self) -> bool {
+        matches!(self, Self::Coordinator(_) | Self::Worker(_))
+    }
+
     /// What is logged without `TF_LOG`.
     pub fn log_level(&self) -> LevelFilter {
-        match self {
-            Self::Coordinator(_) | Self::Worker(_) => LevelFilter::INFO,
-            _ => LevelFilter::OFF,
-        }
+        if self.is_service() { LevelFilter::INFO } else { LevelFilter::OFF }
     }
 }

@@ -1,24 +1,25 @@
 //! `nigari output`: the root module's outputs, from the state.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nigari_render::{json, text};
+use nigari_state::Output;
 use nigari_value::{Type, Value, did_you_mean};
 
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::engine;
 use crate::error::{Error, OrFail, Result};
-use crate::flags::{SecretArgs, VarArgs};
+use crate::flags::{JsonArgs, SecretArgs, VarArgs};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  nigari output -json\n  curl \"$(nigari output -raw url)\"")]
 pub struct Args {
     /// Print only this output, even if it is sensitive
     name: Option<String>,
-    /// Print JSON, which includes sensitive values
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: JsonArgs,
     /// Print a string, number or boolean without quotes or a line end
     #[arg(long, requires = "name", conflicts_with = "json")]
     raw: bool,
@@ -35,33 +36,34 @@ pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &StateArgs::reading(args.state))?;
     let outputs = engine::read_state(context, &location)?.outputs;
     let ui = &context.ui;
-    match &args.name {
-        None if args.json => ui.json(&json::outputs(&outputs))?,
-        _ if outputs.is_empty() && !args.json => {
-            ui.warn(
-                "No outputs",
-                "The state has none. An output that the configuration declares appears with the next apply.",
-            );
-        }
-        None => ui.print(text::outputs(&outputs, args.secrets.secrets())),
-        Some(name) => {
-            let Some(output) = outputs.get(name) else {
-                let detail =
-                    format!("The state has no output named {name:?}.{}", did_you_mean(name, outputs.keys()));
-                return Err(Error::new("No such output", detail));
-            };
-            if args.json {
-                ui.line(
-                    serde_json::to_string(&json::Known(output.value.clone())).or_fail("Cannot write JSON")?,
-                );
-            } else if args.raw {
-                ui.print(raw(name, &output.value)?);
-            } else {
-                ui.line(text::value(&output.value));
+    let json = || {
+        let document = match &args.name {
+            None => serde_json::to_vec_pretty(&json::outputs(&outputs)),
+            Some(name) => serde_json::to_vec(&json::Known(find(&outputs, name)?.clone())),
+        };
+        document.or_fail("Cannot write JSON")
+    };
+    args.format.show(ui, json, || {
+        match &args.name {
+            _ if outputs.is_empty() => {
+                // Scripts look for these words in what they took for the value.
+                ui.warn_on_stdout(true);
+                let detail = "The state has none. A declared output appears with the next apply.";
+                ui.warn("No outputs found", detail);
             }
+            None => ui.print(text::outputs(&outputs, args.secrets.secrets())),
+            Some(name) if args.raw => ui.print(raw(name, find(&outputs, name)?)?),
+            Some(name) => ui.line(text::value(find(&outputs, name)?)),
         }
-    }
-    Ok(())
+        Ok(())
+    })
+}
+
+fn find<'a>(outputs: &'a BTreeMap<String, Output>, name: &str) -> Result<&'a Value> {
+    outputs.get(name).map(|output| &output.value).ok_or_else(|| {
+        let detail = format!("The state has no output of that name.{}", did_you_mean(name, outputs.keys()));
+        Error::new(format!("Output {name:?} not found"), detail)
+    })
 }
 
 fn raw(name: &str, value: &Value) -> Result<String> {

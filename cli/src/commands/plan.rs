@@ -6,9 +6,9 @@ use nigari_coordinator::Goal;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::flags::{PlanningArgs, ReportArgs, RunArgs};
+use crate::flags::{PlanningArgs, RunArgs, SecretArgs};
 use crate::follow::{Purpose, follow};
-use crate::plan_file;
+use crate::{plan_file, program};
 
 const EXAMPLES: &str = "Examples:
   nigari plan -var region=eu-west-1 -out=change.plan
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     detailed_exitcode: bool,
     #[command(flatten)]
-    report: ReportArgs,
+    secrets: SecretArgs,
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let presentation = args.run.present(context, Purpose::Apply, args.report);
+    let presentation = args.run.present(context, Purpose::Apply, args.secrets);
     if args.run.execution.detach && (args.out.is_some() || args.detailed_exitcode) {
         let detail = "-out and -detailed-exitcode need the plan, which -detach does not wait for.";
         return Err(Error::conflict(detail));
@@ -45,10 +45,13 @@ pub fn run(args: Args, context: &Context) -> Result {
     args.out.as_ref().map(|path| plan_file::write(path, &plan)).transpose()?;
     ending.result?;
     let has_work = plan.has_changes() || !plan.deferred.is_empty();
-    if let Some(path) = args.out.filter(|_| has_work && !args.report.json && !context.in_automation()) {
+    if let Some(path) = args.out.filter(|_| has_work && !context.in_automation()) {
         let path = path.to_string_lossy();
         let word = shlex::try_quote(&path).unwrap_or_else(|_| path.clone());
-        context.ui.line(format_args!("\nThe plan is saved. To apply exactly this:\n    nigari apply {word}"));
+        let (rule, name) = (nigari_render::text::rule(context.ui.palette()), program::name());
+        context.ui.text(format!(
+            "{rule}\nSaved the plan to: {path}\n\nTo apply exactly this:\n    {name} apply {word}\n"
+        ));
     }
     if args.detailed_exitcode && has_work { context.ui.finish().and(Err(Error::Exit(2))) } else { Ok(()) }
 }

@@ -1,41 +1,50 @@
-//! `nigari show`: a saved plan or a state, as text or JSON.
+//! `nigari show`: a saved plan, a state or the configuration.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nigari_config::Inputs;
+use nigari_config::{Config, Inputs, LoadOptions, Locator, ModuleRequest, Registry, Unset};
 use nigari_graph::{Plan, Schemas, saved};
 use nigari_planner::SchemaScope;
 use nigari_render::{json, text};
 use nigari_state::State;
+use nigari_value::Diagnostic;
 
 use crate::backend::StateArgs;
 use crate::configuration::{self, Directory};
 use crate::context::Context;
-use crate::error::{OrFail, Result};
-use crate::flags::{SecretArgs, VarArgs};
+use crate::error::{Error, OrFail, Result};
+use crate::flags::{JsonArgs, SecretArgs, VarArgs};
 use crate::{engine, plan_file};
 
 const EXAMPLES: &str = "Examples:
   nigari show                      the current state
   nigari show change.plan
+  nigari show -json -module=modules/network
   nigari show -json change.plan | jq '.resource_changes[].address'";
+
+const FAILED: &str = "Cannot show this";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A saved plan or a state file
-    #[arg(conflicts_with_all = ["plan", "state"])]
+    #[arg(group = "subject")]
     file: Option<PathBuf>,
     /// Show this saved plan
-    #[arg(long, value_name = "FILE", conflicts_with = "state")]
+    #[arg(long, value_name = "FILE", group = "subject")]
     plan: Option<PathBuf>,
     /// Show the current state, which is the default
-    #[arg(long)]
+    #[arg(long, group = "subject")]
     state: bool,
-    /// Print OpenTofu's JSON format, which includes sensitive values
-    #[arg(long)]
-    json: bool,
+    /// Show the configuration; needs -json
+    #[arg(long, group = "subject", requires = "json")]
+    config: bool,
+    /// Show what the module in this folder declares, which takes no `init`; needs -json
+    #[arg(long, value_name = "DIR", group = "subject", requires = "json")]
+    module: Option<PathBuf>,
+    #[command(flatten)]
+    format: JsonArgs,
     #[command(flatten)]
     secrets: SecretArgs,
     #[command(flatten)]
@@ -48,47 +57,83 @@ enum Stored {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
+    if args.config || args.module.is_some() {
+        return args.format.show(&context.ui, || declared(&args, context), || Ok(()));
+    }
     let stored = match (&args.plan, &args.file) {
         (Some(path), _) => Some(Stored::Plan(Box::new(plan_file::read(path)?))),
         (None, Some(path)) => Some(read(path)?),
         (None, None) => None,
     };
-    let style = context.ui.style(args.secrets);
-    let rendered = match stored {
-        Some(Stored::Plan(plan)) if args.json => {
-            json::plan(&plan, &configuration::of_plan(context, &plan, &Inputs::default())?)
-        }
-        Some(Stored::Plan(plan)) => text::plan(&plan, style).map(String::into_bytes),
-        other => {
-            let directory = Directory::open(context, &args.variables)?;
-            let state = match other {
-                Some(Stored::State(state)) => state,
-                _ => engine::read_state(context, &directory.locate(context, &StateArgs::default())?)?,
-            };
-            let schemas = if state.is_empty() {
-                Schemas::new()
-            } else {
-                engine::schemas(context, &directory.load(context)?, &state, SchemaScope::InUse)?
-            };
-            if args.json {
-                json::state(&state, &schemas)
-            } else {
-                text::state(&state, &schemas, style).map(String::into_bytes)
-            }
-        }
+    match stored {
+        Some(Stored::Plan(plan)) => show_plan(&plan, &args, context),
+        Some(Stored::State(state)) => show_state(Some(state), &args, context),
+        None => show_state(None, &args, context),
+    }
+}
+
+fn show_plan(plan: &Plan, args: &Args, context: &Context) -> Result {
+    let ui = &context.ui;
+    args.format.show(
+        ui,
+        || json::plan(plan, &configuration::of_plan(context, plan, &Inputs::default())?).or_fail(FAILED),
+        || text::plan(plan, ui.style(args.secrets)).map(|text| ui.print(text)).or_fail(FAILED),
+    )
+}
+
+fn show_state(given: Option<State>, args: &Args, context: &Context) -> Result {
+    let directory = Directory::open(context, &args.variables)?;
+    let state = match given {
+        Some(state) => state,
+        None => engine::read_state(context, &directory.locate(context, &StateArgs::default())?)?,
     };
-    context.ui.print(rendered.or_fail("Cannot show this")?);
-    context.ui.print(if args.json { "\n" } else { "" });
-    Ok(())
+    let schemas = if state.is_empty() {
+        Schemas::new()
+    } else {
+        engine::schemas(context, &directory.load(context)?, &state, SchemaScope::InUse)?
+    };
+    let ui = &context.ui;
+    args.format.show(
+        ui,
+        || json::state(&state, &schemas).or_fail(FAILED),
+        || text::state(&state, &schemas, ui.style(args.secrets)).map(|text| ui.print(text)).or_fail(FAILED),
+    )
+}
+
+fn declared(args: &Args, context: &Context) -> Result<Vec<u8>> {
+    let Some(dir) = &args.module else {
+        configuration::require_files(context)?;
+        let inputs = Directory::open(context, &args.variables)?.load(context)?;
+        let schemas = engine::schemas(context, &inputs, &State::default(), SchemaScope::InUse)?;
+        return json::configuration(&inputs.config, Some(&schemas)).or_fail(FAILED);
+    };
+    let inputs = configuration::collect(context, &args.variables)?;
+    let options = LoadOptions { inputs, unset: Unset::Unknown, ..LoadOptions::default() };
+    let config = context.ui.loaded(Config::install(&context.dir.join(dir), &mut Nowhere, &options))?;
+    json::configuration(&config, None).or_fail(FAILED)
+}
+
+/// Leaves the called modules out.
+struct Nowhere;
+
+impl Locator for Nowhere {
+    fn locate(&mut self, _: &[ModuleRequest], _: Registry) -> Vec<std::result::Result<String, Diagnostic>> {
+        Vec::new()
+    }
 }
 
 fn read(path: &Path) -> Result<Stored> {
-    let summary = format!("Cannot read {}", path.display());
-    let bytes = fs::read(path).or_fail(&summary)?;
+    let refuse = |cause: String| {
+        Error::new(
+            "Failed to read the given file as a state or plan file",
+            format!("{}: {cause}", path.display()),
+        )
+    };
+    let bytes = fs::read(path).map_err(|cause| refuse(cause.to_string()))?;
     match saved::decode(&bytes) {
         Err(saved::Error::NotAPlan) => nigari_state::file::read(&bytes)
             .map(Stored::State)
-            .or_fail(format_args!("{} is neither a plan nor a state", path.display())),
-        plan => Ok(Stored::Plan(Box::new(plan.or_fail(&summary)?))),
+            .map_err(|cause| refuse(format!("it is no plan, and as a state: {cause}"))),
+        plan => Ok(Stored::Plan(Box::new(plan.map_err(|cause| refuse(cause.to_string()))?))),
     }
 }

@@ -24,7 +24,15 @@ pub struct Args {
     state: StateArgs,
 }
 
-pub fn run(args: Args, status: Status, context: &Context) -> Result {
+pub fn taint(args: Args, context: &Context) -> Result {
+    mark(args, Status::Tainted, context)
+}
+
+pub fn untaint(args: Args, context: &Context) -> Result {
+    mark(args, Status::Ready, context)
+}
+
+fn mark(args: Args, status: Status, context: &Context) -> Result {
     let addr = args.address;
     let (operation, outcome) = match status {
         Status::Tainted => ("taint", "is tainted: the next apply replaces it"),

@@ -5,14 +5,13 @@ use nigari_render::Palette;
 use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
-use crate::error::{Error, Result};
-use crate::flags::VarArgs;
+use crate::error::{Error, OrFail, Result};
+use crate::flags::{JsonArgs, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: JsonArgs,
     /// Accepted for OpenTofu's sake: test files are never read
     #[arg(long)]
     no_tests: bool,
@@ -25,13 +24,14 @@ pub fn run(args: Args, context: &Context) -> Result {
         let inputs = Directory::open(context, &args.variables)?.load(context)?;
         context.ui.check(&engine::with_host(context, |host| nigari_planner::validate(&inputs, host))?)
     });
-    if args.json {
-        context.ui.json(&nigari_render::json::validation(&diagnostics, &sources))?;
-        return if diagnostics.has_errors() { Err(Error::REPORTED) } else { Ok(()) };
-    }
-    context.ui.check(&diagnostics)?;
-    let Palette { bold, green, reset, .. } = context.ui.palette();
-    let but = if diagnostics.is_empty() { "" } else { ", with the warnings above" };
-    context.ui.line(format_args!("{bold}{green}Success!{reset} The configuration is valid{but}."));
-    Ok(())
+    let validation = nigari_render::json::validation(&diagnostics, &sources);
+    let json = || serde_json::to_vec_pretty(&validation).or_fail("Cannot write JSON");
+    args.format.show(&context.ui, json, || {
+        context.ui.check(&diagnostics)?;
+        let Palette { bold, green, reset, .. } = context.ui.palette();
+        let but = if diagnostics.is_empty() { "" } else { ", with the warnings above" };
+        context.ui.line(format_args!("{bold}{green}Success!{reset} The configuration is valid{but}."));
+        Ok(())
+    })?;
+    if diagnostics.has_errors() { Err(Error::REPORTED) } else { Ok(()) }
 }

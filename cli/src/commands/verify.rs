@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use nigari_config::{Inputs, VariableFlag};
+use nigari_config::{Inputs, Registry, VariableFlag};
 use nigari_coordinator::Goal;
 use nigari_graph::{PlanMode, PlanOptions};
 use nigari_render::Disagreement;
@@ -17,6 +17,7 @@ use crate::error::{Error, OrFail, Result};
 use crate::flags::{ExecutionArgs, InputArgs, LockArgs, PlanningArgs, RunArgs, VarArgs};
 use crate::follow::{Presentation, follow};
 
+const NO_PEER: &str = "Nothing to compare with";
 const EXAMPLES: &str =
     "Exits with 0 if the plans are identical, 2 if they differ, and 1 if either tool fails.
 
@@ -27,7 +28,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The program to compare with [default: tofu, or else terraform]
+    /// The program to compare with [default: the one that wrote the lock file, or tofu, or terraform]
     #[arg(long, value_name = "PROGRAM")]
     with: Option<PathBuf>,
     #[command(flatten)]
@@ -42,7 +43,14 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let Args { with, variables, lock, execution, planning } = args;
-    let peer = with.map_or_else(installed_peer, Ok)?;
+    let peer = match with {
+        Some(named) if is_nigari(&named) => {
+            let detail = format!("{} is nigari itself. Name OpenTofu or Terraform.", named.display());
+            return Err(Error::new(NO_PEER, detail));
+        }
+        Some(named) => named,
+        None => installed_peer(configuration::workdir(context).locked_registry())?,
+    };
     let options = planning.options()?;
     let flags = peer_flags(&options, &variables, lock);
 
@@ -73,17 +81,29 @@ pub fn run(args: Args, context: &Context) -> Result {
     Err(Error::Exit(2))
 }
 
-fn installed_peer() -> Result<PathBuf> {
+/// Neither tool can use the providers that the other has locked.
+fn installed_peer(locked: Option<Registry>) -> Result<PathBuf> {
+    let (names, why) = match locked {
+        Some(Registry::OpenTofu) => (&["tofu"][..], "The lock file is for OpenTofu. "),
+        Some(Registry::Terraform) => (&["terraform"][..], "The lock file is for Terraform. "),
+        None => (&["tofu", "terraform"][..], ""),
+    };
     let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let mut candidates = ["tofu", "terraform"]
-        .into_iter()
-        .flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
-    candidates.find(|candidate| candidate.is_file()).ok_or_else(|| {
+    let mut candidates = names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    candidates.find(|candidate| candidate.is_file() && !is_nigari(candidate)).ok_or_else(|| {
+        let names = names.join(" or ");
         Error::new(
-            "Nothing to compare with",
-            "Neither tofu nor terraform is on the PATH. Name a program with -with.",
+            NO_PEER,
+            format!("{why}The PATH has no {names}, other than nigari itself. Name one with -with."),
         )
     })
+}
+
+/// Asks, since a link, a copy, a wrapper script and another release are all nigari.
+fn is_nigari(program: &Path) -> bool {
+    let answer = command(program).args(["version", "-json"]).output().ok();
+    let version = answer.and_then(|answer| serde_json::from_slice::<serde_json::Value>(&answer.stdout).ok());
+    version.is_some_and(|version| version.get("nigari_version").is_some())
 }
 
 fn peer_flags(options: &PlanOptions, variables: &VarArgs, lock: LockArgs) -> Vec<String> {
@@ -122,7 +142,7 @@ fn peer_plan(peer: &Path, flags: Vec<String>) -> Result<Vec<u8>> {
 /// Without `TF_CLI_ARGS*`, which would give the peer flags that our own plan did not have.
 fn command(peer: &Path) -> Command {
     let mut command = Command::new(peer);
-    for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_show"] {
+    for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_show", "TF_CLI_ARGS_version"] {
         command.env_remove(name);
     }
     command

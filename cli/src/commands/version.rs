@@ -1,19 +1,22 @@
-//! `nigari version`: its own, and those of the directory's providers.
+//! `nigari version` and `nigari -version`: its own version, OpenTofu's, and those of the directory's providers.
 
 use std::collections::BTreeMap;
 
 use nigari_config::LANGUAGE_VERSION;
 use serde_json::json;
 
-use crate::configuration;
 use crate::context::Context;
 use crate::error::Result;
+use crate::{configuration, program};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON, with the OpenTofu version that nigari follows as `terraform_version`
     #[arg(long)]
     json: bool,
+    /// Begin with the OpenTofu version that nigari follows, as wrappers expect
+    #[arg(long, alias = "v")]
+    version: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -34,11 +37,12 @@ pub fn run(args: Args, context: &Context) -> Result {
             "provider_selections": selections,
         }));
     }
-    context
-        .ui
-        .line(format_args!("nigari v{version}\non {platform}, compatible with OpenTofu v{LANGUAGE_VERSION}"));
-    for (source, version) in providers {
-        context.ui.line(format_args!("+ provider {source} v{version}"));
-    }
+    let providers: String =
+        providers.iter().map(|(source, version)| format!("+ provider {source} v{version}\n")).collect();
+    context.ui.print(if args.version || program::stands_in_for().is_some() {
+        format!("OpenTofu v{LANGUAGE_VERSION}\non {platform}\n{providers}\nThis is nigari v{version}, standing in for it.\n")
+    } else {
+        format!("nigari v{version}\non {platform}, compatible with OpenTofu v{LANGUAGE_VERSION}\n{providers}")
+    });
     Ok(())
 }

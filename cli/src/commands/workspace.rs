@@ -11,7 +11,7 @@ use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine::hold_state;
 use crate::error::{Error, OrFail, Result};
-use crate::flags::{LockArgs, VarArgs};
+use crate::flags::{LockArgs, Streamed, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,15 +22,15 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List the workspaces
-    List(VarArgs),
+    List(Streamed<VarArgs>),
     /// Print the selected workspace's name
-    Show(VarArgs),
+    Show(Streamed<VarArgs>),
     /// Create a workspace and select it
-    New(NewArgs),
+    New(Streamed<NewArgs>),
     /// Select a workspace
-    Select(SelectArgs),
+    Select(Streamed<SelectArgs>),
     /// Delete a workspace and its state
-    Delete(DeleteArgs),
+    Delete(Streamed<DeleteArgs>),
 }
 
 #[derive(clap::Args)]
@@ -71,11 +71,13 @@ struct DeleteArgs {
 
 pub fn run(args: Args, context: &Context) -> Result {
     match args.command {
-        Command::List(variables) => list(&variables, context),
-        Command::Show(_) => backend::workspace(context).map(|name| context.ui.line(name)),
-        Command::New(args) => new(args, context),
-        Command::Select(args) => select(args, context),
-        Command::Delete(args) => delete(args, context),
+        Command::List(args) => args.run(context, list),
+        Command::Show(args) => {
+            args.run(context, |_, context| backend::workspace(context).map(|name| context.ui.line(name)))
+        }
+        Command::New(args) => args.run(context, new),
+        Command::Select(args) => args.run(context, select),
+        Command::Delete(args) => args.run(context, delete),
     }
 }
 
@@ -105,7 +107,8 @@ impl Subject {
     }
 
     fn missing(&self) -> Error {
-        Error::new(format!("There is no workspace \"{}\"", self.name), "See \"nigari workspace list\".")
+        let detail = format!("Workspace \"{}\" doesn't exist. See \"nigari workspace list\".", self.name);
+        Error::new("No such workspace", detail)
     }
 
     fn create(&self, location: &StateLocation, content: State, context: &Context) -> Result {
@@ -124,12 +127,12 @@ impl Subject {
     }
 }
 
-fn list(variables: &VarArgs, context: &Context) -> Result {
-    let selected = backend::workspace(context)?;
-    for name in workspaces(variables, context)?.1 {
-        context.ui.line(format_args!("{} {name}", if name == selected { '*' } else { ' ' }));
-    }
-    context.ui.line("");
+fn list(variables: VarArgs, context: &Context) -> Result {
+    let (selected, names) = (backend::workspace(context)?, workspaces(&variables, context)?.1);
+    let fields = serde_json::json!({ "workspaces": names, "current_workspace": selected });
+    context.ui.messages(|stream| stream.message("workspace_list", "list of workspaces", fields));
+    let line = |name: &String| format!("{} {name}\n", if *name == selected { '*' } else { ' ' });
+    context.ui.text(names.iter().map(line).collect::<String>() + "\n");
     Ok(())
 }
 
@@ -137,7 +140,7 @@ fn new(NewArgs { subject, state }: NewArgs, context: &Context) -> Result {
     subject.check_selectable()?;
     let (location, exists) = subject.locate(context)?;
     if exists {
-        let summary = format!("The workspace \"{}\" already exists", subject.name);
+        let summary = format!("Workspace \"{}\" already exists", subject.name);
         return Err(Error::new(summary, "Use \"nigari workspace select\"."));
     }
     let content = state.as_deref().map(super::state::read_file).transpose()?;

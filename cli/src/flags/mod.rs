@@ -2,6 +2,7 @@
 
 mod cluster;
 mod execution;
+mod json;
 mod planning;
 mod run;
 mod variables;
@@ -13,6 +14,7 @@ use nigari_render::text::Secrets;
 
 pub use self::cluster::ClusterFlags;
 pub use self::execution::{DEFAULT_POOL, ExecutionArgs, PassEnvArgs};
+pub use self::json::{JsonArgs, Streamed};
 pub use self::planning::PlanningArgs;
 pub use self::run::RunArgs;
 pub use self::variables::VarArgs;
@@ -34,6 +36,9 @@ pub struct ViewArgs {
     /// Fold errors that have the same summary
     #[arg(long, global = true)]
     pub consolidate_errors: bool,
+    /// Leave out the lines about each object's progress
+    #[arg(long, global = true)]
+    pub concise: bool,
 }
 
 impl Default for ViewArgs {
@@ -43,6 +48,7 @@ impl Default for ViewArgs {
             compact_warnings: false,
             consolidate_warnings: true,
             consolidate_errors: false,
+            concise: false,
         }
     }
 }
@@ -84,17 +90,4 @@ impl SecretArgs {
     pub fn secrets(self) -> Secrets {
         if self.show_sensitive { Secrets::Shown } else { Secrets::Hidden }
     }
-}
-
-/// How a run is reported.
-#[derive(Args, Clone, Copy, Default)]
-pub struct ReportArgs {
-    /// Print one JSON message a line, for programs
-    #[arg(long)]
-    pub json: bool,
-    /// Leave out the lines about each object's progress
-    #[arg(long)]
-    pub concise: bool,
-    #[command(flatten)]
-    pub secrets: SecretArgs,
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use nigari_coordinator::Goal;
 use nigari_graph::{PlanMode, PlanOptions};
 
-use super::{ExecutionArgs, InputArgs, LockArgs, ReportArgs, VarArgs};
+use super::{ExecutionArgs, InputArgs, LockArgs, SecretArgs, VarArgs};
 use crate::backend::StateArgs;
 use crate::configuration::{self, Directory};
 use crate::context::Context;
@@ -27,12 +27,10 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    /// Begins the output. Questions would spoil JSON, so it turns them off.
-    pub fn present(&self, context: &Context, purpose: Purpose, report: ReportArgs) -> Presentation {
-        if report.json {
-            context.ui.begin_stream();
-        }
-        Presentation { purpose, report, may_ask: self.input.enabled() && !report.json }
+    pub fn present(&self, context: &Context, purpose: Purpose, secrets: SecretArgs) -> Presentation {
+        // Then the run's id is all that a script should find there.
+        context.ui.warn_on_stdout(!self.execution.detach);
+        Presentation::new(context, purpose, secrets, self.input)
     }
 
     /// Starts a run that plans the working directory.
@@ -42,6 +40,7 @@ impl RunArgs {
         {
             configuration::require_files(context)?;
         }
+        context.ui.postpone_warnings();
         let directory = Directory::open_to_plan(context, &self.variables, presentation.may_ask)?;
         let state = directory.locate(context, &self.state)?;
         engine::start(

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use nigari_coordinator::{Event, Progress};
+use nigari_coordinator::{Activity, Event, Progress};
+use nigari_graph::Plan;
 use nigari_render::Palette;
 
 use super::running::Running;
@@ -21,6 +22,9 @@ pub struct Live {
     since: Instant,
     ended: u64,
     failed: u64,
+    /// How many changes the apply has, if its plan was seen, and how many of them have ended.
+    changes: Option<u64>,
+    changes_ended: u64,
 }
 
 enum Phase {
@@ -33,12 +37,30 @@ enum Phase {
 impl Live {
     /// `None` unless standard output is a terminal that can redraw.
     pub fn on_terminal(palette: Palette) -> Option<Self> {
-        let live =
-            Self { palette, display: None, phase: Phase::Idle, since: Instant::now(), ended: 0, failed: 0 };
+        let live = Self {
+            palette,
+            display: None,
+            phase: Phase::Idle,
+            since: Instant::now(),
+            ended: 0,
+            failed: 0,
+            changes: None,
+            changes_ended: 0,
+        };
         (!ProgressDrawTarget::stdout().is_hidden()).then_some(live)
     }
 
+    pub fn expect(&mut self, plan: &Plan) {
+        let changes = plan.graph.operations().iter().filter(|operation| operation.changes_the_world());
+        (self.changes, self.changes_ended) = (Some(changes.count() as u64), 0);
+    }
+
     pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Planned { plan, .. } => self.expect(plan),
+            Event::Ended { step, .. } if is_change(&step.activity) => self.changes_ended += 1,
+            _ => {}
+        }
         match event {
             Event::Began { .. } if matches!(self.phase, Phase::Idle) => self.enter(Phase::Planning),
             Event::Progress(progress) => self.enter(Phase::Applying(progress.clone())),
@@ -77,6 +99,16 @@ impl Live {
         display.set_message(text);
     }
 
+    /// Most operations take no time, so the bar counts changes. Each one that is left is an operation
+    /// that is left, which makes up for the ends that a follower missed and for changes that were skipped.
+    fn fraction(&self, progress: &Progress) -> (u64, u64) {
+        let left = progress.total.saturating_sub(progress.ended);
+        match self.changes {
+            Some(all @ 1..) => (self.changes_ended.max(all.saturating_sub(left)), all),
+            _ => (progress.ended, progress.total),
+        }
+    }
+
     fn text(&self, running: &Running) -> Option<String> {
         let Palette { bold, dim, red, cyan, reset, .. } = self.palette;
         let steps = running.oldest_first();
@@ -84,9 +116,8 @@ impl Live {
             Phase::Idle => return None,
             Phase::Planning => format!("\n{bold}Working{reset} {} done, {} running", self.ended, steps.len()),
             Phase::Applying(progress) => {
-                let share = |of: u64| {
-                    (progress.ended.min(progress.total) * of).checked_div(progress.total).unwrap_or(of)
-                };
+                let (done, all) = self.fraction(progress);
+                let share = |of: u64| (done.min(all) * of).checked_div(all).unwrap_or(of);
                 let (full, empty) = (
                     "━".repeat(share(BAR_WIDTH) as usize),
                     "─".repeat((BAR_WIDTH - share(BAR_WIDTH)) as usize),
@@ -122,4 +153,8 @@ impl Live {
         }
         Some(text)
     }
+}
+
+fn is_change(activity: &Activity) -> bool {
+    matches!(activity, Activity::Create | Activity::Update | Activity::Delete | Activity::Provision(_))
 }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use nigari_coordinator::{Activity, Event, Report, Step, Verdict};
+use nigari_graph::Plan;
 use nigari_render::Error;
 use nigari_render::json::stream::{Operation, Stream};
 use serde::Serialize;
 
+use super::provisioning::Provisioning;
 use super::running::Running;
 use super::{Presentation, Purpose, View, wording};
 use crate::ui::Ui;
@@ -15,45 +17,39 @@ pub struct MessageView {
     ui: Ui,
     purpose: Purpose,
     running: Running,
+    provisioning: Provisioning,
 }
 
 impl MessageView {
     pub fn new(ui: Ui, presentation: Presentation) -> Self {
-        Self { ui, purpose: presentation.purpose, running: Running::default() }
+        Self {
+            ui,
+            purpose: presentation.purpose,
+            running: Running::default(),
+            provisioning: Provisioning::default(),
+        }
     }
 
     fn write(&self, stream: &mut Stream, event: &Event) -> Result<(), Error> {
         match event {
             Event::Notice(notice) => stream.log(notice),
             Event::Detached(id) => stream.log(&format!("The run goes on as {id}")),
-            Event::Began { step, .. } => hook(
-                stream,
-                step,
-                Moment::Start,
-                &wording::began(step).to_string(),
-                Details::with_id(step.id.as_deref()),
-            ),
+            Event::Began { step, .. } => {
+                hook(stream, step, Moment::Start, Details::with_id(step.id.as_deref()))
+            }
             Event::Ended { step, succeeded: true, id, elapsed, .. } => {
-                let message = wording::completed(step, id.as_deref(), *elapsed).to_string();
-                hook(
-                    stream,
-                    step,
-                    Moment::Complete,
-                    &message,
-                    Details::with_id(id.as_deref()).after(*elapsed),
-                )
+                hook(stream, step, Moment::Complete, Details::with_id(id.as_deref()).after(*elapsed))
             }
-            Event::Ended { step, elapsed, .. } => hook(
+            Event::Ended { step, elapsed, .. } => {
+                hook(stream, step, Moment::Errored, Details::default().after(*elapsed))
+            }
+            Event::Output { line, .. } if line.trim_end().is_empty() => Ok(()),
+            Event::Output { step, line } => hook(
                 stream,
                 step,
-                Moment::Errored,
-                &wording::failed(step, *elapsed),
-                Details::default().after(*elapsed),
+                Moment::Progress,
+                Details { output: Some(line.trim_end()), ..Details::default() },
             ),
-            Event::Output { step, line } => {
-                let details = Details { output: Some(line), ..Details::default() };
-                hook(stream, step, Moment::Progress, &wording::printed(step, line), details)
-            }
             Event::Planned { plan, .. } if self.purpose != Purpose::Refresh => stream.plan(plan),
             Event::Finished(report) => self.finished(stream, report),
             Event::Planned { .. } | Event::Progress(_) | Event::Pace(_) | Event::Diagnostics(_) => Ok(()),
@@ -75,11 +71,18 @@ impl MessageView {
 }
 
 impl View for MessageView {
+    fn begin(&mut self, saved: &Plan) {
+        self.provisioning.expect(saved);
+        self.ui.messages(|stream| stream.saved_plan(saved));
+    }
+
     fn show(&mut self, events: &[Event]) -> crate::error::Result {
+        let events = self.provisioning.reorder(events);
         events.iter().for_each(|event| self.running.observe(event));
         for stretch in events.split_inclusive(|event| matches!(event, Event::Diagnostics(_))) {
             self.ui.messages(|stream| stretch.iter().try_for_each(|event| self.write(stream, event)));
-            if let Some(Event::Diagnostics(diagnostics)) = stretch.last() {
+            // Beside the text, its view hands them over, and they reach both.
+            if let Some(Event::Diagnostics(diagnostics)) = stretch.last().filter(|_| !self.ui.shows_text()) {
                 self.ui.diagnostics(diagnostics);
             }
         }
@@ -90,8 +93,7 @@ impl View for MessageView {
         for (step, age) in
             self.running.overdue().into_iter().filter(|(step, _)| action(&step.activity).is_some())
         {
-            let (message, details) = (wording::still(&step, age), Details::default().after(age));
-            self.ui.messages(|stream| hook(stream, &step, Moment::Progress, &message, details));
+            self.ui.messages(|stream| hook(stream, &step, Moment::Progress, Details::default().after(age)));
         }
     }
 }
@@ -118,6 +120,8 @@ struct Details<'a> {
     id_value: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     elapsed_seconds: Option<u64>,
+    #[serde(rename = "Msg", skip_serializing_if = "Option::is_none")]
+    ephemeral_event: Option<&'a str>,
 }
 
 impl<'a> Details<'a> {
@@ -143,13 +147,7 @@ fn action(activity: &Activity) -> Option<&'static str> {
     }
 }
 
-fn hook(
-    stream: &mut Stream,
-    step: &Step,
-    moment: Moment,
-    message: &str,
-    details: Details,
-) -> Result<(), Error> {
+fn hook(stream: &mut Stream, step: &Step, moment: Moment, details: Details) -> Result<(), Error> {
     let kind = match (&step.activity, moment) {
         (Activity::Refresh | Activity::Import, Moment::Start) => "refresh_start",
         (Activity::Refresh | Activity::Import, Moment::Complete) => "refresh_complete",
@@ -167,5 +165,35 @@ fn hook(
         (_, Moment::Errored) => "apply_errored",
     };
     let provisioner = Some(wording::provisioner(step)).filter(|name| !name.is_empty());
-    stream.hook(kind, message, &step.addr, Details { action: action(&step.activity), provisioner, ..details })
+    let event = event(step, moment, &details);
+    let is_ephemeral = matches!(step.activity, Activity::Open | Activity::Close);
+    let ephemeral_event = is_ephemeral.then_some(event.as_str());
+    let details = Details { action: action(&step.activity), provisioner, ephemeral_event, ..details };
+    stream.hook(kind, &format!("{}: {event}", step.addr), &step.addr, details)
+}
+
+/// A hook's message, after the address.
+fn event(step: &Step, moment: Moment, details: &Details) -> String {
+    let (doing, noun) = wording::words(&step.activity);
+    let id = wording::identified(details.id_value);
+    let elapsed = wording::clock(Duration::from_secs(details.elapsed_seconds.unwrap_or_default()));
+    match (&step.activity, moment) {
+        (Activity::Provision(name), Moment::Start) => format!("Provisioning with '{name}'..."),
+        (Activity::Provision(name), Moment::Progress) => {
+            format!("({name}): {}", details.output.unwrap_or_default())
+        }
+        (Activity::Provision(name), Moment::Complete) => format!("({name}) Provisioning complete"),
+        (Activity::Provision(name), Moment::Errored) => format!("({name}) Provisioning errored"),
+        (Activity::Read, Moment::Start) => format!("Refreshing...{id}"),
+        (Activity::Read, Moment::Progress) => format!("Still refreshing... [{elapsed} elapsed]"),
+        (Activity::Read, Moment::Errored) => format!("Refresh errored after {elapsed}"),
+        (Activity::Read, Moment::Complete) => format!("Refresh complete after {elapsed}{id}"),
+        (Activity::Refresh | Activity::Import, Moment::Start) => format!("Refreshing state...{id}"),
+        (Activity::Refresh | Activity::Import, _) => format!("Refresh complete{id}"),
+        (Activity::Open | Activity::Close, Moment::Complete) => format!("{noun} complete"),
+        (_, Moment::Start) => format!("{doing}...{id}"),
+        (activity, Moment::Progress) => format!("Still {}... [{elapsed} elapsed]", wording::doing(activity)),
+        (_, Moment::Complete) => format!("{noun} complete after {elapsed}{id}"),
+        (_, Moment::Errored) => format!("{noun} errored after {elapsed}"),
+    }
 }

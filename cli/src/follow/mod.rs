@@ -3,6 +3,7 @@
 mod live;
 mod messages;
 mod pace;
+mod provisioning;
 mod running;
 mod text;
 mod wording;
@@ -20,7 +21,7 @@ use self::text::TextView;
 use crate::context::Context;
 use crate::engine::Run;
 use crate::error::{Error, OrFail, Result};
-use crate::flags::ReportArgs;
+use crate::flags::{InputArgs, SecretArgs};
 use crate::ui::Ui;
 
 /// How often ages are brought up to date.
@@ -41,14 +42,18 @@ pub enum Purpose {
 #[derive(Clone, Copy)]
 pub struct Presentation {
     pub purpose: Purpose,
-    /// With `json`, the command has called [`Ui::begin_stream`].
-    pub report: ReportArgs,
+    pub secrets: SecretArgs,
     pub may_ask: bool,
 }
 
 impl Presentation {
+    /// Questions would spoil JSON, so it turns them off.
+    pub fn new(context: &Context, purpose: Purpose, secrets: SecretArgs, input: InputArgs) -> Self {
+        Self { purpose, secrets, may_ask: input.enabled() && context.ui.shows_text() }
+    }
+
     pub fn silent() -> Self {
-        Self { purpose: Purpose::Inspect, report: ReportArgs::default(), may_ask: false }
+        Self { purpose: Purpose::Inspect, secrets: SecretArgs::default(), may_ask: false }
     }
 }
 
@@ -70,18 +75,35 @@ impl Ending {
 }
 
 trait View {
+    /// Tells of a saved plan, which no event carries.
+    fn begin(&mut self, saved: &Plan);
     fn show(&mut self, events: &[Event]) -> Result;
     /// Called a few times a second.
     fn tick(&mut self);
 }
 
 pub fn follow(context: &Context, run: Run, presentation: Presentation) -> Ending {
-    let ui = &context.ui;
-    let mut view: Box<dyn View> = if presentation.report.json {
-        Box::new(MessageView::new(ui.clone(), presentation))
-    } else {
-        Box::new(TextView::new(ui.clone(), presentation))
-    };
+    watch(&context.ui, run, presentation, views(&context.ui, presentation))
+}
+
+pub fn follow_saved(context: &Context, run: Run, presentation: Presentation, saved: &Plan) -> Ending {
+    let mut views = views(&context.ui, presentation);
+    views.iter_mut().for_each(|view| view.begin(saved));
+    watch(&context.ui, run, presentation, views)
+}
+
+fn views(ui: &Ui, presentation: Presentation) -> Vec<Box<dyn View>> {
+    let mut views: Vec<Box<dyn View>> = Vec::new();
+    if ui.has_stream() {
+        views.push(Box::new(MessageView::new(ui.clone(), presentation)));
+    }
+    if ui.shows_text() {
+        views.push(Box::new(TextView::new(ui.clone(), presentation)));
+    }
+    views
+}
+
+fn watch(ui: &Ui, run: Run, presentation: Presentation, mut views: Vec<Box<dyn View>>) -> Ending {
     let ticks = crossbeam_channel::tick(TICK);
     let mut answers = never();
     let mut plan = None;
@@ -89,7 +111,7 @@ pub fn follow(context: &Context, run: Run, presentation: Presentation) -> Ending
     let mut failure = None;
     loop {
         select! {
-            recv(ticks) -> _ => view.tick(),
+            recv(ticks) -> _ => views.iter_mut().for_each(|view| view.tick()),
             recv(answers) -> answer => {
                 answers = never();
                 if let Ok((round, answer)) = answer {
@@ -102,7 +124,9 @@ pub fn follow(context: &Context, run: Run, presentation: Presentation) -> Ending
                     let lost = Error::new("The run ended without a result", "Run `nigari plan` to see where it stands.");
                     return Ending { plan, result: Err(failure.unwrap_or(lost)) };
                 };
-                failure = failure.or(view.show(&events).err());
+                for view in &mut views {
+                    failure = failure.or(view.show(&events).err());
+                }
                 for event in events {
                     match event {
                         Event::Planned { round, plan: planned, awaits_approval } => {

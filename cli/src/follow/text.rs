@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use nigari_coordinator::{Activity, Applied, Event, Verdict};
+use nigari_graph::Plan;
 use nigari_render::Palette;
 use nigari_value::Diagnostics;
 
@@ -98,12 +99,12 @@ impl TextView {
         if !applied.outputs.is_empty() {
             self.line(format_args!("\n{bold}{green}Outputs:{reset}\n"));
             self.pending +=
-                &nigari_render::text::outputs(&applied.outputs, self.presentation.report.secrets.secrets());
+                &nigari_render::text::outputs(&applied.outputs, self.presentation.secrets.secrets());
         }
     }
 
     fn shows_steps(&self) -> bool {
-        !self.presentation.report.concise && self.presentation.purpose != Purpose::Inspect
+        !self.ui.is_concise() && self.presentation.purpose != Purpose::Inspect
     }
 }
 
@@ -115,6 +116,10 @@ impl Drop for TextView {
 }
 
 impl View for TextView {
+    fn begin(&mut self, saved: &Plan) {
+        self.live.iter_mut().for_each(|live| live.expect(saved));
+    }
+
     fn show(&mut self, events: &[Event]) -> Result {
         let mut outcome = Ok(());
         for event in events {
@@ -135,7 +140,7 @@ impl View for TextView {
                             u32::from(*round) + 1
                         ));
                     }
-                    match nigari_render::text::plan(plan, self.ui.style(self.presentation.report.secrets)) {
+                    match nigari_render::text::plan(plan, self.ui.style(self.presentation.secrets)) {
                         Ok(text) => self.flush(|ui| ui.print(text)),
                         Err(error) => outcome = Err(error).or_fail("Cannot show the plan"),
                     }
@@ -146,6 +151,9 @@ impl View for TextView {
                 Event::Detached(id) => self.line(id),
                 step if self.shows_steps() => self.step(step),
                 _ => {}
+            }
+            if matches!(event, Event::Planned { .. }) {
+                self.flush(Ui::release_warnings);
             }
         }
         if !self.pending.is_empty() {
@@ -159,7 +167,7 @@ impl View for TextView {
             live.draw(&self.running);
         } else if self.shows_steps() {
             for (step, age) in self.running.overdue() {
-                self.ui.line(wording::still(&step, age));
+                self.ui.print(wording::still(&step, age) + "\n");
             }
         }
     }

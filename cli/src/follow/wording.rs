@@ -10,7 +10,7 @@ use nigari_render::text::harmless;
 use super::Purpose;
 
 /// An activity as something going on, and as a noun.
-fn words(activity: &Activity) -> (&'static str, &'static str) {
+pub fn words(activity: &Activity) -> (&'static str, &'static str) {
     match activity {
         Activity::Refresh => ("Refreshing state", "Refresh"),
         Activity::Import => ("Importing", "Import"),
@@ -35,7 +35,7 @@ pub fn subject(step: &Step) -> impl Display {
     })
 }
 
-fn identified(id: Option<&str>) -> impl Display {
+pub fn identified(id: Option<&str>) -> impl Display {
     fmt::from_fn(move |f| id.map_or(Ok(()), |id| write!(f, " [id={}]", harmless(id))))
 }
 

@@ -1,12 +1,15 @@
 //! Turns the spans of runs into OpenTelemetry traces.
 //!
 //! Ids are derived from the run's and the attempt's names, which every process knows. So one run is one trace
-//! across machines and takeovers, and no context has to travel.
+//! across machines and takeovers, and no context has to travel. A command that is given a parent span puts its
+//! own spans below that, and links to the trace of a cluster's run.
 
 mod collector;
+mod parent;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nigari_proto::cluster::Digest;
@@ -20,18 +23,27 @@ use tracing_subscriber::registry::LookupSpan;
 
 pub use self::collector::Export;
 use self::collector::Queue;
+use self::parent::Parent;
 
-/// `None` unless the environment names a collector.
-pub fn start() -> std::io::Result<Option<(Tracer, Export)>> {
-    Ok(collector::start()?.map(|(queue, export)| (Tracer(queue), export)))
+/// `None` unless the environment names a collector. A service outlives whatever started it, so it has no parent.
+pub fn start(is_service: bool) -> std::io::Result<Option<(Tracer, Export)>> {
+    let parent = Parent::from_environment().filter(|_| !is_service).map(Arc::new);
+    if parent.as_ref().is_some_and(|parent| !parent.sampled) {
+        return Ok(None);
+    }
+    Ok(collector::start()?.map(|(queue, export)| (Tracer { queue, parent }, export)))
 }
 
-pub struct Tracer(Queue);
+pub struct Tracer {
+    queue: Queue,
+    parent: Option<Arc<Parent>>,
+}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Tracer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let (name, now) = (attributes.metadata().name(), SystemTime::now());
-        let mut span = Span { name, began: now, ended: now, fields: BTreeMap::new() };
+        let mut span =
+            Span { name, began: now, ended: now, fields: BTreeMap::new(), parent: self.parent.clone() };
         attributes.record(&mut span);
         if let Some(open) = context.span(id) {
             open.extensions_mut().insert(span);
@@ -48,7 +60,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Tracer {
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         if let Some(span) = context.span(&id).and_then(|open| open.extensions_mut().remove::<Span>()) {
-            self.0.push(Span { ended: SystemTime::now(), ..span });
+            self.queue.push(Span { ended: SystemTime::now(), ..span });
         }
     }
 }
@@ -58,6 +70,7 @@ struct Span {
     began: SystemTime,
     ended: SystemTime,
     fields: BTreeMap<&'static str, String>,
+    parent: Option<Arc<Parent>>,
 }
 
 impl Visit for Span {
@@ -78,8 +91,14 @@ impl Span {
         const ERROR: u8 = 2;
         let field = |name| self.fields.get(name).map(String::as_str);
         let run = field("run")?;
+        let (outer, trace) = (self.parent.as_deref(), format!("{run:0>32}"));
+        let mut links = Vec::new();
         let (own, parent) = match self.name {
-            "run" => (span_id("run", run), String::new()),
+            "run" => (span_id("run", run), outer.map(|outer| outer.span.clone()).unwrap_or_default()),
+            "follow" => {
+                links.push(json!({ "traceId": trace, "spanId": span_id("run", run) }));
+                (span_id(&outer?.span, run), outer?.span.clone())
+            }
             "operation" => (span_id("operation", field("attempt")?), span_id("run", run)),
             "execute" => (span_id("execute", field("attempt")?), span_id("operation", field("attempt")?)),
             _ => return None,
@@ -87,7 +106,9 @@ impl Span {
         let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
         let attributes = self.fields.iter().map(|(name, value)| attribute(&format!("nigari.{name}"), value));
         Some(json!({
-            "traceId": format!("{run:0>32}"),
+            "traceId": outer.map_or(&trace, |outer| &outer.trace),
+            "traceState": outer.map_or("", |outer| &outer.state),
+            "links": links,
             "spanId": own,
             "parentSpanId": parent,
             "name": field("activity").unwrap_or(self.name),

@@ -1,19 +1,20 @@
-//! The terminal: results on standard output, diagnostics on standard error, and questions.
+//! The terminal: results on standard output, errors on standard error, and questions.
 
+mod diagnostics;
 mod prompt;
+mod stream;
 mod table;
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use nigari_config::Loaded;
-use nigari_render::json::stream::Stream;
+use nigari_render::Palette;
 use nigari_render::text::Style;
-use nigari_render::{DiagnosticOptions, Palette};
-use nigari_value::{Diagnostic, Diagnostics, Sources};
 
+use self::diagnostics::Routing;
 pub use self::prompt::Echo;
-use crate::error::{Error, OrFail, Result};
+pub use self::stream::Sink;
+use crate::error::{OrFail, Result};
 use crate::flags::{SecretArgs, ViewArgs};
 
 /// A handle that clones cheaply and works from any thread.
@@ -26,20 +27,9 @@ pub struct Ui {
 
 #[derive(Default)]
 struct Shared {
-    sources: Sources,
-    channel: Channel,
+    routing: Routing,
+    sink: Option<Sink>,
     write_error: Option<io::Error>,
-}
-
-/// Where diagnostics go.
-#[derive(Default)]
-enum Channel {
-    #[default]
-    Text,
-    /// Into the stream of JSON messages on standard output.
-    Stream,
-    /// Into one document, which the command prints.
-    Held(Diagnostics),
 }
 
 impl Ui {
@@ -51,6 +41,10 @@ impl Ui {
     /// The colours for standard output.
     pub fn palette(&self) -> Palette {
         self.palette
+    }
+
+    pub fn is_concise(&self) -> bool {
+        self.view.concise
     }
 
     pub fn style(&self, args: SecretArgs) -> Style {
@@ -65,8 +59,20 @@ impl Ui {
         }
     }
 
+    /// Prints a line for people. In a stream, it is a message of type `output`.
     pub fn line(&self, text: impl std::fmt::Display) {
-        self.print(format!("{text}\n"));
+        let text = text.to_string();
+        self.messages(|stream| {
+            stream.message("output", &anstream::adapter::strip_str(&text).to_string(), ())
+        });
+        self.text(text + "\n");
+    }
+
+    /// Prints what the stream says in another way, or not at all.
+    pub fn text(&self, text: impl AsRef<[u8]>) {
+        if self.shows_text() {
+            self.print(text);
+        }
     }
 
     /// Writes a line to standard error, where it cannot spoil JSON or a raw value.
@@ -81,88 +87,11 @@ impl Ui {
         Ok(())
     }
 
-    /// Makes files available for the snippets of later diagnostics.
-    pub fn add_sources(&self, sources: &Sources) {
-        self.shared().sources.extend(sources);
-    }
-
-    pub fn diagnostics(&self, diagnostics: &Diagnostics) {
-        if diagnostics.is_empty() {
-            return;
-        }
-        let mut shared = self.shared();
-        let Shared { sources, channel, .. } = &mut *shared;
-        match channel {
-            Channel::Held(held) => held.extend(diagnostics.iter().cloned()),
-            Channel::Text => {
-                let options = DiagnosticOptions {
-                    palette: palette(self.view, anstream::AutoStream::choice(&io::stderr())),
-                    compact_warnings: self.view.compact_warnings,
-                    fold_warnings: self.view.consolidate_warnings,
-                    fold_errors: self.view.consolidate_errors,
-                };
-                self.note(nigari_render::diagnostics(diagnostics, sources, options));
-            }
-            Channel::Stream => {
-                let sources = sources.clone();
-                drop(shared);
-                self.messages(|stream| {
-                    diagnostics.iter().try_for_each(|one| stream.diagnostic(one, &sources))
-                });
-            }
-        }
-    }
-
-    /// Begins a stream of JSON messages, which all later diagnostics join.
-    pub fn begin_stream(&self) {
-        self.shared().channel = Channel::Stream;
-        self.messages(|stream| stream.version(env!("CARGO_PKG_VERSION")));
-    }
-
-    /// Prints the JSON messages that `write` makes.
-    pub fn messages(&self, write: impl FnOnce(&mut Stream) -> std::result::Result<(), nigari_render::Error>) {
-        let mut stream = Stream::at(format!("{:.6}", jiff::Timestamp::now()));
-        match write(&mut stream) {
-            Ok(()) => self.print(stream.into_lines()),
-            Err(error) => _ = self.shared().write_error.get_or_insert(io::Error::other(error)),
-        }
-    }
-
-    /// Runs `work` without showing diagnostics, and returns them all, with the files that they point into.
-    pub fn holding(&self, work: impl FnOnce() -> Result) -> (Diagnostics, Sources) {
-        let before = std::mem::replace(&mut self.shared().channel, Channel::Held(Diagnostics::new()));
-        if let Err(Error::Diagnostics(diagnostics)) = work() {
-            self.diagnostics(&diagnostics);
-        }
-        let mut shared = self.shared();
-        match std::mem::replace(&mut shared.channel, before) {
-            Channel::Held(held) => (held, shared.sources.clone()),
-            Channel::Text | Channel::Stream => Default::default(),
-        }
-    }
-
-    /// Shows what loading found, and gives the value unless there were errors.
-    pub fn loaded<T>(&self, loaded: Loaded<T>) -> Result<T> {
-        self.add_sources(&loaded.sources);
-        self.check(&loaded.diagnostics)?;
-        loaded.value.ok_or(Error::REPORTED)
-    }
-
-    pub fn warn(&self, summary: impl Into<String>, detail: impl Into<String>) {
-        self.diagnostics(&Diagnostic::warning(summary.into(), detail.into()).into());
-    }
-
-    /// Shows the diagnostics, and fails if any is an error.
-    pub fn check(&self, diagnostics: &Diagnostics) -> Result {
-        self.diagnostics(diagnostics);
-        if diagnostics.has_errors() { Err(Error::REPORTED) } else { Ok(()) }
-    }
-
     /// Fails if output was lost, unless its reader had merely stopped reading, as `head` does.
     pub fn finish(&self) -> Result {
         match self.shared().write_error.take() {
             Some(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(error).or_fail("Cannot write to standard output")
+                Err(error).or_fail("Cannot write to standard output, or to the file of -json-into")
             }
             _ => Ok(()),
         }

@@ -16,6 +16,9 @@ pub enum Echo {
 impl Ui {
     /// Asks a question and reads one line. The end of the input is an error, not an empty answer.
     pub fn ask(&self, question: &str, explanation: &str, echo: Echo) -> Result<String> {
+        if !self.shows_text() {
+            return Err(Error::new("No answer", format!("-json cannot ask this question: {question}")));
+        }
         let nigari_render::Palette { bold, reset, .. } = self.palette;
         let explanation: String = explanation.lines().map(|line| format!("  {line}\n")).collect();
         let gap = if explanation.is_empty() { "" } else { "\n" };

@@ -20,6 +20,7 @@ mod planning;
 mod program;
 mod providers;
 mod provisioners;
+mod references;
 mod relevance;
 mod remote_state;
 mod removed;
@@ -38,6 +39,7 @@ pub use host::{Host, Inputs, RemoteStates, Ticket, Workers};
 pub use import::import;
 pub use planning::plan;
 pub use providers::{SchemaScope, schemas};
+pub use references::{References, Referent, Wait, references};
 pub use validate::validate;
 
 /// The stack that the planner's thread needs: twice what the most deeply nested expression takes.

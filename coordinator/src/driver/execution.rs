@@ -129,7 +129,13 @@ impl<'a, 'p> Execution<'a, 'p> {
                 }
                 self.journal_edits(operation, &response);
                 self.endings.note(operation, response.succeeded());
-                self.end(operation, response.succeeded());
+                match (self.plan.graph.get(operation), response.succeeded()) {
+                    // An update that turned out to be needless is not counted.
+                    (Some(Operation::Apply(_, Half::Put)), succeeded) => {
+                        self.session.order(Order::Ended { operation, succeeded });
+                    }
+                    (_, succeeded) => self.end(operation, succeeded),
+                }
                 self.report(response.diagnostics);
             }
         }

@@ -250,11 +250,11 @@ fn cannot_unlock(cause: nigari_backend::Error) -> Diagnostic {
 
 pub(crate) fn locked(holder: Option<&LockInfo>) -> Diagnostic {
     let who = holder.map_or_else(
-        || "Another command holds its lock.".to_owned(),
-        |holder| format!("Its lock is held:\n{holder}"),
+        || "The state is locked by another command.".to_owned(),
+        |holder| format!("The state is locked.\nLock Info:\n{holder}"),
     );
     let advice = "Wait for it with -lock-timeout=DURATION. If its holder is gone for good, use `nigari force-unlock ID`.";
-    Diagnostic::error("The state is locked", format!("{who}\n\n{advice}"))
+    Diagnostic::error("Error acquiring the state lock", format!("{who}\n\n{advice}"))
 }
 
 pub(crate) fn cannot_fold(run: RunId, place: &str, cause: &dyn std::fmt::Display) -> Diagnostic {

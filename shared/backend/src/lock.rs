@@ -52,18 +52,16 @@ impl LockInfo {
 impl fmt::Display for LockInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "  ID:        {}", self.id)?;
-        let since = self.created.strftime("%F %T UTC").to_string();
+        let created = self.created.strftime("%F %T UTC").to_string();
+        // Wrappers read all of these but the last, in this order.
         let fields = [
-            ("Who:", &self.who),
-            ("Since:", &since),
-            ("Operation:", &self.operation),
-            ("Version:", &self.version),
             ("Path:", &self.path),
-            ("Info:", &self.info),
+            ("Operation:", &self.operation),
+            ("Who:", &self.who),
+            ("Version:", &self.version),
+            ("Created:", &created),
         ];
-        fields
-            .iter()
-            .filter(|(_, value)| !value.is_empty())
-            .try_for_each(|(label, value)| write!(f, "\n  {label:<10} {value}"))
+        let info = Some(("Info:", &self.info)).filter(|(_, info)| !info.is_empty());
+        fields.into_iter().chain(info).try_for_each(|(label, value)| write!(f, "\n  {label:<10} {value}"))
     }
 }

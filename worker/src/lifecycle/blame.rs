@@ -6,8 +6,8 @@ use crate::provider::Provider;
 
 pub const INVALID_PLAN: &str = "The provider's plan is invalid";
 pub const INVALID_OBJECT: &str = "The provider returned an invalid object";
-pub const INCONSISTENT_PLAN: &str = "The provider's final plan is inconsistent with the reviewed one";
-pub const INCONSISTENT_RESULT: &str = "The provider's result is inconsistent with its plan";
+pub const INCONSISTENT_PLAN: &str = "Provider produced inconsistent final plan";
+pub const INCONSISTENT_RESULT: &str = "Provider produced inconsistent result after apply";
 
 pub fn blame(provider: &impl Provider, summary: &str, what: &str) -> Diagnostic {
     let source = provider.source();

@@ -1,4 +1,4 @@
-//! The `configuration` of a JSON plan: the blocks of every module, as they are written.
+//! The blocks of every module as they are written, for a JSON plan and for `show -config` and `-module`.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,13 @@ use serde::Serialize;
 use super::expression::{self, BodyJson, ExpressionJson};
 use super::provider_keys::{self, ProviderJson};
 use super::value::{Known, TypeJson, is_default};
+use crate::Error;
 use crate::objects::schema_of;
+
+/// Without schemas, no expression is shown.
+pub fn configuration(config: &Config, schemas: Option<&Schemas>) -> Result<Vec<u8>, Error> {
+    Ok(serde_json::to_vec(&ConfigJson::new(config, schemas))?)
+}
 
 #[derive(Serialize)]
 pub(super) struct ConfigJson<'a> {
@@ -23,9 +29,12 @@ pub(super) struct ConfigJson<'a> {
 }
 
 impl<'a> ConfigJson<'a> {
-    pub fn new(config: &'a Config, schemas: &Schemas) -> Self {
+    pub fn new(config: &'a Config, schemas: Option<&Schemas>) -> Self {
         let root_module = ModuleJson::new(config, config.root(), schemas);
-        Self { provider_config: provider_keys::table(config, schemas), root_module }
+        Self {
+            provider_config: provider_keys::table(config, schemas.unwrap_or(&Schemas::new())),
+            root_module,
+        }
     }
 }
 
@@ -42,7 +51,7 @@ struct ModuleJson<'a> {
 }
 
 impl<'a> ModuleJson<'a> {
-    fn new(config: &'a Config, module: &'a Module, schemas: &Schemas) -> Self {
+    fn new(config: &'a Config, module: &'a Module, schemas: Option<&Schemas>) -> Self {
         let mut resources: Vec<_> = module.resources.values().collect();
         resources.sort_by_cached_key(|resource| {
             (
@@ -51,19 +60,36 @@ impl<'a> ModuleJson<'a> {
                 resource.addr.to_string(),
             )
         });
-        let calls = module.calls.iter().filter_map(|(name, call)| {
-            let child = Self::new(config, &config[*module.children.get(name)?], schemas);
-            Some((name, CallJson::new(call, child)))
+        let detail = if schemas.is_some() { Detail::Expressions } else { Detail::Declarations };
+        let calls = module.calls.iter().map(|(name, call)| {
+            let child = module.children.get(name).map(|child| Self::new(config, &config[*child], schemas));
+            (name, CallJson::new(call, child, detail))
         });
         Self {
-            outputs: module.outputs.iter().map(|(name, output)| (name, output.into())).collect(),
+            outputs: module
+                .outputs
+                .iter()
+                .map(|(name, output)| (name, OutputJson::new(output, detail)))
+                .collect(),
             resources: resources
                 .into_iter()
-                .map(|resource| ResourceJson::new(config, module, resource, schemas))
+                .map(|resource| ResourceJson::new(config, module, resource, schemas, detail))
                 .collect(),
             module_calls: calls.collect(),
             variables: module.variables.iter().map(|(name, variable)| (name, variable.into())).collect(),
         }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Declarations,
+    Expressions,
+}
+
+impl Detail {
+    fn keep<T>(self, expression: T) -> Option<T> {
+        (self == Self::Expressions).then_some(expression)
     }
 }
 
@@ -79,8 +105,12 @@ struct MetaArguments {
 }
 
 impl MetaArguments {
-    fn new(repetition: &Repetition, depends_on: &[DependsOn]) -> Self {
-        let expression = repetition.expr().map(ExpressionJson::new).filter(|json| !json.is_empty());
+    fn new(repetition: &Repetition, depends_on: &[DependsOn], detail: Detail) -> Self {
+        let expression = repetition
+            .expr()
+            .and_then(|expr| detail.keep(expr))
+            .map(ExpressionJson::new)
+            .filter(|json| !json.is_empty());
         let (count_expression, for_each_expression) = match repetition {
             Repetition::Count(_) => (expression, None),
             Repetition::ForEach(_) => (None, expression),
@@ -124,21 +154,32 @@ struct ResourceJson<'a> {
 }
 
 impl<'a> ResourceJson<'a> {
-    fn new(config: &Config, module: &Module, resource: &'a Resource, schemas: &Schemas) -> Self {
+    fn new(
+        config: &Config,
+        module: &Module,
+        resource: &'a Resource,
+        schemas: Option<&Schemas>,
+        detail: Detail,
+    ) -> Self {
         // A plan that failed early may lack the schema.
-        let schema = schema_of(schemas, &resource.provider.config.source, &resource.addr).ok();
+        let schema = schemas
+            .and_then(|schemas| schema_of(schemas, &resource.provider.config.source, &resource.addr).ok());
         Self {
             address: resource.addr.to_string(),
             mode: resource.addr.mode.as_str(),
             kind: &resource.addr.kind,
             name: &resource.addr.name,
             provider_config_key: provider_keys::key(config, module, &resource.provider_ref.local),
-            provisioners: resource.provisioners.iter().map(Into::into).collect(),
+            provisioners: resource
+                .provisioners
+                .iter()
+                .map(|provisioner| ProvisionerJson::new(provisioner, detail))
+                .collect(),
             expressions: schema
                 .map(|schema| expression::body(&resource.body, &schema.block))
                 .unwrap_or_default(),
             schema_version: schema.map(|schema| schema.version),
-            meta: MetaArguments::new(&resource.repetition, &resource.depends_on),
+            meta: MetaArguments::new(&resource.repetition, &resource.depends_on, detail),
         }
     }
 }
@@ -151,10 +192,11 @@ struct ProvisionerJson<'a> {
     expressions: BodyJson,
 }
 
-impl<'a> From<&'a Provisioner> for ProvisionerJson<'a> {
-    fn from(provisioner: &'a Provisioner) -> Self {
+impl<'a> ProvisionerJson<'a> {
+    fn new(provisioner: &'a Provisioner, detail: Detail) -> Self {
         let attributes = provisioner.body.attributes(&mut Diagnostics::new());
-        let arguments = attributes.iter().map(|attribute| (&attribute.name, &attribute.expr));
+        let arguments =
+            attributes.iter().filter_map(|attribute| detail.keep((&attribute.name, &attribute.expr)));
         Self { kind: &provisioner.kind, expressions: expression::arguments(arguments) }
     }
 }
@@ -164,7 +206,8 @@ struct CallJson<'a> {
     source: String,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     expressions: BodyJson,
-    module: ModuleJson<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<ModuleJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     version_constraint: Option<String>,
     #[serde(flatten)]
@@ -172,15 +215,15 @@ struct CallJson<'a> {
 }
 
 impl<'a> CallJson<'a> {
-    fn new(call: &ModuleCall, module: ModuleJson<'a>) -> Self {
+    fn new(call: &ModuleCall, module: Option<ModuleJson<'a>>, detail: Detail) -> Self {
         Self {
             source: call.source_text.to_string(),
             expressions: expression::arguments(
-                call.arguments.iter().map(|(name, argument)| (name, &argument.expr)),
+                call.arguments.iter().filter_map(|(name, argument)| detail.keep((name, &argument.expr))),
             ),
             module,
             version_constraint: call.version_text.as_ref().map(ToString::to_string),
-            meta: MetaArguments::new(&call.repetition, &call.depends_on),
+            meta: MetaArguments::new(&call.repetition, &call.depends_on, detail),
         }
     }
 }
@@ -202,13 +245,14 @@ struct Declaration<'a> {
 struct OutputJson<'a> {
     #[serde(flatten)]
     declaration: Declaration<'a>,
-    expression: ExpressionJson,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expression: Option<ExpressionJson>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     depends_on: Vec<String>,
 }
 
-impl<'a> From<&'a Output> for OutputJson<'a> {
-    fn from(output: &'a Output) -> Self {
+impl<'a> OutputJson<'a> {
+    fn new(output: &'a Output, detail: Detail) -> Self {
         let declaration = Declaration {
             description: output.description.as_deref().unwrap_or_default(),
             sensitive: output.sensitive,
@@ -217,7 +261,7 @@ impl<'a> From<&'a Output> for OutputJson<'a> {
         };
         Self {
             declaration,
-            expression: ExpressionJson::new(&output.expr),
+            expression: detail.keep(&output.expr).map(ExpressionJson::new),
             depends_on: dependencies(&output.depends_on),
         }
     }

@@ -11,9 +11,10 @@ mod state;
 pub mod stream;
 mod value;
 
+pub use configuration::configuration;
 pub use diagnostic::validation;
 pub use plan::plan;
 pub(crate) use plan::{is_listed, is_sensitive};
-pub use schemas::schemas;
+pub use schemas::{functions, schemas};
 pub use state::{outputs, state};
 pub use value::Known;

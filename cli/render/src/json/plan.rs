@@ -55,7 +55,7 @@ pub fn plan(plan: &Plan, config: &Config) -> Result<Vec<u8>, Error> {
         prior_state: (!plan.prior_state.is_empty())
             .then(|| StateJson::new(&plan.prior_state, &plan.schemas, &[]))
             .transpose()?,
-        configuration: ConfigJson::new(config, &plan.schemas),
+        configuration: ConfigJson::new(config, Some(&plan.schemas)),
         relevant_attributes,
         checks: checks::checks(&plan.checks),
         timestamp: &plan.timestamp,

@@ -166,6 +166,19 @@ fn attribute(schema: &Attribute) -> AttributeJson<'_> {
     AttributeJson { contents, about: about(&schema.description, schema.deprecated), flags }
 }
 
+/// What `metadata functions -json` prints: each function by its name, and again under `core::`.
+pub fn functions(signatures: &BTreeMap<&str, FunctionSignature>) -> Result<Vec<u8>, Error> {
+    #[derive(Serialize)]
+    struct Functions<'a> {
+        format_version: &'static str,
+        function_signatures: BTreeMap<String, FunctionJson<'a>>,
+    }
+    let entries = signatures.iter().flat_map(|(name, signature)| {
+        ["", "core::"].map(|namespace| (format!("{namespace}{name}"), function(signature)))
+    });
+    Ok(serde_json::to_vec(&Functions { format_version: "1.0", function_signatures: entries.collect() })?)
+}
+
 #[derive(Serialize)]
 struct FunctionJson<'a> {
     description: &'a str,

@@ -1,8 +1,8 @@
-//! The messages of `plan -json` and `apply -json`: one JSON object a line.
+//! The messages of `plan -json`, `apply -json` and their kin: one JSON object a line.
 
 use std::collections::BTreeMap;
 
-use nigari_graph::{Action, Change, Plan, Reason};
+use nigari_graph::{Action, Change, Plan, PlanMode, Reason};
 use nigari_state::Output;
 use nigari_state::file::TERRAFORM_VERSION;
 use nigari_value::addr::InstanceAddr;
@@ -50,6 +50,11 @@ impl Stream {
         self.write("info", "log", message, ())
     }
 
+    /// A command's own message. `fields` is an object, or `()`.
+    pub fn message(&mut self, kind: &str, message: &str, fields: impl Serialize) -> Result<(), Error> {
+        self.write("info", kind, message, fields)
+    }
+
     pub fn diagnostic(&mut self, diagnostic: &Diagnostic, sources: &Sources) -> Result<(), Error> {
         let (level, word) = match diagnostic.severity {
             Severity::Error => ("error", "Error"),
@@ -77,21 +82,16 @@ impl Stream {
     }
 
     pub fn plan(&mut self, plan: &Plan) -> Result<(), Error> {
-        // A summary of nothing would read as if all were well.
-        if plan.errored && !plan.has_changes() {
-            return Ok(());
-        }
         for change in drift(plan) {
             let json = ChangeJson::new(change);
             let message = format!("{}: Drift detected ({})", change.addr, json.action);
             self.write("info", "resource_drift", &message, Field("change", json))?;
         }
-        for change in plan.changes.iter().filter(|change| is_listed(change)) {
-            let json = ChangeJson::new(change);
-            if json.action != "noop" {
-                let message = format!("{}: Plan to {}", change.addr, json.action);
-                self.write("info", "planned_change", &message, Field("change", json))?;
-            }
+        plan.changes.iter().try_for_each(|change| self.planned_change(change))?;
+        let opened = plan.ephemerals.iter().filter(|_| plan.options.mode != PlanMode::Destroy);
+        for addr in opened.map(|ephemeral| &ephemeral.addr) {
+            let fields = Field("change", json!({ "resource": Address(addr), "action": "open" }));
+            self.write("info", "planned_change", &format!("{addr}: Plan to open"), fields)?;
         }
         for deferred in &plan.deferred {
             let fields = json!({ "address": deferred.address, "reason": deferral_name(deferred.reason) });
@@ -107,6 +107,21 @@ impl Stream {
             (&output.name, json!({ "sensitive": is_sensitive(output), "action": action_name(output.action) }))
         });
         self.output_table(outputs.collect())
+    }
+
+    /// What the apply of a saved plan repeats of it.
+    pub fn saved_plan(&mut self, plan: &Plan) -> Result<(), Error> {
+        let mut changes = plan.changes.iter().filter(|change| change.action != Action::NoOp);
+        changes.try_for_each(|change| self.planned_change(change))
+    }
+
+    fn planned_change(&mut self, change: &Change) -> Result<(), Error> {
+        let json = ChangeJson::new(change);
+        if !is_listed(change) || json.action == "noop" {
+            return Ok(());
+        }
+        let message = format!("{}: Plan to {}", change.addr, json.action);
+        self.write("info", "planned_change", &message, Field("change", json))
     }
 
     pub fn summary(&mut self, operation: Operation, message: &str, tally: Tally) -> Result<(), Error> {

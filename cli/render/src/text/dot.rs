@@ -8,13 +8,13 @@ use nigari_graph::Plan;
 pub fn dot(plan: &Plan) -> String {
     let mut text = "digraph {\n  rankdir = LR\n  node [shape = box]\n".to_owned();
     for (id, operation) in plan.graph.ids().zip(plan.graph.operations()) {
-        let label = plan.describe(*operation).replace('\\', "\\\\").replace('"', "\\\"");
+        let label = dot_string(&plan.describe(*operation));
         let look = match operation {
             _ if operation.only_orders() => ", shape = point",
             _ if operation.changes_the_world() => ", style = bold",
             _ => "",
         };
-        let _ = writeln!(text, "  {} [label = \"{label}\"{look}]", id.0);
+        let _ = writeln!(text, "  {} [label = {label}{look}]", id.0);
     }
     for id in plan.graph.ids() {
         for next in plan.graph.successors(id) {
@@ -22,4 +22,9 @@ pub fn dot(plan: &Plan) -> String {
         }
     }
     text + "}\n"
+}
+
+/// Text in quotes.
+pub fn dot_string(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }

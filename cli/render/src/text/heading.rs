@@ -61,15 +61,17 @@ fn outcome(change: &Change, tense: Tense) -> (&'static str, &'static str, &'stat
         (Action::Read, _) => ("will be read during apply", "", ""),
         (Action::Update, _) => ("will be updated in-place", "", ""),
         (Action::Delete, _) => ("will be ", "destroyed", ""),
-        (Action::Forget, _) => ("will be ", "forgotten", ": it leaves the state, and goes on existing"),
-        (Action::DeleteThenCreate | Action::CreateThenDelete | Action::ForgetThenCreate, _) => match change
-            .reason
-        {
-            Some(Reason::ReplaceBecauseTainted) => ("is tainted, so it must be ", "replaced", ""),
-            Some(Reason::ReplaceByRequest) => ("will be ", "replaced", ", as requested"),
-            Some(Reason::ReplaceByTriggers) => ("will be ", "replaced", ", because of replace_triggered_by"),
-            _ => ("must be ", "replaced", ""),
-        },
+        (Action::Forget, _) => ("will be removed from the OpenTofu state ", "but will not be destroyed", ""),
+        (Action::DeleteThenCreate | Action::CreateThenDelete | Action::ForgetThenCreate, _) => {
+            match change.reason {
+                Some(Reason::ReplaceBecauseTainted) => ("is tainted, so it must be ", "replaced", ""),
+                Some(Reason::ReplaceByRequest) => ("will be ", "replaced", ", as requested"),
+                Some(Reason::ReplaceByTriggers) => {
+                    ("will be ", "replaced", " due to changes in replace_triggered_by")
+                }
+                _ => ("must be ", "replaced", ""),
+            }
+        }
     }
 }
 

@@ -12,8 +12,8 @@ mod state;
 mod tests;
 mod value;
 
-pub use dot::dot;
-pub use plan::plan;
+pub use dot::{dot, dot_string};
+pub use plan::{plan, rule};
 pub use state::{instance, outputs, state};
 pub use value::{harmless, value};
 

@@ -1,4 +1,6 @@
 //! A whole plan: drift, changes, deferrals, the summary and the outputs.
+//!
+//! Pull-request bots and test libraries find their way in a plan by its headings, so those are OpenTofu's.
 
 use std::fmt::Write;
 
@@ -6,18 +8,19 @@ use nigari_graph::{Action, Change, OutputChange, Plan, PlanMode};
 use nigari_value::addr::{Mode, Resource};
 use nigari_value::{Marks, Value};
 
+use super::Style;
 use super::compare::{Comparer, Pair, Paths};
-use super::difference::Delta;
+use super::difference::{Delta, Node};
+use super::drift::{self, Drift};
 use super::heading::{Tense, deferral, heading, symbol};
 use super::printer::{Gutter, Place, Printer, Unchanged};
-use super::{Style, drift};
 use crate::json::{is_listed, is_sensitive};
 use crate::objects::type_of;
 use crate::{Error, Palette, Tally};
 
 const LEGEND: [(Action, &str); 8] = [
     (Action::Create, "create"),
-    (Action::Update, "update in place"),
+    (Action::Update, "update in-place"),
     (Action::Delete, "destroy"),
     (Action::DeleteThenCreate, "destroy, then create the replacement"),
     (Action::CreateThenDelete, "create the replacement, then destroy"),
@@ -35,17 +38,33 @@ pub fn plan(plan: &Plan, style: Style) -> Result<String, Error> {
     let changes: Vec<&Change> = plan.changes.iter().map(AsRef::as_ref).filter(acts).collect();
     let outputs: Vec<&OutputChange> =
         plan.outputs.iter().filter(|output| output.action != Action::NoOp).collect();
-    page.drift()?;
+    let drifted = page.drift()?;
+    let is_empty = changes.is_empty() && plan.deferred.is_empty() && outputs.is_empty();
+    if drifted && !is_empty {
+        page.text += &rule(style.palette);
+    }
     page.changes(&changes)?;
     page.deferred()?;
     if !changes.is_empty() || !plan.deferred.is_empty() {
         page.summary();
     }
     page.outputs(&outputs);
-    if page.text.is_empty() && !plan.errored {
+    if !outputs.is_empty()
+        && plan.deferred.is_empty()
+        && changes.iter().all(|change| change.action == Action::NoOp)
+    {
+        page.text +=
+            "\nYou can apply this plan to store these outputs, without changing any real infrastructure.\n";
+    }
+    if is_empty && (plan.errored || !drifted) {
         page.nothing();
     }
     Ok(page.text)
+}
+
+/// The line between the parts of a plan, at which bots cut it.
+pub fn rule(Palette { dim, reset, .. }: Palette) -> String {
+    format!("\n{dim}{}{reset}\n", "─".repeat(77))
 }
 
 /// `resource "type" "name" `, up to the brace.
@@ -69,23 +88,28 @@ impl Page<'_> {
         self.text.extend(["\n", self.style.palette.bold, title, self.style.palette.reset, "\n"]);
     }
 
-    fn drift(&mut self) -> Result<(), Error> {
-        let drift = drift::relevant(self.plan);
+    /// Returns whether there was any to show.
+    fn drift(&mut self) -> Result<bool, Error> {
+        let drift = drift::relevant(self.plan, self.style.secrets)?;
         if drift.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
-        self.title("These objects have changed since the last apply, outside of nigari:");
-        for change in &drift {
+        self.title("Note: Objects have changed outside of OpenTofu");
+        for Drift { change, difference } in &drift {
             self.text.push('\n');
-            self.change(change, Tense::Found)?;
+            heading(&mut self.text, change, Tense::Found, self.style.palette);
+            self.block(change, difference);
         }
         self.text.push_str(match self.plan.options.mode {
             PlanMode::RefreshOnly => {
-                "\nApplying this plan records that in the state, and changes no object.\n"
+                "\nThis is a refresh-only plan: applying it records that in the state, and changes no object.\n"
             }
-            PlanMode::Normal | PlanMode::Destroy => "\nThe plan below may undo that, or follow from it.\n",
+            PlanMode::Normal | PlanMode::Destroy => {
+                "\nUnless you have made equivalent changes to your configuration, the plan below\n\
+                 may undo that, or follow from it.\n"
+            }
         });
-        Ok(())
+        Ok(true)
     }
 
     fn changes(&mut self, changes: &[&Change]) -> Result<(), Error> {
@@ -103,38 +127,38 @@ impl Page<'_> {
             self.text.extend(symbol(*action, self.style.palette).into_iter().chain([" ", meaning, "\n"]));
         }
         self.title(if self.plan.errored {
-            "nigari had planned these actions when it met an error:"
+            "OpenTofu planned the following actions, but then encountered a problem:"
         } else {
-            "nigari will perform the following actions:"
+            "OpenTofu will perform the following actions:"
         });
         for change in changes {
             self.text.push('\n');
-            self.change(change, Tense::Planned)?;
+            heading(&mut self.text, change, Tense::Planned, self.style.palette);
+            self.values(change)?;
         }
         Ok(())
     }
 
-    fn change(&mut self, change: &Change, tense: Tense) -> Result<(), Error> {
-        heading(&mut self.text, change, tense, self.style.palette);
-        self.values(change)
-    }
-
     fn values(&mut self, change: &Change) -> Result<(), Error> {
         let (_, schema) = type_of(self.plan, change)?;
-        self.text.extend(symbol(change.action, self.style.palette).into_iter().chain([" "]));
-        declaration(&mut self.text, &change.addr.resource);
         let after = if change.action == Action::Forget { &change.before } else { &change.after };
         let forcing = Paths(change.replace_paths.iter().map(|path| &path[..]).collect());
         let node =
             Comparer::new(self.style.secrets).block(Pair::of(&change.before, after), &schema.block, &forcing);
+        self.block(change, &node);
+        Ok(())
+    }
+
+    fn block(&mut self, change: &Change, difference: &Node) {
+        self.text.extend(symbol(change.action, self.style.palette).into_iter().chain([" "]));
+        declaration(&mut self.text, &change.addr.resource);
         let unchanged = if change.importing.is_some() || change.action == Action::Forget {
             Unchanged::Shown
         } else {
             Unchanged::Counted
         };
-        self.printer().node(&node, Place::top(unchanged));
+        self.printer().node(difference, Place::top(unchanged));
         self.text.push('\n');
-        Ok(())
     }
 
     fn deferred(&mut self) -> Result<(), Error> {
@@ -183,12 +207,15 @@ impl Page<'_> {
     }
 
     fn nothing(&mut self) {
-        let Palette { bold, green, reset, .. } = self.style.palette;
-        let why = match self.plan.options.mode {
-            PlanMode::Normal => "The infrastructure already is as the configuration describes it.",
-            PlanMode::Destroy => "There is nothing to destroy.",
-            PlanMode::RefreshOnly => "The state already matches the infrastructure.",
+        let Palette { bold, green, red, reset, .. } = self.style.palette;
+        let (colour, verdict, why) = match self.plan.options.mode {
+            _ if self.plan.errored => (red, "Planning failed.", "The errors say why."),
+            PlanMode::Normal => (green, "No changes.", "Your infrastructure matches the configuration."),
+            PlanMode::Destroy => (green, "No changes.", "No objects need to be destroyed."),
+            PlanMode::RefreshOnly => {
+                (green, "No changes.", "Your infrastructure still matches the configuration.")
+            }
         };
-        let _ = writeln!(self.text, "\n{bold}{green}No changes.{reset} {why}");
+        let _ = writeln!(self.text, "\n{bold}{colour}{verdict}{reset} {why}");
     }
 }

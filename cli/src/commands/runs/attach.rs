@@ -7,7 +7,7 @@ use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
 use crate::error::Result;
-use crate::flags::{InputArgs, PassEnvArgs, ReportArgs};
+use crate::flags::{InputArgs, PassEnvArgs, SecretArgs};
 use crate::follow::{Presentation, Purpose, follow};
 
 #[derive(clap::Args)]
@@ -19,13 +19,10 @@ pub struct Args {
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
-    report: ReportArgs,
+    secrets: SecretArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    if args.report.json {
-        context.ui.begin_stream();
-    }
     let (client, run) = args.selection.find(context)?;
     let secrets = Secrets { env: args.pass_env.variables()?, ..Secrets::default() };
     let mut attachment = Attachment { home: None, secrets, plugins: Vec::new() };
@@ -45,10 +42,8 @@ pub fn run(args: Args, context: &Context) -> Result {
     }
     let attached = client.attach(run.id, attachment)?;
     engine::catch_interrupts(&attached);
-    let may_ask = args.input.enabled() && !args.report.json;
-    let result =
-        follow(context, attached, Presentation { purpose: Purpose::Apply, report: args.report, may_ask })
-            .result;
+    let presentation = Presentation::new(context, Purpose::Apply, args.secrets, args.input);
+    let result = follow(context, attached, presentation).result;
     if let Some(location) = location.filter(|_| run.uncollected) {
         engine::read_state_in(context, &location, &args.selection.cluster.into())?;
     }

@@ -11,7 +11,7 @@ use nigari_graph::RunId;
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::flags::{ClusterFlags, VarArgs};
+use crate::flags::{ClusterFlags, Streamed, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ enum Command {
     /// Show where a run stands, or write its timeline as a page
     Show(describe::ShowArgs),
     /// Follow a run, answer it, and collect its result
-    Attach(attach::Args),
+    Attach(Streamed<attach::Args>),
     /// Interrupt a run, as Ctrl-C would; a second time stops its providers
     Cancel(Selection),
     /// Drop the results of a dead run that the state has moved on without
@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     match args.command {
         Command::List(args) => describe::list(args, context),
         Command::Show(args) => describe::show(args, context),
-        Command::Attach(args) => attach::run(args, context),
+        Command::Attach(args) => args.run(context, attach::run),
         Command::Cancel(selection) => cancel(&selection, context),
         Command::Discard(args) => discard::run(args, context),
     }

@@ -45,7 +45,10 @@ pub fn run(args: Args, context: &Context) -> Result {
     if args.id.is_some() {
         addrs.retain(|addr| state.object(addr, None).and_then(|object| id_of(object)) == args.id);
     }
-    context.ui.print(addrs.iter().map(|addr| format!("{addr}\n")).collect::<String>());
+    context.ui.messages(|stream| {
+        addrs.iter().try_for_each(|addr| stream.message("resource_address", &addr.to_string(), ()))
+    });
+    context.ui.text(addrs.iter().map(|addr| format!("{addr}\n")).collect::<String>());
     Ok(())
 }
 

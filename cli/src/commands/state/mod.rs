@@ -18,7 +18,7 @@ pub use self::push::read_file;
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::flags::{LockArgs, VarArgs};
+use crate::flags::{LockArgs, Streamed, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,31 +30,31 @@ pub struct Args {
 enum Command {
     /// List the resource instances
     #[command(alias = "ls")]
-    List(list::Args),
+    List(Streamed<list::Args>),
     /// Give objects another address
     #[command(alias = "move")]
-    Mv(mv::Args),
+    Mv(Streamed<mv::Args>),
     /// Print the state file
     Pull(pull::Args),
     /// Replace the state with a file
-    Push(push::Args),
+    Push(Streamed<push::Args>),
     /// Hand resources over to another provider
-    ReplaceProvider(replace_provider::Args),
+    ReplaceProvider(Streamed<replace_provider::Args>),
     /// Forget objects without destroying them
     #[command(alias = "remove")]
-    Rm(rm::Args),
+    Rm(Streamed<rm::Args>),
     /// Show one resource instance
     Show(show::Args),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     match args.command {
-        Command::List(args) => list::run(args, context),
-        Command::Mv(args) => mv::run(args, context),
+        Command::List(args) => args.run(context, list::run),
+        Command::Mv(args) => args.run(context, mv::run),
         Command::Pull(args) => pull::run(args, context),
-        Command::Push(args) => push::run(args, context),
-        Command::ReplaceProvider(args) => replace_provider::run(args, context),
-        Command::Rm(args) => rm::run(args, context),
+        Command::Push(args) => args.run(context, push::run),
+        Command::ReplaceProvider(args) => args.run(context, replace_provider::run),
+        Command::Rm(args) => args.run(context, rm::run),
         Command::Show(args) => show::run(args, context),
     }
 }

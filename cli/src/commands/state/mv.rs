@@ -56,7 +56,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         held.save(remaining)?;
     }
     let verb = if args.dry_run { "Would move" } else { "Moved" };
-    context.ui.print(moves.iter().map(|(from, to)| format!("{verb} {from} to {to}\n")).collect::<String>());
+    moves.iter().for_each(|(from, to)| context.ui.line(format_args!("{verb} {from} to {to}")));
     other.map_or(Ok(()), |other| other.release()).and(held.release())
 }
 

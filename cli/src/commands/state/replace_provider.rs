@@ -30,17 +30,20 @@ pub fn run(args: Args, context: &Context) -> Result {
         resource.provider.source = to.clone();
         resource.instances.values_mut().for_each(|instance| instance.provider.config.source = to.clone());
         state.put_resource(addr.clone(), resource);
-        listed.push(format!("  {addr}\n"));
+        listed.push(addr.to_string());
     }
     for doubt in state.notes.doubts.values_mut().filter(|doubt| doubt.provider.config.source == from) {
         doubt.provider.config.source = to.clone();
-        listed.push(format!("  {} (in doubt)\n", doubt.addr));
+        listed.push(format!("{} (in doubt)", doubt.addr));
     }
     if listed.is_empty() {
         context.ui.line(format_args!("No resource uses {from}."));
         return held.release();
     }
-    context.ui.line(format_args!("These resources will use {to} instead of {from}:\n\n{}", listed.concat()));
+    let intent = format!("These resources will use {to} instead of {from}");
+    let fields = serde_json::json!({ "resources": listed, "from": from.to_string(), "to": to.to_string() });
+    context.ui.messages(|stream| stream.message("replace_provider", &intent, fields));
+    context.ui.text(format!("{intent}:\n\n  {}\n\n", listed.join("\n  ")));
     if auto_approve || context.ui.confirm("Replace their provider?", "Only the state changes.")? {
         held.save(state)?;
         context.ui.line(format_args!("Replaced the provider of {} resource(s).", listed.len()));

@@ -31,9 +31,7 @@ pub fn run(args: Args, context: &Context) -> Result {
             removed.push(addr);
         }
     }
-    let list = |verb: &str| {
-        context.ui.print(removed.iter().map(|addr| format!("{verb} {addr}\n")).collect::<String>())
-    };
+    let list = |verb: &str| removed.iter().for_each(|addr| context.ui.line(format_args!("{verb} {addr}")));
     match (args.dry_run, removed.len()) {
         (true, 0) => context.ui.line("Nothing would be removed."),
         (true, _) => list("Would remove"),

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use nigari_planner::SchemaScope;
-use nigari_render::text;
+use nigari_render::{json, text};
+use nigari_state::State;
 use nigari_value::addr::InstanceAddr;
 
 use crate::backend::StateArgs;
@@ -11,12 +12,14 @@ use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
 use crate::error::{Error, OrFail, Result};
-use crate::flags::{SecretArgs, VarArgs};
+use crate::flags::{JsonArgs, SecretArgs, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A resource instance, such as 'aws_subnet.private["a"]'
     address: InstanceAddr,
+    #[command(flatten)]
+    format: JsonArgs,
     #[command(flatten)]
     secrets: SecretArgs,
     #[command(flatten)]
@@ -34,7 +37,16 @@ pub fn run(args: Args, context: &Context) -> Result {
         return Err(Error::new("No such instance", detail));
     };
     let schemas = engine::schemas(context, &directory.load(context)?, &state, SchemaScope::InUse)?;
-    let text = text::instance(&args.address, instance, &schemas, context.ui.style(args.secrets));
-    context.ui.print(text.or_fail("Cannot show the instance")?);
-    Ok(())
+    const FAILED: &str = "Cannot show the instance";
+    let mut alone = State::default();
+    alone.put_instance(&args.address, instance.clone());
+    let ui = &context.ui;
+    args.format.show(
+        ui,
+        || json::state(&alone, &schemas).or_fail(FAILED),
+        || {
+            let text = text::instance(&args.address, instance, &schemas, ui.style(args.secrets));
+            text.map(|text| ui.print(text)).or_fail(FAILED)
+        },
+    )
 }

@@ -117,7 +117,7 @@ fn variables(plan: &Plan, inputs: &Inputs) -> Result<BTreeMap<String, Value>, Di
                 let detail = format!(
                     "A plan does not store the ephemeral variable \"{name}\". Set it again to apply."
                 );
-                return Err(Diagnostic::error("No value for a required variable", detail).at(&variable.span));
+                return Err(Diagnostic::error("No value for required variable", detail).at(&variable.span));
             }
             (Some(given), Some(planned)) if converted(given) != converted(planned) => {
                 let detail =

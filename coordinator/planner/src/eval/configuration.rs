@@ -160,6 +160,7 @@ impl Evaluator<'_> {
         provider: Option<ProviderId>,
         subject: Option<(&Body, &Span)>,
     ) -> Attempt<Outcome> {
+        let response = self.excuse(response, provider);
         let succeeded = response.succeeded();
         let instance = provider.and_then(|id| self.program.providers.instances.get(id.index()));
         let blamed = instance.filter(|_| matches!(response.outcome, Outcome::ProviderFailed));

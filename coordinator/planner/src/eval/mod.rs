@@ -10,6 +10,7 @@ mod functions;
 mod named;
 mod place;
 mod repetition;
+mod unknown_provider;
 mod watch;
 
 use std::cell::{OnceCell, RefCell};

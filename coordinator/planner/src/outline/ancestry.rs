@@ -15,7 +15,7 @@ impl Outline<'_> {
         dependents
     }
 
-    pub(super) fn sort(&self) -> Result<Vec<NodeId>, Diagnostic> {
+    pub fn sort(&self) -> Result<Vec<NodeId>, Diagnostic> {
         let dependents = self.dependents();
         let mut waiting: Vec<_> = self.nodes.iter().map(|node| node.waits.len()).collect();
         let mut order: Vec<_> = self.ids().filter(|id| waiting[id.index()] == 0).collect();

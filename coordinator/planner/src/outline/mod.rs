@@ -55,6 +55,20 @@ impl<'a> Outline<'a> {
         state: &State,
         found: &mut Diagnostics,
     ) -> Option<Self> {
+        let mut outline = Self::unsorted(config, schemas, providers, state, found)?;
+        outline.order = found.take(outline.sort())?;
+        outline.trace_ancestry();
+        Some(outline)
+    }
+
+    /// Only the nodes and their waits, which may have cycles.
+    pub fn unsorted(
+        config: &'a Config,
+        schemas: &Schemas,
+        providers: &Providers,
+        state: &State,
+        found: &mut Diagnostics,
+    ) -> Option<Self> {
         let mut outline = Self {
             config,
             nodes: Vec::new(),
@@ -80,12 +94,7 @@ impl<'a> Outline<'a> {
             }
         }
         outline.wire(schemas, state, found);
-        if found.has_errors() {
-            return None;
-        }
-        outline.order = found.take(outline.sort())?;
-        outline.trace_ancestry();
-        Some(outline)
+        (!found.has_errors()).then_some(outline)
     }
 
     fn add(&mut self, module: ModuleId, kind: Kind<'a>) -> NodeId {

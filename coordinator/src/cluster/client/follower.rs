@@ -79,6 +79,7 @@ impl Follower {
             answer: Cell::new(None),
         };
         let thread = crate::driver::spawn(move || {
+            let _following = tracing::info_span!("follow", %run);
             let last = follow(&follower).unwrap_or_else(|error| match follower.interrupts.get() {
                 0 => {
                     follower.warn(error);

@@ -48,6 +48,16 @@ impl Parameter {
     pub fn marked(self) -> Self {
         Self { marked: true, ..self }
     }
+
+    pub fn named(&self, name: &str) -> schema::Parameter {
+        schema::Parameter {
+            name: name.into(),
+            ty: self.ty.clone(),
+            allow_null: self.null,
+            allow_unknown: self.unknown,
+            description: schema::Description::default(),
+        }
+    }
 }
 
 /// Whether a function can run on its arguments.
@@ -148,6 +158,15 @@ impl Function {
 
     pub fn impure(self) -> Self {
         Self { impure: true, ..self }
+    }
+
+    /// The fixed parameters, that of any further arguments, and the result's type if no argument decides it.
+    pub fn declared(&self) -> (&[Parameter], Option<&Parameter>, Type) {
+        let returns = match &self.returns {
+            Returns::Fixed(ty) => ty.clone(),
+            Returns::Derived(_) => Type::Dynamic,
+        };
+        (&self.parameters, self.rest.as_ref(), returns)
     }
 
     pub fn call(&self, given: &[Value], span: &Span, context: &Context) -> Outcome {

@@ -24,6 +24,7 @@ mod provider;
 mod regex;
 mod scan;
 mod set;
+mod signatures;
 mod string;
 mod template;
 mod yaml;
@@ -40,6 +41,7 @@ pub use crate::files::{Disk, FileError, FileKind, Files};
 use crate::function::Function;
 pub use crate::function::call_with_signature;
 pub use crate::provider::call_builtin_provider;
+pub use crate::signatures::signatures;
 
 /// What functions may know besides their arguments.
 #[derive(Clone, Copy)]
