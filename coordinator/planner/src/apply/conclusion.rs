@@ -20,6 +20,7 @@ impl Applier<'_> {
     pub fn conclude(self, state: &mut State) -> Diagnostics {
         let (plan, outline) = (self.plan, self.eval.outline());
         if plan.options.through_plan {
+            state.check_results = Default::default();
             return Diagnostics::new();
         }
         let selection = Selection::new(outline, &plan.options, &plan.prior_state);

@@ -123,7 +123,7 @@ impl<'p> Deletes<'p> {
                     continue;
                 }
                 // A provider that is configured from a replaced object needs the new one to delete anything, and a
-                // deposed object's dependencies may be long out of date. Either can close a cycle, and gives way.
+                // deposed object has the dependencies of its successor. Either can close a cycle, and gives way.
                 let gives_way =
                     part != Part::Put && (provider != *other_provider || change.deposed.is_some());
                 for other_part in PARTS {

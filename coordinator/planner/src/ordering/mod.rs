@@ -171,9 +171,12 @@ impl<'e> Builder<'e, '_> {
             return;
         }
 
-        let stored = plan.prior_state.object(&change.addr, change.deposed.as_ref());
-        let dependencies =
-            stored.map(|object| &object.dependencies).or(block.map(|block| &block.dependencies));
+        // As in OpenTofu, a deposed object goes by what the current one depends on.
+        let stored = plan.prior_state.object(&change.addr, None);
+        let dependencies = match stored {
+            Some(object) => Some(&object.dependencies),
+            None => block.filter(|_| change.deposed.is_none()).map(|block| &block.declared_dependencies),
+        };
         let deletes_last = match change.action {
             Action::Delete => {
                 change.deposed.is_some() || stored.is_some_and(|object| object.create_before_destroy)

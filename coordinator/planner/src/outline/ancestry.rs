@@ -69,8 +69,13 @@ impl Outline<'_> {
             if self[id].block().is_some() {
                 let addresses: Arc<[_]> =
                     ancestors.iter().filter_map(|&first| self[first].resource().cloned()).collect();
+                let blocks = || ancestors.iter().filter_map(|&first| self[first].block());
+                let declared = match blocks().count() == addresses.len() {
+                    true => addresses.clone(),
+                    false => blocks().map(|block| block.addr.clone()).collect(),
+                };
                 if let Kind::Resource(block) = &mut self.nodes[id.index()].kind {
-                    block.dependencies = addresses;
+                    (block.dependencies, block.declared_dependencies) = (addresses, declared);
                 }
             }
             self.nodes[id.index()].ancestors = ancestors;

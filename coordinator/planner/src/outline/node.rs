@@ -83,6 +83,8 @@ pub(crate) struct Block<'a> {
     pub ignore_changes: IgnoreChanges,
     /// As the state records them.
     pub dependencies: Arc<[ConfigResource]>,
+    /// The same without the blocks that only the state has.
+    pub declared_dependencies: Arc<[ConfigResource]>,
 }
 
 /// A reference, resolved.
@@ -209,6 +211,7 @@ impl<'a> Block<'a> {
             schema,
             ignore_changes,
             dependencies: Arc::default(),
+            declared_dependencies: Arc::default(),
         }
     }
 

@@ -239,3 +239,43 @@ fn a_count_of_a_billion_is_refused() {
     let (_, diagnostics) = rig(0).try_plan(r#"resource "terraform_data" "a" { count = 1e9 }"#);
     assert!(diagnostics.to_string().contains("from 0 to 10000000"), "{diagnostics}");
 }
+
+#[test]
+fn a_provisioner_keeps_references_whole_unless_told_otherwise() {
+    for (mode, created) in [(Dependencies::Auto, 1), (Dependencies::Block, 1), (Dependencies::Instance, 2)] {
+        let mut rig = rig(0);
+        rig.options.dependencies = mode;
+        rig.provider.refused = Some("create terraform_data.a[0]".to_owned());
+        let events = rig.apply(
+            r#"
+            resource "terraform_data" "a" {
+              count = 2
+              provisioner "local-exec" { command = "true" }
+            }
+            resource "terraform_data" "b" {
+              count = 2
+              input = terraform_data.a[count.index].id
+            }
+            "#,
+        );
+        assert_eq!(events.len(), created, "{mode:?}: {events:?}");
+    }
+}
+
+#[test]
+fn only_a_value_that_the_plan_left_open_is_an_operation() {
+    let plan = rig(0).plan(
+        r#"
+        resource "terraform_data" "a" {}
+        locals {
+          settled = "text"
+          open    = terraform_data.a.id
+          on_disk = fileexists("absent")
+          unused  = terraform_data.a.id
+        }
+        resource "terraform_data" "b" { input = "${local.settled}${local.open}${local.on_disk}" }
+        "#,
+    );
+    let evaluated: BTreeSet<_> = plan.values.iter().map(ToString::to_string).collect();
+    assert_eq!(evaluated, ["local.on_disk", "local.open"].map(String::from).into());
+}

@@ -130,7 +130,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     /// An instance without an object, in a plan that creates none.
-    fn absent(&self, task: &Task, frame: &Frame, block: &Block) -> Attempt<()> {
+    pub(super) fn absent(&self, task: &Task, frame: &Frame, block: &Block) -> Attempt<()> {
         let place = self.place(task, frame).with_self(block.unknown());
         self.eval.check_instance(&place, task.node, Some(&task.addr), Round::Second)
     }

@@ -288,7 +288,10 @@ impl Walk<'_, '_> {
 
     /// A change for this round, or for a later one if its block waits for something deferred.
     fn propose(&mut self, node: NodeId, change: Change) {
-        if change.action != Action::NoOp && self.brief.options.mode == PlanMode::Normal {
+        if change.action != Action::NoOp
+            && change.deposed.is_none()
+            && self.brief.options.mode == PlanMode::Normal
+        {
             self.progress(node).pending.insert(change.addr.module.clone());
         }
         if matches!(self.brief.purpose, Purpose::Preview) {

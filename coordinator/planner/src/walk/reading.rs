@@ -5,7 +5,7 @@ use nigari_state::Edit;
 use nigari_value::Value;
 use nigari_value::addr::Mode;
 
-use super::{Role, Sent, Task, Walk};
+use super::{Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::outline::Block;
@@ -51,6 +51,11 @@ impl Walk<'_, '_> {
         if task.addr.resource.mode == Mode::Data {
             self.findings.prior.apply(&Edit::Remove { addr: task.addr.clone(), deposed: None });
             self.propose_read(sent, block, value.clone(), reason);
+            if let (PlanMode::RefreshOnly, Purpose::Plan, Role::Declared { frame, .. }) =
+                (self.brief.options.mode, self.brief.purpose, &task.role)
+            {
+                return self.absent(task, frame, block);
+            }
         }
         self.publish(task, block, value)
     }
