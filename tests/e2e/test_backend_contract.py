@@ -144,7 +144,7 @@ def test_a_state_that_moved_on_is_not_overwritten(project, backend):
 
 @on_each()
 def test_a_cluster_reaches_the_backend_with_the_client_s_login(project, backend, start_cluster):
-    start_cluster(workers=1)
+    start_cluster(workers=1, env=backend.files())
     if backend.env:
         project.env["NIGARI_PASS_ENV"] = ",".join(backend.env)
     project.apply("-var=size=2")

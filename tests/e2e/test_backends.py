@@ -93,7 +93,7 @@ def test_states_migrate_there_and_back(project: Project, moto: Moto) -> None:
 @pytest.mark.parametrize(
     ("kind", "arguments", "named"),
     [
-        ("gcs", {"bucket": "b"}, '"gcs"'),
+        ("oss", {"bucket": "b"}, '"oss"'),
         ("local", {"paht": "x"}, '"paht"'),
         ("http", {"address": "ftp://127.0.0.1/x"}, '"address"'),
         (

@@ -6,7 +6,8 @@ from pathlib import Path
 
 Environment = dict[str, str]
 
-FOREIGN_PREFIXES = ("AWS_", "NIGARI_", "OTEL_", "PG", "TF_", "TOFU_")
+CLOUD_PREFIXES = ("ACTIONS_ID_", "ARM_", "AWS_", "AZURE", "CONSUL_", "GOOGLE_", "IDENTITY_", "KUBE", "MSI_")
+FOREIGN_PREFIXES = (*CLOUD_PREFIXES, "NIGARI_", "OTEL_", "PG", "TF_", "TOFU_")
 
 
 def required(name: str) -> str:

@@ -32,7 +32,7 @@ class LoopbackServer(ThreadingHTTPServer, ABC):
 
     def __init__(self, host: str = "127.0.0.1") -> None:
         """Another `host` is for a test's own container network."""
-        super().__init__((host, 0), _Handler)
+        super().__init__((host, 0), Handler)
         self.url = f"http://{host}:{self.server_port}"
 
     @abstractmethod
@@ -48,7 +48,7 @@ class LoopbackServer(ThreadingHTTPServer, ABC):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     server: LoopbackServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -67,7 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (usual | reply.headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply.body)
+        if self.command != "HEAD":
+            self.wfile.write(reply.body)
 
     def _body(self) -> bytes:
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -84,4 +85,4 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionResetError("the request was cut short")
         return data
 
-    do_GET = do_POST = do_PUT = do_DELETE = do_LOCK = do_UNLOCK = _serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_LOCK = do_UNLOCK = _serve

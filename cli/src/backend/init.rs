@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::ArgAction;
-use nigari_backend::{BackendConfig, BackendKind, BackendRecord};
-use nigari_config::{BackendArguments, RootModule, read_text};
-use nigari_lang::{evaluate_constant, parse_expression, parse_file};
+use nigari_backend::{BackendConfig, BackendKind, BackendRecord, Naming};
+use nigari_config::{BackendArguments, RootModule, read_backend_body, read_text};
+use nigari_lang::{Attribute, evaluate_constant, parse_expression, parse_file};
 use nigari_value::{ArcStr, Diagnostics, Sources, Value};
 
 use super::migrate::{Consent, Migration};
-use super::{CHANGE_ADVICE, configure, implied, recorded, workspace, workspace_override};
+use super::{
+    CHANGE_ADVICE, RemoteVersionArgs, configure, implied, recorded, selection, workspace, workspace_override,
+};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{InputArgs, LockArgs};
@@ -33,6 +35,8 @@ pub struct InitArgs {
     /// As -migrate-state, without asking
     #[arg(long)]
     force_copy: bool,
+    #[command(flatten)]
+    remote_version: RemoteVersionArgs,
 }
 
 impl InitArgs {
@@ -68,7 +72,10 @@ pub fn init(
     };
     let (from, to) = (backend_of(&old)?, backend_of(&new)?);
     let changed = old.is_some() != new.is_some() || !from.same_arguments(&to);
-    if changed && old.is_some() && !args.migrate_state && !args.force_copy {
+    // A cloud block needs no flag, and a change to it only points at other workspaces.
+    let is_cloud = to.kind == BackendKind::Cloud;
+    let changed = changed && !(is_cloud && from.kind == BackendKind::Cloud);
+    if changed && old.is_some() && !is_cloud && !args.migrate_state && !args.force_copy {
         return Err(Error::new("The backend has changed", CHANGE_ADVICE));
     }
     if new.is_some() {
@@ -80,14 +87,20 @@ pub fn init(
             (false, true) => Consent::Ask,
             (false, false) => Consent::Unavailable,
         };
-        Migration { context, from: &from, to: &to, consent, lock, retire_source: old.is_none() }.run()?;
+        let (remote_version, retire_source) = (args.remote_version, old.is_none());
+        Migration { context, from: &from, to: &to, consent, input, lock, remote_version, retire_source }
+            .run()?;
     }
 
     const SUMMARY: &str = "Cannot record the backend";
     let Some(record) = new else { return BackendRecord::remove(&context.data_dir).or_fail(SUMMARY) };
     record.save(&context.data_dir).or_fail(SUMMARY)?;
     context.ui.line(format_args!("Using the backend \"{}\".", to.kind));
-    if changed { check_selection(context, &to) } else { Ok(()) }
+    match to.naming() {
+        Naming::Only(_) | Naming::WithoutDefault => selection::settle(context, &to, input),
+        _ if changed => check_selection(context, &to),
+        _ => Ok(()),
+    }
 }
 
 /// The record for `block`. Without new overrides, an unchanged block keeps the earlier ones.
@@ -98,13 +111,17 @@ fn wanted(
     old: Option<&BackendRecord>,
 ) -> Result<BackendRecord> {
     let bare = configure(context, &block)?;
+    if bare.kind == BackendKind::Cloud && !overrides.is_empty() {
+        let detail = "It does not apply to a cloud block. Edit the block, or set the TF_CLOUD_* variables.";
+        return Err(Error::new("Invalid -backend-config", detail));
+    }
     if let Some(old) = old.filter(|old| overrides.is_empty() && old.is_for(&bare)) {
         return Ok(BackendRecord::new(&bare, old.config.clone()));
     }
     for text in overrides.iter().filter(|text| !text.is_empty()) {
         block.arguments.extend(match text.split_once('=') {
             Some((name, value)) => [(name.trim().into(), flag_value(bare.kind, name.trim(), value)?)].into(),
-            None => file_values(context, text)?,
+            None => file_values(context, bare.kind, text)?,
         });
     }
     let config =
@@ -119,28 +136,28 @@ fn flag_value(kind: BackendKind, name: &str, text: &str) -> Result<Value> {
     Ok(evaluate_constant(&parse_expression(&format!("-backend-config={name}").into(), text)?)?)
 }
 
-fn file_values(context: &Context, name: &str) -> Result<BTreeMap<ArcStr, Value>> {
+fn file_values(context: &Context, kind: BackendKind, name: &str) -> Result<BTreeMap<ArcStr, Value>> {
     let text = read_text(Path::new(name), name)?;
     let name = ArcStr::from(name);
     let mut sources = Sources::default();
     sources.insert(name.clone(), text.clone());
     context.ui.add_sources(&sources);
     let mut diagnostics = Diagnostics::new();
-    let attributes = parse_file(&name, &text)?.attributes(&mut diagnostics);
-    context.ui.check(&diagnostics)?;
-    attributes
-        .into_iter()
-        .map(|attribute| Ok((attribute.name, evaluate_constant(&attribute.expr)?)))
-        .collect()
+    let evaluate =
+        |given: &Attribute, diagnostics: &mut Diagnostics| diagnostics.take(evaluate_constant(&given.expr));
+    let values = read_backend_body(kind.as_str(), &parse_file(&name, &text)?, &evaluate, &mut diagnostics);
+    context.ui.check(&diagnostics).map(|()| values)
 }
 
 /// Fails now, rather than in the first plan, if arguments are missing or the backend cannot be reached.
 fn probe(backend: &BackendConfig) -> nigari_backend::Result<()> {
-    if backend.has_workspaces() {
-        backend.workspaces().map(drop)
-    } else {
-        backend.locate(nigari_backend::DEFAULT_WORKSPACE).open()?.read().map(drop)
-    }
+    let location = match backend.naming() {
+        Naming::Any | Naming::WithoutDefault => return backend.workspaces().map(drop),
+        Naming::DefaultOnly => backend.locate(nigari_backend::DEFAULT_WORKSPACE),
+        Naming::Only(name) => backend.locate(&name),
+    };
+    location.provide()?;
+    location.open()?.read().map(drop)
 }
 
 /// A selection left over from another backend would plan against an empty state.

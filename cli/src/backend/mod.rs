@@ -2,6 +2,7 @@
 
 mod init;
 mod migrate;
+mod remote_version;
 mod selection;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use nigari_config::{BackendArguments, RootModule};
 use nigari_value::Diagnostic;
 
 pub use self::init::{InitArgs, init};
+pub use self::remote_version::RemoteVersionArgs;
 pub use self::selection::{select, workspace, workspace_override};
 use crate::configuration::Directory;
 use crate::context::Context;
@@ -91,6 +93,9 @@ pub fn current(context: &Context, root: &RootModule) -> Result<BackendConfig> {
         (Some(block), Some(record)) if record.is_for(&block) => return Ok(record.config),
         (Some(block), None) => {
             format!("The backend \"{}\" has not been set up here. Run \"nigari init\".", block.kind)
+        }
+        (Some(block), Some(_)) if block.kind == BackendKind::Cloud => {
+            "The cloud block has changed since the last init. Run \"nigari init\".".to_owned()
         }
         (_, Some(_)) => format!("The backend block has changed since the last init. {CHANGE_ADVICE}"),
     };

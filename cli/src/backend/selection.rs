@@ -3,10 +3,12 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use nigari_backend::{DEFAULT_WORKSPACE, StateLocation};
+use nigari_backend::{BackendConfig, BackendKind, DEFAULT_WORKSPACE, StateLocation};
 
 use crate::context::{Context, variable};
-use crate::error::{OrFail, Result};
+use crate::error::{Error, OrFail, Result};
+use crate::flags::InputArgs;
+use crate::ui::Echo;
 
 const FILE_NAME: &str = "environment";
 
@@ -34,4 +36,50 @@ pub fn select(context: &Context, name: &str) -> Result {
     fs::create_dir_all(&context.data_dir)
         .and_then(|()| fs::write(context.data_dir.join(FILE_NAME), name))
         .or_fail("Cannot select the workspace")
+}
+
+/// Selects a workspace that exists, in a backend without a default one.
+pub(super) fn settle(context: &Context, backend: &BackendConfig, input: InputArgs) -> Result {
+    let (selected, names) =
+        (workspace(context)?, backend.workspaces().or_fail("Cannot list the workspaces")?);
+    let summary = format!("The selected workspace \"{selected}\" is not in this backend");
+    let missing = |advice: &str| Error::new(&summary, advice);
+    let chosen = match names.as_slice() {
+        _ if names.contains(&selected) => return Ok(()),
+        _ if workspace_override().is_some() => {
+            return Err(missing("TF_WORKSPACE selects it. Unset or change that."));
+        }
+        [only] => only.clone(),
+        [] if input.enabled() && backend.kind == BackendKind::Cloud => {
+            let name =
+                ask_name(context, "No workspace has these tags yet. What shall the first one be called?")?;
+            backend.locate(&name).provide().or_fail("Cannot create the workspace")?;
+            name
+        }
+        [] => {
+            return Err(missing(
+                "It has none yet. Create one with \"nigari workspace new\", and run init again.",
+            ));
+        }
+        _ if input.enabled() => {
+            let list: String =
+                (1..).zip(&names).map(|(number, name)| format!("{number}. {name}\n")).collect();
+            let answer =
+                context.ui.ask(&format!("{summary}. Which number shall it be?"), &list, Echo::Shown)?;
+            let name =
+                answer.trim().parse::<usize>().ok().and_then(|number| names.get(number.checked_sub(1)?));
+            name.ok_or_else(|| missing("The answer is not one of the numbers."))?.clone()
+        }
+        _ => {
+            return Err(missing(
+                "Choose one with \"nigari workspace select\" or TF_WORKSPACE, and run init again.",
+            ));
+        }
+    };
+    select(context, &chosen)
+}
+
+pub(super) fn ask_name(context: &Context, question: &str) -> Result<String> {
+    let name = context.ui.ask(question, "", Echo::Shown)?.trim().to_owned();
+    StateLocation::check_workspace_name(&name).or_fail("Invalid workspace").map(|()| name)
 }

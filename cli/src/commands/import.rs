@@ -24,6 +24,8 @@ pub struct Args {
     #[command(flatten)]
     lock: LockArgs,
     #[command(flatten)]
+    remote_version: crate::backend::RemoteVersionArgs,
+    #[command(flatten)]
     state: StateArgs,
 }
 
@@ -32,6 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let directory = Directory::open_to_plan(context, &args.variables, args.input.enabled())?;
     let location = directory.locate(context, &args.state)?;
     let inputs = directory.load(context)?;
+    args.remote_version.check(context, &location)?;
     let mut held = engine::hold_state(context, &location, args.lock, "import")?;
     let state = held.state.clone();
     let (state, diagnostics) = engine::with_host(context, |host| {

@@ -12,6 +12,7 @@ mod get;
 mod graph;
 mod import;
 mod init;
+mod login;
 mod metadata;
 mod output;
 mod plan;
@@ -115,6 +116,10 @@ pub enum Command {
     Providers(providers::Args),
     /// Describe the language, for editors
     Metadata(metadata::Args),
+    /// Get and save a token for a host
+    Login(login::Args),
+    /// Forget a host's token
+    Logout(login::LogoutArgs),
     /// Print nigari's version
     Version(version::Args),
     /// Print a completion script for a shell
@@ -152,6 +157,8 @@ impl Command {
             Self::Get(args) => args.run(context, get::run),
             Self::Providers(args) => providers::run(args, context),
             Self::Metadata(args) => metadata::run(args, context),
+            Self::Login(args) => login::run(args, context),
+            Self::Logout(args) => login::logout(args, context),
             Self::Version(args) => version::run(args, context),
             Self::Completions(args) => completions::run(args, context),
         }

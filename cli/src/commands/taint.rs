@@ -19,6 +19,8 @@ pub struct Args {
     #[command(flatten)]
     lock: LockArgs,
     #[command(flatten)]
+    remote_version: backend::RemoteVersionArgs,
+    #[command(flatten)]
     variables: VarArgs,
     #[command(flatten)]
     state: StateArgs,
@@ -43,6 +45,7 @@ fn mark(args: Args, status: Status, context: &Context) -> Result {
         return Err(refuse("Only managed resources are ever replaced."));
     }
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
+    args.remote_version.check(context, &location)?;
     let mut held = hold_state(context, &location, args.lock, operation)?;
     match held.state.instance(&addr).map(|instance| instance.current.as_ref().map(|object| object.status)) {
         None if args.allow_missing => {

@@ -112,6 +112,7 @@ impl Subject {
     }
 
     fn create(&self, location: &StateLocation, content: State, context: &Context) -> Result {
+        location.provide().or_fail("Cannot create the workspace")?;
         let mut held = hold_state(context, location, self.lock, "workspace-new")?;
         // Somebody else may have created and used it since it was listed.
         if held.state.is_empty() {

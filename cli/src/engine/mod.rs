@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::journals::{Journals, own_folder, redis_key};
 pub use self::state::{hold_state, hold_state_in, read_state, read_state_in, unlock_run};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrFail, Result};
 use crate::flags::{DEFAULT_POOL, ExecutionArgs, LockArgs};
 
 /// Without a cluster, unless `-parallelism` says otherwise.
@@ -36,6 +36,7 @@ pub struct Job {
 
 /// Starts a run, on the cluster if one is named. From here on, Ctrl-C interrupts the run.
 pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<Run> {
+    job.state.check_executes_locally().or_fail("The backend cannot be used")?;
     let planned_in = match &job.goal {
         Goal::ApplySaved(plan) => plan.origin.pool.as_deref(),
         _ => None,

@@ -25,6 +25,10 @@ fn conform_value(value: &Value, ty: &Type, name: &str) -> Result<Value, String> 
     if !value.is_wholly_known() {
         return Err("every argument must be known before planning".to_owned());
     }
+    if let (Some(block), Some(items)) = (block_type(ty), value.as_items()) {
+        let blocks = items.iter().map(|item| conform_value(item, block, name));
+        return Ok(Value::list(block.clone(), blocks.collect::<Result<Vec<_>, String>>()?));
+    }
     let (Some(object), Some(entries)) = (ty.as_object(), value.as_entries()) else {
         return convert(&value.unmarked_deep(), ty).map_err(|error| format!("{name:?} is invalid: {error}"));
     };
@@ -39,9 +43,17 @@ fn conform_value(value: &Value, ty: &Type, name: &str) -> Result<Value, String> 
     let attributes =
         object.iter().map(|(key, ty)| match value.get_attr(key).filter(|given| !given.is_null()) {
             Some(given) => Ok((key.clone(), conform_value(given, ty, &qualified(key))?)),
-            None => Ok((key.clone(), Value::null(ty.clone()))),
+            None => {
+                let no_blocks = block_type(ty).map(|block| Value::list(block.clone(), []));
+                Ok((key.clone(), no_blocks.unwrap_or_else(|| Value::null(ty.clone()))))
+            }
         });
     Ok(Value::object(attributes.collect::<Result<Vec<_>, String>>()?))
+}
+
+/// A list of objects stands for a block that may be repeated.
+fn block_type(ty: &Type) -> Option<&Type> {
+    ty.element().filter(|element| element.as_object().is_some())
 }
 
 /// Typed access to conformed arguments. Names may be dotted, and an empty string counts as not given.
@@ -78,6 +90,17 @@ impl<'a> Arguments<'a> {
         given.map(str::to_owned).or_else(|| self.env(variables))
     }
 
+    /// As [`Self::text`], but only what a cluster's client can choose: nothing of the process's environment.
+    pub fn chosen(&self, name: &str, variables: &[&str]) -> Option<String> {
+        self.text(name, &[]).or_else(|| variables.iter().find_map(|variable| self.passed_env(variable)))
+    }
+
+    pub fn names_file(&self, name: &str) -> Error {
+        self.invalid(format!(
+            "{name:?} names a file, which a coordinator does not read; pass credentials with -pass-env"
+        ))
+    }
+
     pub fn required(&self, name: &str, variables: &[&str]) -> Result<String> {
         self.text(name, variables).ok_or_else(|| {
             let alternative =
@@ -87,12 +110,17 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn flag(&self, name: &str, variables: &[&str]) -> Result<bool> {
-        if let Some(given) = self.get(name).and_then(Value::as_bool) {
-            return Ok(given);
+        match self.get(name).and_then(Value::as_bool) {
+            Some(given) => Ok(given),
+            None => Ok(self.env_flag(variables)?.unwrap_or(false)),
         }
+    }
+
+    pub fn env_flag(&self, variables: &[&str]) -> Result<Option<bool>> {
         match self.env(variables).map(|text| text.to_lowercase()).as_deref() {
-            None | Some("0" | "f" | "false") => Ok(false),
-            Some("1" | "t" | "true") => Ok(true),
+            None => Ok(None),
+            Some("0" | "f" | "false") => Ok(Some(false)),
+            Some("1" | "t" | "true") => Ok(Some(true)),
             Some(_) => Err(self.invalid(format!("{} must be true or false", variables.join(" or ")))),
         }
     }

@@ -24,9 +24,7 @@ pub(crate) trait ByteStore: Send {
 pub(crate) struct Payload<'a> {
     pub bytes: &'a [u8],
     /// For a service that keeps these two beside the bytes.
-    #[allow(dead_code)]
     pub lineage: &'a str,
-    #[allow(dead_code)]
     pub serial: u64,
     /// Whether the writer still has the right to write. A backend that cannot refuse a stale write itself asks
     /// at the last moment.

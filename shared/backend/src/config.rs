@@ -5,13 +5,16 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use nigari_login::azure;
 use nigari_value::{ArcStr, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::{self, Arguments};
 use crate::bytes::Backend;
 use crate::codec::Decoded;
-use crate::{Error, Result, StatePaths, StateStore, http, local, pg, s3};
+use crate::{
+    Error, Result, StatePaths, StateStore, azurerm, cloud, consul, gcs, http, kubernetes, local, pg, s3,
+};
 
 pub const DEFAULT_WORKSPACE: &str = "default";
 
@@ -21,15 +24,51 @@ pub enum BackendKind {
     Http,
     S3,
     Pg,
+    Gcs,
+    AzureRm,
+    Kubernetes,
+    Consul,
+    Remote,
+    /// The `cloud` block.
+    Cloud,
+}
+
+/// Which workspaces a backend can hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Naming {
+    Any,
+    DefaultOnly,
+    WithoutDefault,
+    /// This one, which is not the default one.
+    Only(String),
 }
 
 impl BackendKind {
+    const ALL: [Self; 10] = [
+        Self::Local,
+        Self::Http,
+        Self::S3,
+        Self::Pg,
+        Self::Gcs,
+        Self::AzureRm,
+        Self::Kubernetes,
+        Self::Consul,
+        Self::Remote,
+        Self::Cloud,
+    ];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Local => "local",
             Self::Http => "http",
             Self::S3 => "s3",
             Self::Pg => "pg",
+            Self::Gcs => "gcs",
+            Self::AzureRm => "azurerm",
+            Self::Kubernetes => "kubernetes",
+            Self::Consul => "consul",
+            Self::Remote => "remote",
+            Self::Cloud => "cloud",
         }
     }
 
@@ -40,6 +79,11 @@ impl BackendKind {
             Self::Http => http::schema(),
             Self::S3 => s3::schema(),
             Self::Pg => pg::schema(),
+            Self::Gcs => gcs::schema(),
+            Self::AzureRm => azurerm::schema(),
+            Self::Kubernetes => kubernetes::schema(),
+            Self::Consul => consul::schema(),
+            Self::Remote | Self::Cloud => cloud::schema(self),
         }
     }
 }
@@ -48,10 +92,9 @@ impl FromStr for BackendKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        [Self::Local, Self::Http, Self::S3, Self::Pg].into_iter().find(|kind| kind.as_str() == name).ok_or_else(|| {
-            Error::Config(format!(
-                "nigari does not support the backend {name:?}; it supports \"local\", \"http\", \"s3\" and \"pg\""
-            ))
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name).ok_or_else(|| {
+            let known = Self::ALL.map(Self::as_str).join(", ");
+            Error::Config(format!("nigari does not support the backend {name:?}; it supports {known}"))
         })
     }
 }
@@ -98,33 +141,60 @@ impl BackendConfig {
         self.kind == other.kind && self.arguments == other.arguments
     }
 
-    /// Whether the backend can hold other workspaces than the default one.
-    pub fn has_workspaces(&self) -> bool {
-        self.kind != BackendKind::Http
+    pub fn naming(&self) -> Naming {
+        match self.kind {
+            BackendKind::Http => Naming::DefaultOnly,
+            BackendKind::Remote | BackendKind::Cloud => cloud::naming(self.kind, &Arguments::new(self)),
+            _ => Naming::Any,
+        }
     }
 
-    /// The names of all workspaces: the default one, then the others in order.
+    /// Whether the backend can hold other workspaces than the default one.
+    pub fn has_workspaces(&self) -> bool {
+        self.naming() != Naming::DefaultOnly
+    }
+
+    /// The names of all workspaces: the default one if the backend has it, then the others in order.
     pub fn workspaces(&self) -> Result<Vec<String>> {
         let mut names = self.backend()?.workspaces()?;
         names.retain(|name| name != DEFAULT_WORKSPACE);
         names.sort();
-        names.insert(0, DEFAULT_WORKSPACE.to_owned());
+        if matches!(self.naming(), Naming::Any | Naming::DefaultOnly) {
+            names.insert(0, DEFAULT_WORKSPACE.to_owned());
+        }
         Ok(names)
+    }
+
+    /// Turns the variables that choose the state's place into arguments, so that a coordinator opens the same state.
+    pub fn pin(&mut self) {
+        let variables = match self.kind {
+            BackendKind::Gcs => gcs::PLACE_VARIABLES,
+            BackendKind::AzureRm => azurerm::PLACE_VARIABLES,
+            BackendKind::Kubernetes => kubernetes::PLACE_VARIABLES,
+            BackendKind::Cloud => cloud::PLACE_VARIABLES,
+            _ => &[],
+        };
+        for &(name, variable) in variables {
+            if let Some(text) = Arguments::new(self).text(name, &[variable]) {
+                self.arguments = self.arguments.with_attr(name, Value::string(text));
+            }
+        }
     }
 
     /// Makes a client's configuration safe to open on a coordinator, whose own files it must not name as
     /// credentials: a token file is sent to an endpoint that the client chooses, and a profile can run a program.
     pub fn confine(&mut self) -> Result<()> {
-        self.env.retain(|name, _| !s3::CREDENTIAL_FILE_VARIABLES.contains(&name.as_str()));
+        let variables =
+            [s3::CREDENTIAL_FILE_VARIABLES, azure::FILE_VARIABLES, consul::CREDENTIAL_FILE_VARIABLES];
+        self.env.retain(|name, _| !variables.iter().any(|names| names.contains(&name.as_str())));
         let arguments = Arguments::new(self);
-        match s3::CREDENTIAL_FILE_ARGUMENTS.iter().find(|name| arguments.get(name).is_some()) {
-            Some(name) => Err(arguments.invalid(format!(
-                "{name:?} names a file, which a coordinator does not read; pass credentials with -pass-env"
-            ))),
-            None if self.kind == BackendKind::Local => {
-                Err(arguments.invalid("the state is on another machine"))
-            }
-            None => Ok(()),
+        let mut files = s3::CREDENTIAL_FILE_ARGUMENTS.iter().chain(azure::FILE_ARGUMENTS);
+        match (files.find(|name| arguments.get(name).is_some()), self.kind) {
+            (Some(name), _) => Err(arguments.names_file(name)),
+            (None, BackendKind::Local) => Err(arguments.invalid("the state is on another machine")),
+            (None, BackendKind::Gcs) => gcs::confine(&arguments),
+            (None, BackendKind::Kubernetes) => kubernetes::confine(&arguments),
+            (None, _) => Ok(()),
         }
     }
 
@@ -139,6 +209,11 @@ impl BackendConfig {
             BackendKind::Http => Box::new(http::Http::new(&arguments)?),
             BackendKind::S3 => Box::new(s3::S3::new(self, &arguments)?),
             BackendKind::Pg => Box::new(pg::Pg::new(&arguments)?),
+            BackendKind::Gcs => Box::new(gcs::Gcs::new(&arguments)?),
+            BackendKind::AzureRm => Box::new(azurerm::AzureRm::new(self, &arguments)?),
+            BackendKind::Kubernetes => Box::new(kubernetes::Kubernetes::new(&arguments)?),
+            BackendKind::Consul => Box::new(consul::Consul::new(&arguments)?),
+            BackendKind::Remote | BackendKind::Cloud => Box::new(cloud::Cloud::new(self.kind, &arguments)?),
         })
     }
 }

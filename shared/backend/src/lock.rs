@@ -37,6 +37,15 @@ impl LockInfo {
         }
     }
 
+    pub(crate) fn is_of_nigari(&self) -> bool {
+        self.version.starts_with("nigari ")
+    }
+
+    /// Adds what the service knows the lock by.
+    pub(crate) fn annotate(&mut self, note: &str) {
+        self.info = if self.info.is_empty() { note.to_owned() } else { format!("{}; {note}", self.info) };
+    }
+
     /// The JSON that is stored for a lock on `path`.
     pub(crate) fn to_json(&self, path: &str) -> crate::Result<String> {
         serde_json::to_string(&Self { path: path.to_owned(), ..self.clone() })

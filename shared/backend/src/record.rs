@@ -4,10 +4,11 @@ use std::fmt::Write;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use nigari_value::{Kind, Value, is_printable, json};
+use nigari_value::{ArcStr, Kind, Value, is_printable, json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::azurerm::LATER_ARGUMENTS;
 use crate::local::replace_file;
 use crate::{BackendConfig, Error, Result};
 
@@ -84,9 +85,9 @@ impl BackendRecord {
     pub fn save(&self, data_dir: &Path) -> Result<()> {
         let path = data_dir.join(FILE_NAME);
         let write = || -> std::io::Result<()> {
+            let arguments = recorded_arguments(&self.config);
             let config = RawValue::from_string(
-                json::encode(&self.config.arguments, &self.config.kind.schema())
-                    .map_err(std::io::Error::other)?,
+                json::encode(&arguments, arguments.ty()).map_err(std::io::Error::other)?,
             )?;
             let file = RecordFile {
                 version: VERSION,
@@ -110,10 +111,18 @@ impl BackendRecord {
     }
 }
 
+/// OpenTofu 1.11 refuses a record that has an argument of a later version, even as a null.
+fn recorded_arguments(config: &BackendConfig) -> Value {
+    let entries = config.arguments.as_entries().unwrap_or_default().iter();
+    let is_needed =
+        |(name, value): &&(_, Value)| !value.is_null() || !LATER_ARGUMENTS.contains(&ArcStr::as_str(name));
+    Value::object(entries.filter(is_needed).cloned())
+}
+
 /// The number that OpenTofu expects for a block: the CRC-32 of a fixed spelling of its type and arguments.
 fn hash(block: &BackendConfig) -> u64 {
     let mut text = String::new();
-    spell(&Value::tuple([Value::string(block.kind.as_str()), block.arguments.clone()]), &mut text);
+    spell(&Value::tuple([Value::string(block.kind.as_str()), recorded_arguments(block)]), &mut text);
     let mut crc = flate2::Crc::new();
     crc.update(text.as_bytes());
     crc.sum().into()

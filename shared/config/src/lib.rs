@@ -1,6 +1,7 @@
 //! Loads a configuration: finds its modules, checks their blocks, and decides which provider
 //! configuration serves each. It also reads the root module's variable values and parses references.
 
+mod backend_body;
 mod constraints;
 mod declarations;
 mod decode;
@@ -23,6 +24,7 @@ mod snapshot;
 mod tests;
 mod variable;
 
+pub use backend_body::read_backend_body;
 pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_module_version, parse_version};
 pub use files::{has_configuration, read_text};
 pub use inputs::{Inputs, VariableFlag};

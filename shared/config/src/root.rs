@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use arcstr::ArcStr;
+use nigari_lang::Attribute;
 use nigari_value::addr::ModulePath;
 use nigari_value::{Diagnostic, Diagnostics, Span, Value};
 
@@ -12,7 +13,7 @@ use crate::declarations::Declarations;
 use crate::decode::{named, settings};
 use crate::early::{Early, Surroundings};
 use crate::report::Report;
-use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files};
+use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files, read_backend_body};
 
 /// It loads without installed modules and without values for variables.
 pub struct RootModule {
@@ -32,7 +33,7 @@ pub struct BackendArguments {
 }
 
 impl RootModule {
-    /// A `cloud` or `encryption` block is an error.
+    /// An `encryption` block is an error.
     pub fn load(dir: &Path, options: &LoadOptions) -> Loaded<Self> {
         let mut report = Report { sources: options.inputs.sources.clone(), ..Report::default() };
         let files = report.ok(files::read_module(dir, "."));
@@ -68,9 +69,8 @@ impl RootModule {
             values: RefCell::default(),
         };
         let mut diagnostics = Diagnostics::new();
-        let mut arguments = BTreeMap::new();
-        for attribute in backend.body.attributes(&mut diagnostics) {
-            let Some(value) = diagnostics.take(early.evaluate(&attribute.expr)) else { continue };
+        let evaluate = |attribute: &Attribute, diagnostics: &mut Diagnostics| {
+            let value = diagnostics.take(early.evaluate(&attribute.expr))?;
             if !value.deep_marks().is_empty() {
                 let detail = format!(
                     "{} is sensitive or ephemeral, but backend settings are stored in the data directory and in \
@@ -80,8 +80,9 @@ impl RootModule {
                 diagnostics
                     .push(Diagnostic::error("Secret in a backend block", detail).at(&attribute.expr.span));
             }
-            arguments.insert(attribute.name, value);
-        }
+            Some(value)
+        };
+        let arguments = read_backend_body(&backend.kind, &backend.body, &evaluate, &mut diagnostics);
         if diagnostics.has_errors() {
             return Err(diagnostics);
         }

@@ -129,7 +129,7 @@ fn overrides_merge_lifecycle_by_argument() {
 #[test]
 fn faults_are_named() {
     for (text, summary) in [
-        ("terraform {\n cloud {}\n}", "The cloud block is not supported"),
+        ("terraform {\n backend \"cloud\" {}\n}", "Unsupported backend type"),
         ("terraform {\n encryption {}\n}", "State encryption is not supported"),
         ("language {\n compatible_with { opentofu = \">= 1.13\" }\n}", "Unsupported OpenTofu Core version"),
         ("language { edition = tofu2030 }", "Unsupported language edition"),

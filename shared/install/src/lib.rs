@@ -5,6 +5,7 @@ mod archive;
 mod checksum;
 mod cli_config;
 mod error;
+mod host;
 mod http;
 mod lock_file;
 mod loose_hcl;
@@ -14,13 +15,16 @@ mod progress;
 mod provider;
 mod services;
 mod staging;
+mod token_store;
 mod workdir;
 
 pub use cli_config::CliConfig;
+pub use host::{Host, HostError, Offer};
 pub use module::ModuleInstaller;
 pub use progress::{Meter, Progress};
 pub use provider::{LockMode, ProviderInstaller};
 pub use services::Services;
+pub use token_store::TokenStore;
 pub use workdir::{Workdir, platform_name};
 
 /// Whether what is already selected or installed is kept.

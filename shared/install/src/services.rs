@@ -63,10 +63,14 @@ impl<'a> Services<'a> {
     }
 
     pub(crate) fn token(&self, host: &str) -> Result<Option<String>> {
-        match (self.config.tokens.get(host), &self.config.credentials_helper) {
-            (None, Some((helper, arguments))) => ask_helper(helper, arguments, host),
-            (token, _) => Ok(token.cloned()),
-        }
+        token(self.config, host)
+    }
+}
+
+pub(crate) fn token(config: &CliConfig, host: &str) -> Result<Option<String>> {
+    match (config.tokens.get(host), &config.credentials_helper) {
+        (None, Some((helper, arguments))) => ask_helper(helper, arguments, host),
+        (token, _) => Ok(token.cloned()),
     }
 }
 
@@ -75,6 +79,15 @@ fn ask_helper(helper: &str, arguments: &[String], host: &str) -> Result<Option<S
     struct Answer {
         token: Option<String>,
     }
+    let (mut command, name) = helper_command(helper, arguments)?;
+    let output = run(command.args(["get", host]), &name)?;
+    let answer: Answer = serde_json::from_slice(&output)
+        .map_err(|_| Error::Program { program: name, output: "its answer is not a JSON object".into() })?;
+    Ok(answer.token)
+}
+
+/// A credentials helper's program with its first arguments, and its name.
+pub(crate) fn helper_command(helper: &str, arguments: &[String]) -> Result<(Command, String)> {
     let name = format!("terraform-credentials-{helper}");
     let failed = |output: String| Error::Program { program: name.clone(), output };
     let plugins = cli_config::user_folder().unwrap_or_default().join("plugins");
@@ -84,10 +97,9 @@ fn ask_helper(helper: &str, arguments: &[String], host: &str) -> Result<Option<S
         |entry: &fs::DirEntry| entry.file_name().to_string_lossy().split("_v").next() == Some(&name);
     let program =
         entries.flatten().find(is_helper).ok_or_else(|| failed("it is not in the plugins folder".into()))?;
-    let output = run(Command::new(program.path()).args(arguments).args(["get", host]), &name)?;
-    let answer: Answer =
-        serde_json::from_slice(&output).map_err(|_| failed("its answer is not a JSON object".into()))?;
-    Ok(answer.token)
+    let mut command = Command::new(program.path());
+    command.args(arguments);
+    Ok((command, name))
 }
 
 /// Runs a program to its end, and gives its standard output.

@@ -15,7 +15,7 @@ use nigari_http::{Request, Retries};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::error::explain;
+use crate::error::{causes, explain};
 use crate::{Error, Result};
 
 pub const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -27,6 +27,7 @@ const ATTEMPTS: u32 = 3;
 /// Runs the vendor's requests, and its tasks that renew tokens.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     // The vendor's crate signs and connects with the process's default. An error means that there is one.
+    #[expect(deprecated, reason = "as in nigari-http: ring builds without CMake or OpenSSL")]
     rustls::crypto::ring::default_provider().install_default().ok();
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 });
@@ -74,8 +75,12 @@ impl Google {
     }
 
     fn headers(&self) -> Result<HeaderMap> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::Failed(format!("cannot log in to Google: {cause}"));
+        let advice = match (&self.settings.access_token, &self.settings.credentials) {
+            (None, None) => " with the default credentials (see \"gcloud auth application-default login\")",
+            _ => "",
+        };
+        let describe = |cause: &dyn std::fmt::Display| format!("cannot log in to Google{advice}: {cause}");
+        let failed = |cause: &dyn std::fmt::Display| Error::Failed(describe(cause));
         let runtime = RUNTIME.as_ref().map_err(|error| failed(error))?;
         let mut slot = self.credentials.lock().unwrap_or_else(PoisonError::into_inner);
         runtime.block_on(async {
@@ -86,8 +91,8 @@ impl Google {
                     *slot = Some(credentials);
                     Ok(data)
                 }
-                Ok(Err(error)) if error.is_transient() => Err(failed(&explain(&error))),
-                Ok(Err(error)) => Err(Error::Denied(format!("cannot log in to Google: {}", explain(&error)))),
+                Ok(Err(error)) if error.is_transient() => Err(failed(&gist(&error))),
+                Ok(Err(error)) => Err(Error::Denied(describe(&gist(&error)))),
                 Ok(Ok(CacheableResource::NotModified)) | Err(_) => Err(failed(&"no token came")),
             }
         })
@@ -181,6 +186,12 @@ fn document(text: &str, dir: &Path) -> Result<Value> {
         false => crate::file::read_text(dir, text).map_err(|error| invalid(&error))?,
     };
     serde_json::from_str(&content).map_err(|error| invalid(&error))
+}
+
+/// The vendor wraps a failure several times, and says at each level whether it may pass.
+fn gist(error: &CredentialsError) -> String {
+    let is_wrapper = |cause: &&(dyn std::error::Error + 'static)| cause.is::<CredentialsError>();
+    explain(causes(error).filter(is_wrapper).last().unwrap_or(error))
 }
 
 fn unusable(error: google_cloud_auth::build_errors::Error) -> Error {

@@ -71,6 +71,8 @@ struct EditArgs {
     #[command(flatten)]
     lock: LockArgs,
     #[command(flatten)]
+    remote_version: backend::RemoteVersionArgs,
+    #[command(flatten)]
     variables: VarArgs,
 }
 
@@ -80,6 +82,7 @@ impl EditArgs {
             Some(path) => backend::locate_file(context, path.clone())?,
             None => backend::load_and_locate(context, &self.variables, &StateArgs::default())?,
         };
+        self.remote_version.check(context, &location)?;
         with_backup(location, self.backup.clone())
     }
 }

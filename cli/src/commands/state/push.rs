@@ -22,12 +22,15 @@ pub struct Args {
     #[command(flatten)]
     lock: LockArgs,
     #[command(flatten)]
+    remote_version: backend::RemoteVersionArgs,
+    #[command(flatten)]
     variables: VarArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     let mut pushed = read_file(&args.file)?;
     let location = backend::load_and_locate(context, &args.variables, &StateArgs::default())?;
+    args.remote_version.check(context, &location)?;
     let mut held = hold_state(context, &location, args.lock, "state-push")?;
     if let Some(reason) = objection(&pushed, &held.state).filter(|_| !args.force) {
         return Err(Error::new(

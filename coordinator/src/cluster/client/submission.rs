@@ -31,7 +31,7 @@ pub(super) struct Prepared {
 pub(super) fn prepare(
     client: &Client,
     run: RunId,
-    job: Job,
+    mut job: Job,
     submission: Submission,
     bystander: &dyn Bystander,
 ) -> Result<Prepared, Diagnostic> {
@@ -46,6 +46,7 @@ pub(super) fn prepare(
 
     let lock = job.lock_info(run);
     let home = claim(client, &job, &lock, &submission.archives, bystander)?;
+    job.state.backend.pin();
     let (ephemeral, variables) = Secrets::split(&job.inputs);
     let new = NewRun {
         state_key: state_key(&job.state)?,

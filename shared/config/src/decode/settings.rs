@@ -12,7 +12,7 @@ pub(crate) fn check_version(declared: &Declarations, report: &mut Report) -> boo
     language::check_versions(required.chain(&declared.compatible_with), report)
 }
 
-/// The root module's backend. A `cloud` block and state encryption are refused.
+/// The root module's backend. A `cloud` block counts as one of that kind. State encryption is refused.
 pub(crate) fn backend(declared: &Declarations, report: &mut Report) -> Option<Backend> {
     if let Some(block) = &declared.encryption {
         let detail =
@@ -20,12 +20,15 @@ pub(crate) fn backend(declared: &Declarations, report: &mut Report) -> Option<Ba
         report.error(&block.span, "State encryption is not supported", detail);
     }
     let block = declared.storage.as_ref()?;
-    if block.kind == "cloud" {
-        let detail = "nigari keeps a state in the local, s3, pg or http backend.";
-        report.error(&block.span, "The cloud block is not supported", detail);
-        return None;
+    let kind = if block.kind == "cloud" { block.kind.clone() } else { label(block, 0) };
+    if kind == "cloud" && block.kind != "cloud" {
+        report.error(
+            &block.span,
+            "Unsupported backend type",
+            "Write a cloud block in place of this backend block.",
+        );
     }
-    Some(Backend { kind: label(block, 0), body: block.body.clone(), span: block.span.clone() })
+    Some(Backend { kind, body: block.body.clone(), span: block.span.clone() })
 }
 
 pub(crate) fn warn_of_root_settings(declared: &Declarations, report: &mut Report) {

@@ -42,6 +42,7 @@ use crate::function::Function;
 pub use crate::function::call_with_signature;
 pub use crate::provider::call_builtin_provider;
 pub use crate::signatures::signatures;
+pub use crate::yaml::read::document as read_yaml;
 
 /// What functions may know besides their arguments.
 #[derive(Clone, Copy)]

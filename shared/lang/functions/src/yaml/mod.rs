@@ -1,6 +1,6 @@
 //! `yamlencode` and `yamldecode`.
 
-mod read;
+pub(crate) mod read;
 mod write;
 
 use nigari_value::{Type, Value};
