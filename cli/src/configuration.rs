@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nigari_backend::StateLocation;
 use nigari_config::{Config, Inputs, LoadOptions, Module, RootModule, Unset};
-use nigari_graph::Plan;
+use nigari_graph::{Plan, Plugin};
 use nigari_install::{CliConfig, Workdir};
 use nigari_value::Value;
 
@@ -110,7 +110,11 @@ fn for_planner(context: &Context, config: Config, inputs: &Inputs) -> Result<nig
         let detail = format!("The CLI configuration replaces these with local builds: {}.", names.join(", "));
         context.ui.warn("Providers under development", detail);
     }
-    let plugins = workdir(context).plugins(Some(&config), &settings)?.into_iter().map(Arc::new);
+    let traits = crate::traits::load(context, config.snapshot.registry)?;
+    let plugins = workdir(context).plugins(Some(&config), &settings)?.into_iter().map(|plugin| {
+        let traits = plugin.traits.clone().or_else(|| Some(traits.of(&plugin.source).clone()));
+        Arc::new(Plugin { traits, ..plugin })
+    });
     Ok(nigari_planner::Inputs {
         snapshot: Arc::new(config.snapshot.clone()),
         workspace: config.snapshot.workspace.to_string(),

@@ -14,6 +14,7 @@ mod logging;
 mod plan_file;
 mod program;
 mod traces;
+mod traits;
 mod ui;
 
 use std::process::ExitCode;

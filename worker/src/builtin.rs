@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use nigari_graph::{Call, Outcome, ProviderSetup};
+use nigari_graph::{Call, Outcome, ProviderSetup, TraitTable, Traits};
 use nigari_state::{Attributes, Object};
 use nigari_value::addr::{Mode, ProviderSource};
 use nigari_value::schema::{Attribute, Block, ProviderSchema, ResourceSchema};
@@ -83,6 +83,10 @@ fn decode(stored: &Object, ty: &Type) -> Result<Value, Halt> {
 impl Provider for BuiltIn {
     fn source(&self) -> &ProviderSource {
         &SOURCE
+    }
+
+    fn traits(&self) -> &Traits {
+        TraitTable::built_in().of(&SOURCE)
     }
 
     fn schema(&self, mode: Mode, kind: &str) -> Result<Option<Arc<ResourceSchema>>, Halt> {

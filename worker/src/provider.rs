@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::DeferralReason;
+use nigari_graph::{DeferralReason, Traits};
 use nigari_state::Object;
 use nigari_value::addr::{Mode, ProviderSource};
 use nigari_value::schema::ResourceSchema;
@@ -81,6 +81,8 @@ pub(crate) struct ApplyAnswer {
 /// All values are unmarked, and those returned conform to the subject's schema.
 pub(crate) trait Provider {
     fn source(&self) -> &ProviderSource;
+
+    fn traits(&self) -> &Traits;
 
     fn schema(&self, mode: Mode, kind: &str) -> Result<Option<Arc<ResourceSchema>>, Halt>;
 

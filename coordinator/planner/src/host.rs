@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use nigari_config::{Config, Snapshot};
 use nigari_functions::Files;
-use nigari_graph::{Plugin, ProviderId, Request, Response};
+use nigari_graph::{Plugin, ProviderId, Request, Response, Traits};
 use nigari_state::State;
 use nigari_value::Value;
-use nigari_value::addr::InstanceAddr;
+use nigari_value::addr::{InstanceAddr, ProviderSource};
 
 /// Pairs an answer with its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +53,12 @@ pub struct Inputs {
     pub workspace: String,
     /// The value of `path.cwd`: the directory that the user was in, before any `-chdir`.
     pub cwd: String,
+}
+
+impl Inputs {
+    pub fn traits(&self, source: &ProviderSource) -> &Traits {
+        Plugin::traits_among(&self.plugins, source)
+    }
 }
 
 impl Host<'_> {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
-use nigari_graph::{ProviderSetup, Request};
+use nigari_graph::{Request, Traits};
 use nigari_value::addr::{InstanceAddr, ProviderInstanceAddr};
 use serde::{Deserialize, Serialize};
 
@@ -109,15 +109,19 @@ impl Policy {
     }
 
     pub fn route_of(&self, request: &Request) -> Route {
-        self.route(request.provider.as_ref().map(|provider| &provider.addr), request.call.addr())
+        self.route(request.provider.as_ref().map(|setup| (&setup.addr, setup.traits())), request.call.addr())
     }
 
-    pub fn route(&self, provider: Option<&ProviderInstanceAddr>, resource: Option<&InstanceAddr>) -> Route {
+    pub fn route(
+        &self,
+        provider: Option<(&ProviderInstanceAddr, &Traits)>,
+        resource: Option<&InstanceAddr>,
+    ) -> Route {
+        let (provider, traits) = provider.unzip();
         let has_patterns = !self.throttles.is_empty() || !self.spread.is_empty();
         let names = if has_patterns { names(provider, resource) } else { Vec::new() };
         let matches = |pattern: &GlobMatcher| names.iter().any(|name| pattern.is_match(name));
-        let source = provider.map(|provider| &provider.config.source);
-        let sharing = if source.is_some_and(|source| !ProviderSetup::has_remote_objects(source)) {
+        let sharing = if traits.is_some_and(|traits| traits.no_remote_objects) {
             Sharing::NoRemoteObjects
         } else if self.spread.iter().any(matches) {
             Sharing::Spread
@@ -129,7 +133,7 @@ impl Policy {
             provider: provider.cloned(),
             throttles: throttles.fold(0, |bits, (bit, _)| bits | 1 << bit),
             sharing,
-            uses_files: source.is_some_and(ProviderSetup::uses_files),
+            uses_files: traits.is_some_and(|traits| traits.writes_files),
         }
     }
 }
@@ -204,6 +208,7 @@ impl fmt::Display for Pattern {
 
 #[cfg(test)]
 mod tests {
+    use nigari_graph::TraitTable;
     use nigari_value::addr::{InstanceKey, ProviderConfigAddr, ProviderSource};
 
     use super::*;
@@ -211,9 +216,8 @@ mod tests {
     fn route(rules: Rules, provider: &str, resource: &str) -> Route {
         let mut config = ProviderConfigAddr::root_default(ProviderSource::implied(provider));
         config.alias = Some("east".into());
-        Policy::new(rules)
-            .unwrap()
-            .route(Some(&config.instance(InstanceKey::None)), Some(&resource.parse().unwrap()))
+        let provider = (&config.instance(InstanceKey::None), TraitTable::built_in().of(&config.source));
+        Policy::new(rules).unwrap().route(Some(provider), Some(&resource.parse().unwrap()))
     }
 
     #[test]

@@ -2,8 +2,9 @@
 //! planner's thread.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use nigari_graph::{Graph, OpId, Operation, Plan};
+use nigari_graph::{Graph, OpId, Operation, Plan, Plugin};
 
 use crate::{Map, Policy, Route};
 
@@ -26,7 +27,8 @@ pub(crate) struct Stream {
 }
 
 impl Workload {
-    pub fn of(plan: &Plan, policy: &Policy) -> Self {
+    /// `plugins` are the run's own, whose traits may not be those that the plan was made with.
+    pub fn of(plan: &Plan, plugins: &[Arc<Plugin>], policy: &Policy) -> Self {
         Self::new(plan.graph.clone(), |operation| {
             let (provider, addr) = match operation {
                 Operation::OpenEphemeral(id) | Operation::CloseEphemeral(id) => {
@@ -35,6 +37,7 @@ impl Workload {
                 _ => plan.change(operation.change()?).map(|change| (change.provider, &change.addr))?,
             };
             let provider = plan.provider(provider).filter(|_| !matches!(operation, Operation::Provision(..)));
+            let provider = provider.map(|addr| (addr, Plugin::traits_among(plugins, &addr.config.source)));
             Some(policy.route(provider, Some(addr)))
         })
     }

@@ -37,7 +37,7 @@ impl Driver<'_> {
         let mut execution = Execution::new(self.session, plan, round, &mut applier, book.as_deref(), applied);
         execution.restore(records)?;
         self.executing = true;
-        let mut failed = !execution.run()?;
+        let mut failed = !execution.run(&self.mission.inputs.plugins)?;
         (self.executing, self.inherited) = (false, false);
 
         let mut state =

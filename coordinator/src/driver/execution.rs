@@ -1,6 +1,8 @@
 //! Answers the scheduler for the operations of one graph, by way of the planner's `Applier`.
 
-use nigari_graph::{Action, Half, OpId, Operation, Outcome, Plan, Response, Task};
+use std::sync::Arc;
+
+use nigari_graph::{Action, Half, OpId, Operation, Outcome, Plan, Plugin, Response, Task};
 use nigari_planner::{Applier, Ending, Step};
 use nigari_scheduler::{Cause, Record, Summary, Workload, doubt_from_plan};
 use nigari_state::Edit;
@@ -79,8 +81,8 @@ impl<'a, 'p> Execution<'a, 'p> {
     }
 
     /// Returns, once nothing runs any more, whether every operation that was tried succeeded.
-    pub fn run(mut self) -> Result<bool, Halt> {
-        let workload = Workload::of(self.plan, &self.session.policy);
+    pub fn run(mut self, plugins: &[Arc<Plugin>]) -> Result<bool, Halt> {
+        let workload = Workload::of(self.plan, plugins, &self.session.policy);
         self.session.announce(Event::Progress(Progress {
             total: self.plan.graph.len() as u64,
             ..Progress::default()

@@ -9,6 +9,7 @@ mod plan;
 mod provider;
 mod response;
 pub mod saved;
+mod traits;
 
 pub use call::{
     ApplyCall, Call, Desired, FinalPlanCall, Goal, IgnoreChanges, PlanCall, Prior, ProvisionCall, ReadCall,
@@ -21,5 +22,6 @@ pub use operation::{ChangeId, EphemeralId, Half, OpId, Operation, ValueId};
 pub use plan::{
     Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
 };
-pub use provider::{Plugin, ProviderId, ProviderSetup};
+pub use provider::{Listener, Plugin, ProviderId, ProviderSetup, Reattach};
 pub use response::{Found, Outcome, Planned, Proposal, Refreshed, Response};
+pub use traits::{TraitTable, Traits};

@@ -8,6 +8,8 @@ use nigari_value::Value;
 use nigari_value::addr::{ProviderInstanceAddr, ProviderSource};
 use serde::{Deserialize, Serialize};
 
+use crate::{TraitTable, Traits};
+
 /// An installed provider binary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plugin {
@@ -17,6 +19,38 @@ pub struct Plugin {
     pub executable: PathBuf,
     /// Of the executable, in lower-case hex.
     pub sha256: String,
+    /// From the user's table. With `None`, as in what an earlier release stored, the built-in table holds.
+    #[serde(default)]
+    pub traits: Option<Traits>,
+    /// Set for a provider that runs already, and then it has neither executable nor checksum.
+    #[serde(default)]
+    pub reattach: Option<Reattach>,
+}
+
+/// How to reach a provider that `TF_REATTACH_PROVIDERS` names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reattach {
+    pub protocol: u32,
+    pub listener: Listener,
+}
+
+/// Where a plugin takes connections.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Listener {
+    Unix(PathBuf),
+    Tcp(String),
+}
+
+impl Plugin {
+    pub fn traits(&self) -> &Traits {
+        self.traits.as_ref().unwrap_or_else(|| TraitTable::built_in().of(&self.source))
+    }
+
+    /// The traits of whichever of `plugins` has this source, or of the built-in provider.
+    pub fn traits_among<'a>(plugins: &'a [Arc<Self>], source: &ProviderSource) -> &'a Traits {
+        let plugin = plugins.iter().find(|plugin| plugin.source == *source);
+        plugin.map_or_else(|| TraitTable::built_in().of(source), |plugin| plugin.traits())
+    }
 }
 
 /// Names a provider instance within one phase of a run. Ids are dense and start again in each phase.
@@ -29,37 +63,24 @@ impl ProviderId {
     }
 }
 
-/// A provider instance, which a worker starts when it is first called. It holds credentials, so it is
-/// never stored.
+/// A provider instance. It holds credentials, so it is never stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ProviderSetup {
     pub id: ProviderId,
     pub addr: ProviderInstanceAddr,
     /// `None` for the built-in provider.
     pub plugin: Option<Arc<Plugin>>,
-    /// May hold unknown values while planning. `None` where any process of the binary will do, configured
-    /// or not: schemas, validation, and functions of a provider that has no configuration.
+    /// May hold unknown values while planning. `None` for a process that is not configured: it serves schemas,
+    /// validation, and the functions of a provider that has no configuration.
     pub config: Option<Value>,
     /// Whether to tell the provider that it may defer.
     pub allow_deferral: bool,
 }
 
 impl ProviderSetup {
-    /// Whether a create can leave something behind that outlives the call. Other providers' changes spread
-    /// over workers, and may be repeated when an answer is lost.
-    pub fn has_remote_objects(source: &ProviderSource) -> bool {
-        let local = matches!(&*source.name, "null" | "random" | "tls" | "time");
-        !(source.is_builtin() || (local && is_official(source)))
+    pub fn traits(&self) -> &Traits {
+        Plugin::traits_among(self.plugin.as_slice(), &self.addr.config.source)
     }
-
-    /// Whether the provider works on the run's files, and so has to stay on the run's home worker.
-    pub fn uses_files(source: &ProviderSource) -> bool {
-        matches!(&*source.name, "local" | "archive" | "external") && is_official(source)
-    }
-}
-
-fn is_official(source: &ProviderSource) -> bool {
-    matches!(&*source.namespace, "hashicorp" | "opentofu")
 }
 
 impl fmt::Debug for ProviderSetup {

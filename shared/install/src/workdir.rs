@@ -109,7 +109,8 @@ impl Workdir {
 
 fn plugin(source: &ProviderSource, version: String, folder: &Path, checksums: &Checksums) -> Result<Plugin> {
     let executable = executable(folder, source)?;
-    Ok(Plugin { source: source.clone(), version, sha256: checksums.file(&executable)?, executable })
+    let sha256 = checksums.file(&executable)?;
+    Ok(Plugin { source: source.clone(), version, sha256, executable, traits: None, reattach: None })
 }
 
 /// This machine's operating system and architecture, under the names that registries use.

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use actix::Addr;
-use nigari_graph::{Attempt, Call, Outcome, ProviderSetup, Response};
+use nigari_graph::{Attempt, Call, Outcome, Response, Traits};
 use nigari_proto::cluster::Completion;
 use nigari_value::Diagnostic;
-use nigari_value::addr::ProviderSource;
 use tokio::sync::MutexGuard;
 
 use super::{Event, Worker};
@@ -23,9 +22,9 @@ pub async fn execute(
     call: &Call,
     outbox: Option<Outbox>,
 ) {
-    let source = instance.as_ref().map(|instance| &instance.setup.addr.config.source);
+    let traits = instance.as_ref().map(|instance| instance.setup.traits());
     // To say "I never got it" of a change that leaves nothing behind only has it repeated, which is safe.
-    let repeatable = matches!(call, Call::Apply(_)) && !source.is_none_or(ProviderSetup::has_remote_objects);
+    let repeatable = matches!(call, Call::Apply(_)) && traits.is_some_and(|traits| traits.no_remote_objects);
     if let Some(outbox) = outbox.as_ref().filter(|_| !repeatable)
         && let Err(error) = outbox.accept(attempt).await
     {
@@ -42,7 +41,7 @@ pub async fn execute(
     let mut completion = Completion { attempt, response, files: Vec::new() };
 
     let _turn =
-        if may_write_files(source, call) { Some(add_files(run, &mut completion).await) } else { None };
+        if may_write_files(traits, call) { Some(add_files(run, &mut completion).await) } else { None };
     if let Some(outbox) = outbox
         && let Err(error) = outbox.finish(&completion).await
     {
@@ -51,11 +50,11 @@ pub async fn execute(
     worker.do_send(Event::Finished(completion));
 }
 
-fn may_write_files(source: Option<&ProviderSource>, call: &Call) -> bool {
+fn may_write_files(traits: Option<&Traits>, call: &Call) -> bool {
     match call {
         Call::Provision(_) => true,
         Call::Apply(_) | Call::ReadData(_) | Call::OpenEphemeral { .. } => {
-            source.is_some_and(ProviderSetup::uses_files)
+            traits.is_some_and(|traits| traits.writes_files)
         }
         _ => false,
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Found, Goal, PlanCall, Prior, ProviderSetup, Refreshed};
+use nigari_graph::{Found, Goal, PlanCall, Prior, Refreshed};
 use nigari_state::{Attributes, Identity, Object};
 use nigari_value::{Marks, Path, Value, json};
 
@@ -69,7 +69,7 @@ async fn upgrade(
         _ => None,
     };
     // Other providers may tidy even a current object; these few are known to hand it back as it is.
-    let as_it_is = text.filter(|_| !ProviderSetup::has_remote_objects(provider.source()));
+    let as_it_is = text.filter(|_| provider.traits().no_remote_objects);
     let value = match as_it_is.and_then(|text| json::decode(text, ty).ok()) {
         Some(value) => value,
         None => {

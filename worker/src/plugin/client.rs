@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::ProviderSetup;
+use nigari_graph::{ProviderSetup, Traits};
 use nigari_proto::plugin as pb;
 use nigari_state::Object;
 use nigari_value::addr::{Mode, ProviderSource};
@@ -251,6 +251,10 @@ impl Provider for Client<'_> {
         &self.setup.addr.config.source
     }
 
+    fn traits(&self) -> &Traits {
+        self.setup.traits()
+    }
+
     fn schema(&self, mode: Mode, kind: &str) -> Result<Option<Arc<ResourceSchema>>, Halt> {
         self.catalog.resource(mode, kind).map_err(|error| Halt::Failed(invalid_schema(self.source(), &error)))
     }
@@ -374,7 +378,7 @@ impl Provider for Client<'_> {
             identity: encode_identity(subject, prior)?,
         };
         // A provider with no remote objects plans a create from the configuration alone.
-        let reply = if prior.value.is_null() && !ProviderSetup::has_remote_objects(self.source()) {
+        let reply = if prior.value.is_null() && self.traits().no_remote_objects {
             self.call_once(&self.answers.plans, method::PLAN, request).await?
         } else {
             self.call(method::PLAN, request).await?

@@ -248,10 +248,7 @@ impl Launcher<'_> {
         let current = Member::usable(&instance.serving.borrow());
         if let Some(member) = current {
             // Providers guard some changes with locks of their own, which two processes would not share.
-            let busy = || {
-                member.is_leased_for(Purpose::Change)
-                    && ProviderSetup::has_remote_objects(&self.plugin.source)
-            };
+            let busy = || member.is_leased_for(Purpose::Change) && !self.plugin.traits().no_remote_objects;
             let wear = member.process.wear();
             if wear == 0 || member.is_leased_for(Purpose::Pin) || busy() && wear < WORN_OUT {
                 return Ok(pool.lease(member, purpose));

@@ -1,19 +1,18 @@
 //! Spares a create its second plan where that could only bring the same answer.
 
-use nigari_graph::{Action, Change, Proposal, ProviderSetup};
+use nigari_graph::{Action, Change, Proposal, Traits};
 use nigari_value::Value;
-use nigari_value::addr::ProviderSource;
 use nigari_value::schema::Block;
 
 /// The reviewed plan as the final one. A provider with no remote objects plans a create from the configuration
 /// alone, so that holds while the `config` is as it was; a file that it reads may have changed since.
 pub(super) fn still_final(
     reviewed: &Change,
-    provider: &ProviderSource,
+    provider: &Traits,
     schema: &Block,
     config: &Value,
 ) -> Option<Proposal> {
-    if !reviewed.settled || reviewed.action != Action::Create || ProviderSetup::has_remote_objects(provider) {
+    if !reviewed.settled || reviewed.action != Action::Create || !provider.no_remote_objects {
         return None;
     }
     let after = reviewed.after.unmarked_deep();

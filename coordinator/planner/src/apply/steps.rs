@@ -101,9 +101,8 @@ impl<'a> Applier<'a> {
         let Some(Work::Desired(desired)) = self.work.remove(&id) else { return self.expect(None) };
         let (provider, (_, block)) =
             self.expect(self.plan.provider(change.provider).zip(self.block(&change.addr)))?;
-        if let Some(proposal) =
-            still_final(change, &provider.config.source, &block.schema.block, &desired.config)
-        {
+        let traits = self.eval.program.inputs.traits(&provider.config.source);
+        if let Some(proposal) = still_final(change, traits, &block.schema.block, &desired.config) {
             self.work.insert(id, Work::Planned(desired.config, Box::new(proposal)));
             return Ok(done(Vec::new()));
         }

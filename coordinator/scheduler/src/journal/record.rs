@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nigari_graph::{
-    Attempt, Call, Half, OpId, Operation, Plan, ProviderSetup, Request, Response, RunId, Task, WorkerId,
-    Write,
+    Attempt, Call, Half, OpId, Operation, Plan, Plugin, Request, Response, RunId, Task, WorkerId, Write,
 };
 use nigari_state::{Doubt, Edit};
 use serde::{Deserialize, Serialize};
@@ -62,7 +61,7 @@ impl Record {
 pub fn doubt_of(request: &Request, attempt: Attempt, worker: &str, time: Timestamp) -> Option<Box<Doubt>> {
     let (Call::Apply(call), Some(provider)) = (&request.call, &request.provider) else { return None };
     let Write::Create { planned, record, depose, .. } = &call.write else { return None };
-    ProviderSetup::has_remote_objects(&provider.addr.config.source).then(|| {
+    (!provider.traits().no_remote_objects).then(|| {
         Box::new(Doubt {
             addr: call.addr.clone(),
             provider: provider.addr.clone(),
@@ -88,7 +87,7 @@ pub fn doubt_from_plan(
     let Operation::Apply(id, Half::Put) = plan.graph.get(attempt.task.operation()?)? else { return None };
     let change = plan.change(id).filter(|change| change.action.creates())?;
     let provider = plan.provider(change.provider)?;
-    ProviderSetup::has_remote_objects(&provider.config.source).then(|| {
+    (!Plugin::traits_among(&plan.plugins, &provider.config.source).no_remote_objects).then(|| {
         Box::new(Doubt {
             addr: change.addr.clone(),
             provider: provider.clone(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nigari_graph::{Attempt, Fence, Graph, Operation, RunId, WorkerId};
 
-use super::case::provider;
+use super::case::route;
 use crate::{
     Command, Demand, Effect, Event, History, Place, Policy, Rules, Scheduler, Step, Summary, Timing, Workload,
 };
@@ -63,9 +63,7 @@ impl Bench {
         provider_of: impl Fn(usize) -> &'static str,
     ) {
         let (run, policy) = (RunId(run), Arc::new(Policy::new(rules).unwrap()));
-        let route = |operation: Operation| {
-            Some(policy.route(Some(&provider(provider_of(operation.change()?.index()))), None))
-        };
+        let route = |operation: Operation| Some(route(&policy, provider_of(operation.change()?.index())));
         let workload = Workload::new(graph.clone(), route);
         self.graphs.insert(run, graph);
         self.after(Duration::ZERO, Event::Open { run, policy, history: History::default() });

@@ -11,7 +11,7 @@ use nigari_value::addr::{
 use rand::RngExt;
 
 use super::world::Rng;
-use crate::{Policy, Rules, Workload};
+use crate::{Policy, Route, Rules, Workload};
 
 /// The first two keep to one process, the third is spread by a flag, and the last has no remote objects.
 pub const PROVIDERS: [&str; 4] = ["alpha", "beta", "wide", "null"];
@@ -75,9 +75,10 @@ impl Case {
     pub fn workload(&self) -> Workload {
         Workload::new(self.graph.clone(), |operation| {
             let instance = self.instance(operation)?;
-            let provider =
-                (!matches!(operation, Operation::Provision(..))).then(|| provider(instance.provider));
-            Some(self.policy.route(provider.as_ref(), Some(&instance.addr)))
+            Some(match operation {
+                Operation::Provision(..) => self.policy.route(None, Some(&instance.addr)),
+                _ => route(&self.policy, instance.provider),
+            })
         })
     }
 
@@ -119,6 +120,11 @@ pub fn doubt(addr: &InstanceAddr, provider_name: &str, attempt: Attempt) -> Box<
         dependencies: Arc::default(),
         create_before_destroy: false,
     })
+}
+
+pub fn route(policy: &Policy, name: &str) -> Route {
+    let addr = provider(name);
+    policy.route(Some((&addr, nigari_graph::TraitTable::built_in().of(&addr.config.source))), None)
 }
 
 pub fn provider(name: &str) -> ProviderInstanceAddr {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nigari_graph::{ChangeId, Graph, GraphBuilder, Half, Operation, RunId, Task, WorkerId};
 
 use super::bench::{Bench, CHANGE};
-use super::case::provider;
+use super::case::route;
 use crate::{Command, Constraint, Demand, Effect, Event, History, Place, Policy, Rules};
 
 /// Creates, each after the earlier one that `after` names.
@@ -159,7 +159,7 @@ fn a_run_waits_for_its_pool_and_uses_a_worker_that_joins_later() {
 fn free_standing_calls_follow_their_demands_and_survive_their_worker() {
     let Bench { mut scheduler, .. } = Bench::new(0, 0);
     let (run, policy) = (RunId(0), std::sync::Arc::new(Policy::new(Rules::default()).unwrap()));
-    let route = policy.route(Some(&provider("aws")), None);
+    let route = route(&policy, "aws");
     let mut handle = |event| {
         let mut commands = Vec::new();
         scheduler.handle(event, Duration::ZERO, &mut commands);
