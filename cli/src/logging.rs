@@ -20,7 +20,10 @@ pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
         Ok(level) if word.parse::<u8>().is_err() => level,
         _ => LevelFilter::TRACE,
     });
-    if level == LevelFilter::OFF && tracer.is_none() {
+    if level == LevelFilter::OFF
+        && tracer.is_none()
+        && ["TF_LOG_PROVIDER", "TF_LOG"].map(variable) == [None, None]
+    {
         return Ok(());
     }
     let writer = match variable("TF_LOG_PATH") {
@@ -43,6 +46,8 @@ pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
     let lines = if json { lines.json().boxed() } else { lines.boxed() };
     // Libraries stay at warnings: below that they print frames and headers, which can hold secrets.
     let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("nigari", level);
+    // The worker picks providers' lines itself, since a run on a cluster may bring its own TF_LOG_PROVIDER.
+    let targets = targets.with_target("provider", LevelFilter::TRACE);
     let tracer =
         tracer.map(|tracer| tracer.with_filter(Targets::new().with_target("nigari", LevelFilter::INFO)));
     tracing_subscriber::registry()

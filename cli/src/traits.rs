@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nigari_config::{Registry, read_text};
 use nigari_graph::{TraitTable, Traits};
 use nigari_lang::{Attribute, Block, BodySchema, evaluate_constant, parse_file};
-use nigari_value::{Diagnostic, Diagnostics, Type, Value, convert};
+use nigari_value::{Diagnostic, Diagnostics, Sources, Type, Value, convert};
 
 use crate::context::{Context, variable};
 
@@ -23,7 +23,10 @@ pub fn load(context: &Context, registry: Registry) -> Result<TraitTable, Diagnos
         return Ok(TraitTable::built_in().clone());
     };
     let name = path.to_string_lossy();
-    parse(&name, &read_text(&path, &name)?, registry)
+    let (text, mut sources) = (read_text(&path, &name)?, Sources::new());
+    sources.insert(&*name, text.clone());
+    context.ui.add_sources(&sources);
+    parse(&name, &text, registry)
 }
 
 fn usual_file() -> Option<PathBuf> {

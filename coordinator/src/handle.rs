@@ -31,7 +31,7 @@ impl Run {
     }
 
     /// Runs a task beside the run, with a function that interrupts it. The first interrupt lets what
-    /// is running finish; the second stops the providers.
+    /// is running finish; the second stops the providers, and the third kills them.
     pub fn supervise<F>(&self, supervisor: impl FnOnce(Box<dyn Fn() + Send>) -> F)
     where
         F: Future<Output = ()> + Send + 'static,

@@ -103,9 +103,9 @@ def test_an_uncollected_result_does_not_overwrite_a_newer_state_file(project, cl
 
 @pytest.mark.parametrize("how", ["runs cancel", "Ctrl-C"])
 def test_a_cancelled_run_finishes_what_it_runs(trial, project, cluster, how):
-    apply = trial.start_until(lambda _: True)
+    apply = trial.start_until(lambda _: True, on_a_terminal=True)
     if how == "Ctrl-C":
-        apply.signal(signal.SIGINT)
+        apply.ctrl_c()
     else:
         project.nigari("runs", "cancel")
     apply.wait_for_log("Interrupted")

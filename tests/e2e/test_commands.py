@@ -48,9 +48,9 @@ def test_the_first_interrupt_finishes_what_runs_and_starts_nothing(project: Proj
     project.write("main.tf", CONFIGURATION)
     project.init()
     ledger.hold()
-    apply = project.start_apply("-var=size=4")
+    apply = project.apply_on_a_terminal("-var=size=4")
     apply.wait_for(lambda: ledger.in_flight == 2, "both networks to be requested")
-    apply.signal(signal.SIGINT)
+    apply.ctrl_c()
     apply.wait_for_log("Interrupt")
     ledger.release()
     assert apply.wait() == 1
@@ -69,11 +69,11 @@ def test_the_second_interrupt_stops_what_runs_and_keeps_what_ended(project: Proj
         }
         """,
     )
-    apply = project.start_apply()
+    apply = project.apply_on_a_terminal()
     apply.wait_for((project.folder / "began").exists, "the provisioner to begin")
-    apply.signal(signal.SIGINT)
+    apply.ctrl_c()
     apply.wait_for_log("Interrupt")
-    apply.signal(signal.SIGINT)
+    apply.ctrl_c()
     assert apply.wait() == 1
     plan = project.plan().text
     assert "terraform_data.b is tainted" in plan

@@ -45,7 +45,6 @@ def test_opentofu_takes_the_provider_and_the_state_alike(project, tmp_path, prot
     lab = Lab(project, tmp_path / "lab", protocol)
     lab.configure(thing(secret='"s"'))
     project.apply()
-    project.env |= {"TF_DISABLE_PLUGIN_TLS": "1", "PLUGIN_UNIX_SOCKET_DIR": "/tmp"}
     project.tofu("init")
     project.tofu("plan", "-detailed-exitcode")
     assert [event["private"] for event in lab.events("apply", "read")] == ["planned", "applied"]

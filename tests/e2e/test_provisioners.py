@@ -1,8 +1,6 @@
 """Provisioners: `local-exec`, and `remote-exec` and `file` against a real sshd."""
 
-import os
 import select
-import signal
 import socket
 import socketserver
 import tempfile
@@ -135,12 +133,12 @@ def test_a_second_interrupt_ends_a_command_and_its_children(project):
         project,
         block('provisioner "local-exec"', command='"sleep 600 & echo $! > pid; expr 6000 + 789; wait"'),
     )
-    apply = project.start_apply()
+    apply = project.apply_on_a_terminal()
     apply.wait_for_log("6789")
-    os.killpg(apply.pid, signal.SIGINT)
-    apply.wait_for_log("Interrupt")
+    apply.ctrl_c()
+    apply.wait_for_log("Interrupt again")
     assert is_running(int(project.read("pid")))
-    os.killpg(apply.pid, signal.SIGINT)
+    apply.ctrl_c()
     assert apply.wait() == 1
     wait_until(lambda: not is_running(int(project.read("pid"))), "the command's child to end")
     assert statuses(project) == ["tainted"]

@@ -45,6 +45,12 @@ class Lab:
         self.project.write("main.tf", text)
         self.project.init()
 
+    def give_traits(self, *traits: str) -> None:
+        lines = "".join(f"  {trait} = true\n" for trait in traits)
+        path = self.log_path.with_name("traits.hcl")
+        path.write_text(f'provider "example.test/nigari/lab" {{\n{lines}}}\n')
+        self.project.env["NIGARI_PROVIDER_TRAITS"] = str(path)
+
     def events(self, *kinds: str) -> list[Any]:
         """The calls of these kinds so far, in order."""
         lines = self.log_path.read_text().split("\n")[:-1]

@@ -170,6 +170,25 @@ class Process:
         self.wait_for(lambda: text in prose(self.log()), f"the words {text!r}")
 
 
+class ForegroundProcess(Process):
+    """One in the foreground of a terminal of its own, which is its input. Its output goes to the log."""
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        keyboard, terminal = os.openpty()
+        self.keyboard = os.fdopen(keyboard, "wb", buffering=0)
+        with self.log_path.open("ab") as log, os.fdopen(terminal, "rb") as source:
+            command = ["setsid", "--ctty", *self.command]
+            env = self.env | {"PWD": str(self.folder)}
+            return subprocess.Popen(command, cwd=self.folder, env=env, stdin=source, stdout=log, stderr=log)
+
+    @property
+    def stdin(self) -> IO[bytes]:
+        return self.keyboard
+
+    def ctrl_c(self) -> None:
+        self.keyboard.write(b"\x03")
+
+
 class Processes:
     """Owns background processes. Each gets a folder and a log under `root`, named for it."""
 
@@ -186,6 +205,12 @@ class Processes:
             needed.mkdir(parents=True, exist_ok=True)
         self.started.append(Process(command, folder, env or clean_environment(), self.root / f"{name}.log"))
         return self.started[-1]
+
+    def start_in_foreground(self, command: Command, env: Environment, folder: Path) -> ForegroundProcess:
+        self.root.mkdir(parents=True, exist_ok=True)
+        process = ForegroundProcess(command, folder, env, self.root / f"{len(self.started)}-foreground.log")
+        self.started.append(process)
+        return process
 
     def close(self) -> None:
         """Kills them all, and prints the end of each log, which pytest shows if the test failed."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness import environment
 from harness.environment import Environment
-from harness.processes import Process, Processes, Result, run
+from harness.processes import ForegroundProcess, Process, Processes, Result, run
 
 QUIET = ("-input=false", "-no-color")
 
@@ -70,6 +70,10 @@ class Project:
 
     def start_apply(self, *flags: str) -> Process:
         return self.start("apply", "-auto-approve", *QUIET, *flags)
+
+    def apply_on_a_terminal(self, *flags: str) -> ForegroundProcess:
+        command = [environment.nigari(), "apply", "-auto-approve", *QUIET, *flags]
+        return self.processes.start_in_foreground(list(map(str, command)), self.env, self.folder)
 
     def plan_json(self, *flags: str) -> Any:
         """Saves a plan as test.tfplan, and gives its JSON form."""

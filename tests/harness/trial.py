@@ -29,11 +29,14 @@ class Trial:
         self.project.env["TF_VAR_size"] = str(self.size)
         self.project.init()
 
-    def start_until(self, held: Callable[[dict[str, str]], bool], *flags: str) -> Process:
+    def start_until(
+        self, held: Callable[[dict[str, str]], bool], *flags: str, on_a_terminal: bool = False
+    ) -> Process:
         """Returns when `HOSTS` changes to the `held` objects have taken effect and wait for their answers."""
         self.prepare()
         self.ledger.hold(held)
-        apply = self.project.start_apply(SPREAD, *flags)
+        start = self.project.apply_on_a_terminal if on_a_terminal else self.project.start_apply
+        apply = start(SPREAD, *flags)
         apply.wait_for(lambda: self.ledger.held == HOSTS, "the API held every slot's change")
         return apply
 

@@ -1,13 +1,17 @@
 """Serves the provider as a plugin, over the protocol whose number is the first argument."""
 
+import base64
 import os
+import signal
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc  # type: ignore[import-untyped]
 
+from provider.certificate import self_signed
 from provider.lab import Lab
 from provider.wire import pb
 
@@ -20,12 +24,15 @@ def handler(serve: Callable[[Any], Any], request: Any) -> Any:
 
 def main() -> None:
     protocol = int(sys.argv[1])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     lab = Lab(protocol)
     # A method that has two names has them in the order of the protocols.
     methods = {
         "GetSchema GetProviderSchema": handler(lab.schemas, pb.Empty),
         "GetResourceIdentitySchemas": handler(lab.identity_schemas, pb.Empty),
-        "PrepareProviderConfig ValidateProviderConfig": handler(lab.validate_provider, pb.Empty),
+        "PrepareProviderConfig ValidateProviderConfig": handler(
+            lab.validate_provider, pb.ValidateProviderRequest
+        ),
         "ValidateResourceTypeConfig ValidateResourceConfig": handler(lab.validate, pb.ConfigRequest),
         "ValidateEphemeralResourceConfig": handler(lab.validate, pb.ConfigRequest),
         "Configure ConfigureProvider": handler(lab.configure, pb.ConfigureRequest),
@@ -39,6 +46,7 @@ def main() -> None:
         "OpenEphemeralResource": handler(lab.open, pb.ConfigRequest),
         "RenewEphemeralResource": handler(lab.renew, pb.LeaseRequest),
         "CloseEphemeralResource": handler(lab.close, pb.LeaseRequest),
+        "GetFunctions": handler(lab.functions, pb.Empty),
         "CallFunction": handler(lab.call, pb.CallRequest),
         "Stop StopProvider": handler(lab.stop, pb.Empty),
     }
@@ -50,10 +58,16 @@ def main() -> None:
         ),
     ]
     server = grpc.server(ThreadPoolExecutor(32), handlers=services)
-    socket = os.path.join(os.environ["PLUGIN_UNIX_SOCKET_DIR"], f"lab-{os.getpid()}")
-    server.add_insecure_port(f"unix:{socket}")
+    folder = os.environ.get("PLUGIN_UNIX_SOCKET_DIR") or tempfile.gettempdir()
+    socket, shown = os.path.join(folder, f"lab-{os.getpid()}"), ""
+    if "PLUGIN_CLIENT_CERT" in os.environ:
+        key, certificate, der = self_signed()
+        server.add_secure_port(f"unix:{socket}", grpc.ssl_server_credentials([(key, certificate)]))
+        shown = base64.b64encode(der).decode().rstrip("=")
+    else:
+        server.add_insecure_port(f"unix:{socket}")
     server.start()
-    print(f"1|{protocol}|unix|{socket}|grpc|", flush=True)
+    print(f"1|{protocol}|unix|{socket}|grpc|{shown}", flush=True)
     server.wait_for_termination()
 
 

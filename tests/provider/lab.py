@@ -11,8 +11,12 @@ A `lab_thing` misbehaves as its `mood` says:
     partial           returns the object with an error
     crash             dies while applying
     hang              applies until it is asked to stop, or until a file `release` appears beside the log
+    give_up           the same, and when stopped returns no object
+    deaf              applies until the file appears, whatever it is asked
     renewed           applies once a lease has been renewed twice
     chatty            prints a megabyte
+
+A `token` that begins with `once` logs in one time only.
 """
 
 import json
@@ -44,6 +48,7 @@ class Lab:
         self.config: dict[str, Any] = {}
         self.stopped, self.renewed = threading.Event(), threading.Event()
         self.log("start", secrets=[name for name in os.environ if name.startswith("NIGARI_")])
+        self.log("environment", variables=dict(os.environ), folder=os.getcwd())
 
     def log(self, event: str, **facts: Any) -> None:
         line = json.dumps({"event": event, "pid": os.getpid(), **facts}, default=lambda _: "?")
@@ -56,24 +61,25 @@ class Lab:
 
     def schemas(self, _: Any) -> Any:
         self.log("schemas")
-        text = type_json("string")
-        shout = pb.Function(
-            parameters=[pb.Parameter(name="text", type_json=text)], returns=pb.ReturnType(type_json=text)
-        )
         return pb.SchemasReply(
             provider=schema(self.protocol, PROVIDER),
             provider_meta=schema(self.protocol, {"team": "string optional"}),
             managed={"lab_thing": schema(self.protocol, THING, version=1).SerializeToString()},
             ephemeral={"lab_lease": schema(self.protocol, LEASE).SerializeToString()},
-            functions={"shout": shout},
-            features=pb.ServerFeatures(schema_optional=True, move_state=True),
+            functions=dict.fromkeys(["shout", "locate"], text_function()),
+            features=pb.ServerFeatures(schema_optional=True, move_state=True, plan_destroy=True),
         )
 
     def identity_schemas(self, _: Any) -> Any:
         key = pb.IdentityAttribute(name="key", type_json=type_json("string"), required=True)
         return pb.IdentitySchemasReply(schemas={"lab_thing": pb.IdentitySchema(version=1, attributes=[key])})
 
-    def validate_provider(self, _: Any) -> Any:
+    def functions(self, _: Any) -> Any:
+        names = [f"in_{self.config['region']}"] if self.config else []
+        return pb.FunctionsReply(functions=dict.fromkeys(names, text_function()))
+
+    def validate_provider(self, request: Any) -> Any:
+        self.log("validate_provider", **decode(request.config))
         return pb.ValidateProviderReply()
 
     def validate(self, request: Any) -> Any:
@@ -86,6 +92,11 @@ class Lab:
     def configure(self, request: Any) -> Any:
         self.config = decode(request.config)
         self.log("configure", **self.config)
+        if str(self.config["token"]).startswith("once"):
+            try:
+                self.log_path.with_name(self.config["token"]).touch(exist_ok=False)
+            except FileExistsError:
+                return pb.Problems(problems=[error("The token is spent")])
         return pb.Problems(problems=[error("No such region")] if self.config["region"] == "nowhere" else [])
 
     def upgrade(self, request: Any) -> Any:
@@ -114,8 +125,12 @@ class Lab:
         return pb.ReadReply(value=request.value, private=request.private, deferral=self.deferral(request))
 
     def plan(self, request: Any) -> Any:
-        prior, planned = decode(request.prior), decode(request.proposed) | {"secret": None}
-        self.log("plan", meta=decode(request.meta), has_meta=bool(request.meta.msgpack))
+        prior, planned = decode(request.prior), decode(request.proposed)
+        facts = {"prior": prior, "proposed": planned, "private": request.private.decode()}
+        self.log("plan", meta=decode(request.meta), has_meta=bool(request.meta.msgpack), **facts)
+        if planned is None:
+            return pb.PlanReply(value=encode(None), private=b"to delete, " + request.private)
+        planned |= {"secret": None}
         if prior is None:
             planned |= {"id": UNKNOWN, "note": UNKNOWN}
         if planned["mood"] == "invalid_plan":
@@ -133,7 +148,7 @@ class Lab:
     def apply(self, request: Any) -> Any:
         result, config = decode(request.planned), decode(request.config)
         if result is None:
-            self.log("delete", name=decode(request.prior)["name"])
+            self.log("delete", name=decode(request.prior)["name"], private=request.private.decode())
             return pb.ApplyReply(value=encode(None))
         facts = {"name": result["name"], "secret": config["secret"], "token": self.config["token"]}
         self.log("apply", meta=decode(request.meta), private=request.private.decode(), **facts)
@@ -143,6 +158,8 @@ class Lab:
         }
         problems = self.misbehave(result, config)
         self.log("applied", name=result["name"])
+        if result["mood"] == "give_up" and problems:
+            return pb.ApplyReply(value=encode(None), problems=problems)
         legacy = result["mood"] == "legacy"
         return pb.ApplyReply(
             value=encode(result),
@@ -165,7 +182,10 @@ class Lab:
             case "crash":
                 print("panic: the lab is on fire", file=sys.stderr, flush=True)
                 os._exit(2)
-            case "hang":
+            case "deaf":
+                while not self.log_path.with_name("release").exists():
+                    time.sleep(0.02)
+            case "hang" | "give_up":
                 while not self.log_path.with_name("release").exists():
                     if self.stopped.wait(0.02):
                         return [error("It was stopped half way")]
@@ -196,6 +216,9 @@ class Lab:
 
     def call(self, request: Any) -> Any:
         text = decode(request.arguments[0])
+        self.log("call", name=request.name, text=text)
+        if request.name != "shout":
+            return pb.CallReply(value=encode(f"{text} in {self.config.get('region')}"))
         if not text:
             return pb.CallReply(failure=pb.CallFailure(text="there is nothing to shout", argument=0))
         return pb.CallReply(value=encode(text.upper()))
@@ -204,6 +227,13 @@ class Lab:
         self.log("stop")
         self.stopped.set()
         return pb.Empty()
+
+
+def text_function() -> Any:
+    text = type_json("string")
+    return pb.Function(
+        parameters=[pb.Parameter(name="text", type_json=text)], returns=pb.ReturnType(type_json=text)
+    )
 
 
 def thing(name: str) -> dict[str, Any]:

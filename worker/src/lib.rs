@@ -6,11 +6,13 @@
 mod actor;
 mod builtin;
 mod change;
+mod child;
 mod cluster;
 mod eviction;
 mod lifecycle;
 mod local;
 mod output;
+mod platform;
 mod plugin;
 mod provider;
 mod provision;
@@ -19,5 +21,6 @@ mod run;
 mod site;
 mod workspace;
 
+pub use child::is_in_foreground;
 pub use cluster::{ClusterOptions, WorkerError, serve_cluster};
 pub use local::{LocalOptions, serve_local};

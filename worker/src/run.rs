@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::FutureExt;
-use nigari_graph::{Call, Outcome, ProviderId, ProviderSetup, Response};
+use nigari_graph::{Call, Opening, Outcome, Plugin, ProviderId, ProviderSetup, Response};
 use nigari_proto::cluster::RunContext;
+use nigari_value::addr::ProviderInstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics};
 use tokio::sync::{Mutex, watch};
 
 use crate::cluster::Blobs;
 use crate::lifecycle::Report;
-use crate::plugin::{Instance, Pool, Providers};
+use crate::plugin::{Binary, Instance, Pool, Providers};
 use crate::provider::Halt;
 use crate::workspace::Workspace;
 use crate::{builtin, provision, redact};
@@ -59,6 +60,27 @@ impl Run {
         }
     }
 
+    /// Starts and configures an instance ahead of its calls. `None` if it is closed before that is done.
+    pub fn open_provider(
+        self: &Rc<Self>,
+        instance: Rc<Instance>,
+    ) -> impl Future<Output = Option<Opening>> + use<> {
+        let (run, active) = (self.clone(), self.activity());
+        async move {
+            let Ok(binary) = run.binary(instance.setup.plugin.as_ref()?).await else {
+                return Some(Opening::Failed);
+            };
+            // A login that hangs must not keep the run from closing.
+            drop(active);
+            instance.open(&binary).await
+        }
+    }
+
+    pub fn open_providers(&self) -> Vec<ProviderInstanceAddr> {
+        let instances = self.instances.borrow();
+        instances.values().filter(|instance| instance.is_open()).map(|open| open.setup.addr.clone()).collect()
+    }
+
     pub fn close_provider(self: &Rc<Self>, id: ProviderId) {
         let Some(instance) = self.instances.borrow_mut().remove(&id) else { return };
         let (run, active) = (self.clone(), self.activity());
@@ -84,7 +106,11 @@ impl Run {
 
     pub fn interrupt(&self) {
         self.interrupted.send_replace(true);
-        self.providers.interrupt();
+        self.providers.stop();
+    }
+
+    pub fn kill_plugins(&self) {
+        self.providers.kill();
     }
 
     /// The run does not close while this is held.
@@ -94,7 +120,7 @@ impl Run {
 
     pub async fn execute(
         &self,
-        instance: Option<&Instance>,
+        instance: Option<&Rc<Instance>>,
         call: &Call,
         print: impl Fn(String) + 'static,
     ) -> Response {
@@ -108,7 +134,7 @@ impl Run {
 
     async fn perform(
         &self,
-        instance: Option<&Instance>,
+        instance: Option<&Rc<Instance>>,
         call: &Call,
         print: impl Fn(String) + 'static,
         report: &mut Report,
@@ -125,13 +151,13 @@ impl Run {
         let Some(plugin) = &instance.setup.plugin else {
             return builtin::perform(&instance.setup, call, report).await;
         };
-        let unusable = |error: Diagnostic| Halt::Unusable(error.into());
-        let site = self.workspace.site().await.map_err(unusable)?;
-        let executable = self.workspace.executable(plugin).await.map_err(unusable)?;
-        if *self.interrupted.borrow() && call.changes_the_world() {
-            return Err(Halt::error("Interrupted", "The run was stopped before this change began."));
-        }
-        Box::pin(self.providers.perform(instance, plugin, &executable, &site, call, report)).await
+        let binary = self.binary(plugin).await.map_err(|error| Halt::Unusable(error.into()))?;
+        Box::pin(self.providers.perform(instance, &binary, call, report)).await
+    }
+
+    async fn binary(&self, plugin: &Arc<Plugin>) -> Result<Rc<Binary>, Diagnostic> {
+        let site = self.workspace.site().await?;
+        Ok(self.providers.binary(plugin, self.workspace.executable(plugin).await?, site))
     }
 }
 

@@ -13,7 +13,7 @@ use nigari_value::Diagnostic;
 use tokio::sync::Mutex;
 
 use crate::cluster::{Blob, Blobs};
-use crate::site::Site;
+use crate::site::{Site, User};
 
 pub(crate) enum Workspace {
     InPlace(Rc<Site>),
@@ -41,13 +41,13 @@ fn failed(error: impl Display) -> Diagnostic {
 
 impl Workspace {
     pub fn new(context: &RunContext, blobs: Option<Rc<Blobs>>) -> Self {
-        let site = |dir| Rc::new(Site { dir, env: context.env.clone() });
+        let site = |dir, user| Rc::new(Site { dir, env: context.env.clone(), user });
         match (&context.workspace, blobs) {
-            (cluster::Workspace::InPlace(dir), _) => Self::InPlace(site(dir.clone())),
+            (cluster::Workspace::InPlace(dir), _) => Self::InPlace(site(dir.clone(), User::Present)),
             (cluster::Workspace::Bundle(_), None) => Self::Unreachable,
             (cluster::Workspace::Bundle(bundle), Some(blobs)) => {
                 let top = blobs.fresh_folder(context.run);
-                let site = site(top.join(&bundle.root));
+                let site = site(top.join(&bundle.root), User::Elsewhere);
                 let (tree, arrived, binaries) = Default::default();
                 Self::Copy(Box::new(Copy {
                     blobs,

@@ -1,6 +1,7 @@
 //! Wires a coordinator to workers: one in this process, or a cluster's.
 
 mod journals;
+mod signals;
 mod state;
 
 use std::num::NonZeroU32;
@@ -13,9 +14,9 @@ use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
 use nigari_state::State;
 use nigari_worker::LocalOptions;
-use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::journals::{Journals, own_folder, redis_key};
+pub use self::signals::catch_interrupts;
 pub use self::state::{hold_state, hold_state_in, read_state, read_state_in, unlock_run};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
@@ -23,8 +24,6 @@ use crate::flags::{DEFAULT_POOL, ExecutionArgs, LockArgs};
 
 /// Without a cluster, unless `-parallelism` says otherwise.
 const DEFAULT_PARALLELISM: u32 = 10;
-/// The first lets what runs finish, the second stops the providers, and this one does not wait for them.
-const LAST_INTERRUPT: u32 = 3;
 
 /// What a command wants run.
 pub struct Job {
@@ -67,6 +66,11 @@ fn on_cluster(
 ) -> Result<Run> {
     if execution.redis.is_some() {
         return Err(Error::conflict("A cluster keeps the journal in its own Redis: drop -redis."));
+    }
+    if let Some(running) = job.inputs.plugins.iter().find(|plugin| plugin.reattach.is_some()) {
+        let detail =
+            format!("It names {}, which the workers cannot reach. Run without a cluster.", running.source);
+        return Err(Error::new("TF_REATTACH_PROVIDERS does not work on a cluster", detail));
     }
     let submission = Submission {
         include: execution.include.clone(),
@@ -118,26 +122,4 @@ pub fn schemas(context: &Context, inputs: &Inputs, state: &State, scope: SchemaS
     let (schemas, diagnostics) =
         with_host(context, |host| nigari_planner::schemas(inputs, state, scope, host))?;
     context.ui.check(&diagnostics).map(|()| schemas)
-}
-
-/// Passes SIGINT and SIGTERM on to a run.
-pub fn catch_interrupts(run: &Run) {
-    run.supervise(|interrupt| {
-        let signals =
-            signal(SignalKind::interrupt()).and_then(|first| Ok((first, signal(SignalKind::terminate())?)));
-        async move {
-            // Uncaught, a signal ends the process, and the journal has what a recovery needs.
-            let Ok((mut interrupts, mut terminations)) = signals else { return };
-            for count in 1..=LAST_INTERRUPT {
-                tokio::select! {
-                    _ = interrupts.recv() => {}
-                    _ = terminations.recv() => {}
-                }
-                if count < LAST_INTERRUPT {
-                    interrupt();
-                }
-            }
-            std::process::exit(1);
-        }
-    });
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nigari_config::{Config, Snapshot};
 use nigari_functions::Files;
-use nigari_graph::{Plugin, ProviderId, Request, Response, Traits};
+use nigari_graph::{Plugin, ProviderId, ProviderSetup, Request, Response, Traits};
 use nigari_state::State;
 use nigari_value::Value;
 use nigari_value::addr::{InstanceAddr, ProviderSource};
@@ -23,6 +23,8 @@ pub trait Workers {
     fn receive(&self) -> Option<(Ticket, Response)>;
     /// Blocks for the answer to this request.
     fn call(&self, request: Request) -> Response;
+    /// The phase has work for this provider instance, so it is to log in now. It comes before its first request.
+    fn open(&self, _provider: &Arc<ProviderSetup>) {}
     /// No more calls will come for this provider instance. The end of a phase closes all the others.
     fn close(&self, provider: ProviderId);
     /// Closes every provider instance, so that the next calls may configure them anew.

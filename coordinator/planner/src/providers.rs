@@ -62,6 +62,8 @@ impl Providers {
                     plugin,
                     config: None,
                     allow_deferral: false,
+                    meets_ephemerals: false,
+                    has_late_users: false,
                 }),
             )
         });

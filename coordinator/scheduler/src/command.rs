@@ -1,6 +1,7 @@
 //! What the scheduler asks for.
 
 use nigari_graph::{Attempt, OpId, RunId, Task, WorkerId};
+use nigari_value::addr::ProviderInstanceAddr;
 
 use crate::Summary;
 
@@ -13,6 +14,8 @@ pub enum Command {
     Journal { attempt: Attempt, entry: Entry, mark: Mark },
     /// Send the task's request, which is needed until its `Deliver` or `Abandon`, since it may be sent again.
     Dispatch { worker: WorkerId, attempt: Attempt },
+    /// Have the worker start and configure a provider instance, and pass its answer on as `Opened`.
+    Open { run: RunId, worker: WorkerId, provider: ProviderInstanceAddr },
     /// Give the attempt's response to whoever asked for it; for an operation, answer with `Stepped`. After a
     /// takeover a change's response may have come with an earlier event.
     Deliver { attempt: Attempt },

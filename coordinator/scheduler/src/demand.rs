@@ -1,6 +1,6 @@
 //! What a call needs of a worker.
 
-use nigari_graph::{Call, Goal, Request, Write};
+use nigari_graph::{Call, Goal, Request, TypeSelection, Write};
 use nigari_value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Demand {
             Call::OpenEphemeral { .. } | Call::CloseEphemeral { .. } => {
                 return Self { effect: Effect::Read, place: Place::Home };
             }
-            Call::Function { .. } => (Effect::Function, None),
+            Call::Function { .. } | Call::Schema(TypeSelection::Functions) => (Effect::Function, None),
             Call::Schema(_) | Call::ValidateProvider { .. } | Call::Validate { .. } => (Effect::Plan, None),
             Call::Plan(call) => {
                 let effect = match call.prior {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Attempt, OpId, RunId, WorkerId};
+use nigari_graph::{Attempt, OpId, Opening, RunId, WorkerId};
+use nigari_value::addr::ProviderInstanceAddr;
 
 use crate::{Demand, History, Mark, Policy, Route, Workload};
 
@@ -34,6 +35,36 @@ pub enum Event {
         run: RunId,
         operation: OpId,
         step: Step,
+    },
+    /// The run is to have at most this many provider processes on each worker.
+    MaxProviders {
+        run: RunId,
+        most: u32,
+    },
+    /// The configuration of the route's provider instance is known, and the phase has work for it.
+    OpenProvider {
+        run: RunId,
+        route: Route,
+        meets_ephemerals: bool,
+    },
+    /// The answer to `Open`. A worker that joins tells of the processes that it has in this way too.
+    Opened {
+        run: RunId,
+        worker: WorkerId,
+        provider: ProviderInstanceAddr,
+        opening: Opening,
+    },
+    CloseProvider {
+        run: RunId,
+        provider: ProviderInstanceAddr,
+    },
+    /// All the run's provider processes are stopped.
+    ClosePhase {
+        run: RunId,
+    },
+    /// A kill may follow within seconds, so snapshots are taken as often as they can be.
+    Hurry {
+        run: RunId,
     },
     /// Nothing more starts but the operations that close something; what runs is waited for.
     Cancel {

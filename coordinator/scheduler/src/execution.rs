@@ -164,6 +164,11 @@ impl Execution {
         free as usize <= MOST_RESERVED && longer.nth((free as usize).saturating_sub(1)).is_some()
     }
 
+    /// Whether the planner has operations, of which more calls may come within microseconds.
+    pub fn is_evaluating(&self) -> bool {
+        !self.imminent.is_empty()
+    }
+
     pub fn begin(&mut self, id: OpId, worker: WorkerId, now: Duration) {
         self.set_stage(id, Stage::Running);
         let began = self.millis(now);

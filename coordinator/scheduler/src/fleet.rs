@@ -55,6 +55,10 @@ impl Pool {
         self.slots
     }
 
+    pub fn workers(&self) -> usize {
+        self.by_free_slots.len()
+    }
+
     /// With or without a free slot.
     pub fn least_busy(&self) -> Option<WorkerId> {
         self.by_free_slots.first().map(|&(_, id)| id)

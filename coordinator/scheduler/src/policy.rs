@@ -78,13 +78,27 @@ pub struct Route {
     pub(crate) uses_files: bool,
 }
 
-/// Whether one provider instance's changes may run in several processes.
+/// Which of a provider instance's calls may run beyond its first process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Sharing {
     OneProcess,
+    ReadsSpread,
     Spread,
-    /// They spread, and may be repeated as well.
+    /// They spread without a login, and changes may be repeated as well.
     NoRemoteObjects,
+}
+
+impl Sharing {
+    pub fn keeps_changes_together(self) -> bool {
+        matches!(self, Self::OneProcess | Self::ReadsSpread)
+    }
+}
+
+impl Route {
+    /// Whether `-spread` covers it.
+    pub fn is_spread(&self) -> bool {
+        self.sharing == Sharing::Spread
+    }
 }
 
 impl Policy {
@@ -109,7 +123,13 @@ impl Policy {
     }
 
     pub fn route_of(&self, request: &Request) -> Route {
-        self.route(request.provider.as_ref().map(|setup| (&setup.addr, setup.traits())), request.call.addr())
+        let setup = request.provider.as_ref();
+        let mut route = self.route(setup.map(|setup| (&setup.addr, setup.traits())), request.call.addr());
+        // An unconfigured process is only of use where an instance takes it over.
+        if route.sharing != Sharing::NoRemoteObjects && setup.is_some_and(|setup| setup.config.is_none()) {
+            route.sharing = Sharing::OneProcess;
+        }
+        route
     }
 
     pub fn route(
@@ -125,6 +145,8 @@ impl Policy {
             Sharing::NoRemoteObjects
         } else if self.spread.iter().any(matches) {
             Sharing::Spread
+        } else if traits.is_some_and(|traits| traits.reads_may_spread) {
+            Sharing::ReadsSpread
         } else {
             Sharing::OneProcess
         };
@@ -238,10 +260,11 @@ mod tests {
     }
 
     #[test]
-    fn only_providers_with_remote_objects_keep_to_one_process() {
+    fn only_a_trait_or_a_flag_allows_more_processes() {
         let spread = Rules { spread: vec!["aws_vpc".parse().unwrap()], ..Rules::default() };
         assert_eq!(route(spread.clone(), "aws", "aws_vpc.a").sharing, Sharing::Spread);
-        assert_eq!(route(spread.clone(), "aws", "aws_subnet.a").sharing, Sharing::OneProcess);
+        assert_eq!(route(spread.clone(), "aws", "aws_subnet.a").sharing, Sharing::ReadsSpread);
+        assert_eq!(route(spread.clone(), "vault", "vault_mount.a").sharing, Sharing::OneProcess);
         assert_eq!(route(spread, "null", "null_resource.a").sharing, Sharing::NoRemoteObjects);
     }
 

@@ -30,7 +30,18 @@ pub(crate) struct Needs {
     pub throttles: u64,
     /// It must run in the same process as its provider instance's other changes.
     pub exclusive: bool,
+    pub reach: Reach,
     pub at_home: bool,
+}
+
+/// Which processes of its provider instance a job may run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reach {
+    First,
+    /// A further one too, once that is configured.
+    Configured,
+    /// Any, since a worker can start one whenever it is called.
+    Any,
 }
 
 /// What a lane waits for.
@@ -42,6 +53,10 @@ pub(crate) enum Gate {
     Worker(WorkerId),
     /// The end of this provider instance's changes on a worker where it cannot run.
     Provider(ProviderIndex),
+    /// A slot beside any of this provider instance's processes.
+    Processes(ProviderIndex),
+    /// Room for a process of this provider instance, under `-max-providers` or where memory is short.
+    Room(ProviderIndex),
     /// The end of the time in which workers tell a new leader what they hold.
     RollCall,
 }
@@ -71,6 +86,8 @@ pub(crate) struct Queue {
     open: Ranked,
     parked: BTreeMap<Gate, Ranked>,
     len: usize,
+    /// The number of jobs by provider instance.
+    by_provider: Map<Option<ProviderIndex>, usize>,
 }
 
 impl Queue {
@@ -88,6 +105,11 @@ impl Queue {
         self.lanes[index].jobs.insert(job.rank, job);
         self.list(index);
         self.len += 1;
+        *self.by_provider.entry(job.needs.provider).or_default() += 1;
+    }
+
+    pub fn has_jobs_of(&self, provider: ProviderIndex) -> bool {
+        self.by_provider.get(&Some(provider)).is_some_and(|&count| count > 0)
     }
 
     /// The best job that is not known to be blocked.
@@ -101,6 +123,7 @@ impl Queue {
         let Some((rank, index)) = self.open.pop_first() else { return };
         self.lanes[index].jobs.remove(&rank);
         self.len -= 1;
+        self.by_provider.entry(self.lanes[index].needs.provider).and_modify(|count| *count -= 1);
         self.reposition(index, Position::Open { woken: None });
     }
 
@@ -121,7 +144,28 @@ impl Queue {
     }
 
     pub fn wake_all(&mut self) {
-        for (rank, index) in std::mem::take(&mut self.parked).into_values().flatten() {
+        std::mem::take(&mut self.parked).into_values().for_each(|lanes| self.reopen(lanes));
+    }
+
+    /// Gives all the lanes at a gate another try.
+    pub fn lift(&mut self, gate: Gate) {
+        if let Some(lanes) = self.parked.remove(&gate) {
+            self.reopen(lanes);
+        }
+    }
+
+    /// The provider instances that jobs wait for at one kind of gate.
+    pub fn waiting_at(&self, gate: fn(ProviderIndex) -> Gate) -> impl Iterator<Item = ProviderIndex> {
+        self.parked.range(gate(ProviderIndex::FIRST)..=gate(ProviderIndex::LAST)).filter_map(|(gate, _)| {
+            match gate {
+                Gate::Provider(index) | Gate::Processes(index) | Gate::Room(index) => Some(*index),
+                Gate::Throttle(_) | Gate::Worker(_) | Gate::RollCall => None,
+            }
+        })
+    }
+
+    fn reopen(&mut self, lanes: Ranked) {
+        for (rank, index) in lanes {
             self.lanes[index].position = Position::Open { woken: None };
             self.open.insert((rank, index));
         }

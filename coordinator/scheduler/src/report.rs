@@ -61,7 +61,7 @@ pub enum Constraint {
     Rate {
         pattern: String,
     },
-    /// One process makes all the changes of a provider instance. `pattern` selects it.
+    /// One process takes all the calls or changes of a provider instance. `pattern` selects it.
     ProviderProcess {
         pattern: String,
     },
@@ -69,6 +69,8 @@ pub enum Constraint {
     Store,
     /// A new leader waits for the workers to say what they hold.
     Takeover,
+    /// There is no room for another provider process.
+    MaxProviders,
 }
 
 impl Constraint {
@@ -84,6 +86,7 @@ impl Constraint {
                 Some(format!("pass -spread={pattern} if its changes are safe to make from several processes"))
             }
             Self::HomeWorker => Some("raise the workers' -slots".to_owned()),
+            Self::MaxProviders => Some("raise -max-providers, or add memory".to_owned()),
             Self::Dependencies | Self::Store | Self::Takeover => None,
         }
     }
@@ -99,11 +102,12 @@ impl fmt::Display for Constraint {
             Self::Limit { pattern } => write!(f, "the limit on {pattern}"),
             Self::Rate { pattern } => write!(f, "the rate of {pattern}"),
             Self::ProviderProcess { pattern } => {
-                write!(f, "the one process that makes the changes of {pattern}")
+                write!(f, "the one process of {pattern}")
             }
             Self::HomeWorker => {
                 f.write_str("the home worker, which has the run's files and ephemeral resources")
             }
+            Self::MaxProviders => f.write_str("room for another provider process"),
             Self::Store => f.write_str("the store that holds the journal"),
             Self::Takeover => f.write_str("the workers' reports to the new coordinator"),
         }

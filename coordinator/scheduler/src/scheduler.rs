@@ -93,6 +93,16 @@ impl Scheduler {
             Event::Stepped { run, operation, step } => {
                 self.on(run, |run, cx| run.stepped(operation, step, cx))
             }
+            Event::MaxProviders { run, most } => self.on(run, |run, _| run.limit_providers(most)),
+            Event::OpenProvider { run, route, meets_ephemerals } => {
+                self.on(run, |run, _| run.open_provider(&route, meets_ephemerals))
+            }
+            Event::Opened { run, worker, provider, opening } => {
+                self.on(run, |run, _| run.opened(&provider, worker, opening))
+            }
+            Event::CloseProvider { run, provider } => self.on(run, |run, _| run.close_provider(&provider)),
+            Event::ClosePhase { run } => self.on(run, |run, _| run.close_phase()),
+            Event::Hurry { run } => self.on(run, Run::hurry),
             Event::Cancel { run } => self.on(run, Run::cancel),
             Event::Close { run, saved } => {
                 if let Some(run) = self.runs.remove(&run) {
@@ -112,6 +122,7 @@ impl Scheduler {
             Event::Away { worker } => {
                 let cx = &mut self.context;
                 cx.fleet.leave(worker, cx.healthy_time, cx.timing.grace);
+                self.runs.values_mut().for_each(|run| run.forget_processes_on(worker));
                 self.fleet_changed();
             }
             Event::Answered { worker, attempt } => self.end(worker, attempt, Fate::Answered),
@@ -139,6 +150,7 @@ impl Scheduler {
         }
         for run in self.runs.values_mut() {
             run.withdraw_given_up(worker, &held, &mut self.context);
+            run.forget_processes_on(worker);
         }
         for attempt in holds.into_iter().filter(|attempt| attempt.task.is_change()) {
             self.context.fleet.occupy(worker, attempt, true);

@@ -48,6 +48,7 @@ impl Dispatcher {
                 peer.dispatch(attempt, request, run.context.as_ref()?, &run.files);
                 run.began(attempt, &peer.name);
             }
+            Command::Open { run, worker, provider } => self.open_process(run, worker, &provider)?,
             Command::Deliver { attempt } => {
                 let response = match self.runs.get_mut(&attempt.run)?.results.remove(&attempt) {
                     Some(journaled) => journaled,

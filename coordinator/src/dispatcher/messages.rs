@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actix::Message;
 use crossbeam_channel::Sender;
-use nigari_graph::{Attempt, OpId, ProviderId, Request, Response, RunId, Task, WorkerId};
+use nigari_graph::{Attempt, OpId, ProviderId, ProviderSetup, Request, Response, RunId, Task, WorkerId};
 use nigari_proto::cluster::{Digest, FileChange, FromWorker, Link, RunContext, ToWorker};
 use nigari_scheduler::{Cause, Demand, History, Policy, Route, Summary, Workload};
 use nigari_value::Diagnostic;
@@ -80,9 +80,13 @@ pub(crate) enum Order {
         round: u16,
         workload: Workload,
     },
+    OpenProvider {
+        setup: Arc<ProviderSetup>,
+        route: Route,
+    },
     CloseProvider(ProviderId),
     ClosePhase,
-    /// The first lets what runs finish; the second stops the providers.
+    /// The first lets what runs finish; the second stops the providers; the third kills them.
     Interrupt,
     /// Interrupts the run because it cannot go on.
     Fail(Diagnostic),

@@ -4,6 +4,7 @@
 mod commands;
 mod messages;
 mod peer;
+mod providers;
 mod run;
 mod workers;
 
@@ -14,7 +15,7 @@ use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, 
 use foldhash::HashMap;
 use nigari_graph::{Fence, RunId, Task, WorkerId};
 use nigari_proto::cluster::{Digest, ToWorker};
-use nigari_scheduler::{Command, Constraint, Event as Input, Scheduler, Step as Stepped, Timing};
+use nigari_scheduler::{Command, Constraint, Event as Input, Ledger, Scheduler, Step as Stepped, Timing};
 use nigari_store::Health;
 use nigari_value::Diagnostic;
 use tokio::sync::mpsc::UnboundedSender;
@@ -92,7 +93,11 @@ impl Dispatcher {
     fn obey(&mut self, id: RunId, order: Order, ctx: &mut Context<Self>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
         match order {
-            Order::Context(context) => run.context = Some(context),
+            Order::Context(context) => {
+                if let Some(most) = run.context.insert(context).max_providers {
+                    self.feed(Input::MaxProviders { run: id, most }, ctx);
+                }
+            }
             Order::Call { call, route, work } => {
                 let demand = work.demand;
                 run.hold(Task::Call(call), work);
@@ -114,10 +119,9 @@ impl Dispatcher {
                 run.snapshots = Some(snapshots);
             }
             Order::Execute { round, workload } => self.feed(Input::Execute { run: id, round, workload }, ctx),
-            Order::CloseProvider(provider) => {
-                self.peers.values_mut().for_each(|peer| peer.close_provider(id, provider));
-            }
-            Order::ClosePhase => self.peers.values_mut().for_each(|peer| peer.close_phase(id)),
+            Order::OpenProvider { setup, route } => self.open_provider(id, setup, route, ctx),
+            Order::CloseProvider(provider) => self.close_provider(id, provider, ctx),
+            Order::ClosePhase => self.close_phase(id, ctx),
             Order::Interrupt => self.interrupt(id, ctx),
             Order::Fail(error) => self.fail(id, error, ctx),
             Order::Answer { round, approved } => run.pass(Inbound::Answer { round, approved }),
@@ -128,15 +132,23 @@ impl Dispatcher {
     fn interrupt(&mut self, id: RunId, ctx: &mut Context<Self>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
         run.interrupts += 1;
-        if run.interrupts == 1 {
-            let notice = "Interrupted: nothing new starts, and what is running will finish and be saved. \
-                          Interrupt again to stop the providers.";
-            run.announce(Event::Notice(notice.into()));
-            run.pass(Inbound::Interrupted(Interruption::ByUser));
-            self.feed(Input::Cancel { run: id }, ctx);
-        } else {
-            run.announce(Event::Notice("Stopping the providers. What they answer will be saved.".into()));
-            self.peers.values_mut().for_each(|peer| peer.tell(ToWorker::Stop(id)));
+        match run.interrupts {
+            1 => {
+                let notice = "Interrupted: nothing new starts, and what is running will be saved.";
+                run.announce(Event::Notice(notice.into()));
+                run.pass(Inbound::Interrupted(Interruption::ByUser));
+                self.feed(Input::Cancel { run: id }, ctx);
+            }
+            2 => {
+                run.announce(Event::Notice("Stopping the providers. What they answer will be saved.".into()));
+                run.book.as_ref().map(|book| book.with_ledger(Ledger::expect_kill));
+                self.peers.values_mut().for_each(|peer| peer.tell(ToWorker::Stop(id)));
+                self.feed(Input::Hurry { run: id }, ctx);
+            }
+            _ => {
+                run.announce(Event::Notice("Killing the providers. Their creates will be in doubt.".into()));
+                self.peers.values_mut().for_each(|peer| peer.tell(ToWorker::Kill(id)));
+            }
         }
     }
 
@@ -193,6 +205,10 @@ impl Dispatcher {
 
     fn report_progress(&mut self) {
         for (&id, run) in &mut self.runs {
+            // Not at once, since one signal may stand for two interrupts.
+            if run.interrupts == 1 && !std::mem::replace(&mut run.said_how_to_stop, true) {
+                run.announce(Event::Notice("Interrupt again to stop the providers.".into()));
+            }
             let Some(status) = self.scheduler.status(id) else { continue };
             if !matches!(status.waiting_for, Constraint::NoWorker { .. }) {
                 run.stranded = None;

@@ -50,7 +50,24 @@ impl Peer {
         context: &Arc<RunContext>,
         files: &[Written],
     ) {
-        let run = attempt.run;
+        self.brief(request.provider.as_ref(), context, files);
+        let provider = request.provider.as_ref().map(|setup| setup.id);
+        self.batch.push(ToWorker::Dispatch { attempt, provider, call: request.call.clone() });
+    }
+
+    pub fn open_provider(
+        &mut self,
+        setup: &Arc<ProviderSetup>,
+        spread: bool,
+        context: &Arc<RunContext>,
+        files: &[Written],
+    ) {
+        self.brief(Some(setup), context, files);
+        self.batch.push(ToWorker::OpenProvider { run: context.run, provider: setup.id, spread });
+    }
+
+    fn brief(&mut self, provider: Option<&Arc<ProviderSetup>>, context: &Arc<RunContext>, files: &[Written]) {
+        let run = context.run;
         let briefing = self.briefings.entry(run).or_insert_with(|| {
             self.batch.push(ToWorker::OpenRun(context.clone()));
             Briefing::default()
@@ -59,14 +76,12 @@ impl Peer {
             self.batch.push(ToWorker::Files { run, changes: written.changes.clone() });
         }
         briefing.files = files.len();
-        if let Some(setup) = &request.provider
+        if let Some(setup) = provider
             && briefing.providers.get(&setup.id).is_none_or(|sent| !Arc::ptr_eq(sent, setup))
         {
             briefing.providers.insert(setup.id, setup.clone());
             self.batch.push(ToWorker::Provider { run, setup: setup.clone() });
         }
-        let provider = request.provider.as_ref().map(|setup| setup.id);
-        self.batch.push(ToWorker::Dispatch { attempt, provider, call: request.call.clone() });
     }
 
     pub fn close_provider(&mut self, run: RunId, provider: ProviderId) {

@@ -7,10 +7,11 @@ use std::time::Instant;
 use actix::SpawnHandle;
 use crossbeam_channel::Sender;
 use foldhash::HashMap;
-use nigari_graph::{Attempt, Response, Task};
+use nigari_graph::{Attempt, ProviderId, ProviderSetup, Response, Task};
 use nigari_proto::cluster::RunContext;
 use nigari_scheduler::Mark;
 use nigari_store::Position;
+use nigari_value::addr::ProviderInstanceAddr;
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -22,6 +23,10 @@ use crate::{Event, Progress};
 
 pub(super) struct Run {
     pub context: Option<Arc<RunContext>>,
+    /// The phase's provider instances that have a configuration.
+    pub providers: HashMap<ProviderId, Arc<ProviderSetup>>,
+    /// Their ids, and whether `-spread` covers each.
+    pub provider_ids: HashMap<ProviderInstanceAddr, (ProviderId, bool)>,
     pub tasks: HashMap<Task, Pending>,
     /// Responses to changes, from their journaling to their delivery.
     pub results: HashMap<Attempt, Arc<Response>>,
@@ -32,6 +37,7 @@ pub(super) struct Run {
     /// Journal entries that are not durable yet, and when each was appended.
     pub marks: VecDeque<(Position, Mark, Instant)>,
     pub interrupts: u32,
+    pub said_how_to_stop: bool,
     pub shown: Progress,
     /// Since when its pool has had no worker, and whether the user has been told.
     pub stranded: Option<(Instant, bool)>,
@@ -54,6 +60,8 @@ impl Run {
     pub fn new(open: Open, files: Vec<Written>) -> Self {
         Self {
             context: None,
+            providers: HashMap::default(),
+            provider_ids: HashMap::default(),
             tasks: HashMap::default(),
             results: HashMap::default(),
             files,
@@ -62,6 +70,7 @@ impl Run {
             snapshots: None,
             marks: VecDeque::new(),
             interrupts: 0,
+            said_how_to_stop: false,
             shown: Progress::default(),
             stranded: None,
             said_unsaved: false,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult};
-use nigari_graph::{Outcome, WorkerId};
+use nigari_graph::{Opening, Outcome, WorkerId};
 use nigari_proto::cluster::{Closed, Completion, FromWorker, Hello, Link, Receiver, Sender, ToWorker};
 use nigari_scheduler::{Event as Input, Presence};
 
@@ -35,7 +35,7 @@ impl Dispatcher {
         mut receiver: Receiver<FromWorker>,
         ctx: &mut Context<Self>,
     ) {
-        let Hello { worker, name, pool, slots, running, finished } = hello;
+        let Hello { worker, name, pool, slots, running, finished, providers } = hello;
         tracing::info!(%worker, name, pool, slots, "a worker joined");
         self.connections += 1;
         let (this, connection) = (ctx.address(), self.connections);
@@ -59,6 +59,11 @@ impl Dispatcher {
             aftermath.send(Aftermath::Returned { worker, holds: holds.clone() }).ok();
         }
         self.feed(Input::Joined { worker, pool, slots, holds }, ctx);
+        for (run, open) in providers {
+            for provider in open {
+                self.feed(Input::Opened { run, worker, provider, opening: Opening::Open }, ctx);
+            }
+        }
         for message in finished.into_iter().map(FromWorker::Completed).chain(rest) {
             self.hear(worker, message, ctx);
         }
@@ -89,6 +94,9 @@ impl Dispatcher {
                 if let Some(peer) = self.peers.get_mut(&worker) {
                     peer.tell(ToWorker::Drained);
                 }
+            }
+            FromWorker::Opened { run, provider, opening } => {
+                self.feed(Input::Opened { run, worker, provider, opening }, ctx);
             }
             FromWorker::Hello(_) => tracing::warn!(%worker, "a worker said hello twice"),
         }

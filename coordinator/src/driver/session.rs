@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use actix::Addr;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use foldhash::HashMap;
-use nigari_graph::{Call, Outcome, ProviderId, Request, Response, RunId, Task};
+use nigari_graph::{Outcome, ProviderId, ProviderSetup, Request, Response, RunId, Task};
 use nigari_planner::{Ticket, Workers};
-use nigari_scheduler::{Cause, Demand, Policy};
+use nigari_scheduler::{Cause, Demand, Effect, Policy};
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics};
 
@@ -203,7 +203,7 @@ impl Workers for Session {
     }
 
     fn call(&self, request: Request) -> Response {
-        let is_function = matches!(request.call, Call::Function { .. });
+        let is_function = Demand::of(&request).effect == Effect::Function;
         let task = Task::Call(self.submit(request));
         let mut searched = self.backlog.borrow().len();
         while (is_function || self.interruption.get().is_none()) && self.wait(None).is_ok() {
@@ -215,6 +215,11 @@ impl Workers for Session {
             searched = backlog.len();
         }
         Response::failure(cancelled())
+    }
+
+    fn open(&self, setup: &Arc<ProviderSetup>) {
+        let route = self.policy.route(Some((&setup.addr, setup.traits())), None);
+        self.order(Order::OpenProvider { setup: setup.clone(), route });
     }
 
     fn close(&self, provider: ProviderId) {

@@ -20,7 +20,7 @@ pub mod rpc {
 }
 
 /// Raised by any change to a message, since MessagePack encodes fields by position.
-pub const VERSION: &str = "1";
+pub const VERSION: &str = "2";
 /// The header that carries [`VERSION`].
 pub const VERSION_HEADER: &str = "nigari-protocol";
 

@@ -8,7 +8,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nigari_graph::{Attempt, Call, Fence, ProviderId, ProviderSetup, Response, RunId, WorkerId};
+use nigari_graph::{Attempt, Call, Fence, Opening, ProviderId, ProviderSetup, Response, RunId, WorkerId};
+use nigari_value::addr::ProviderInstanceAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{Bundle, Digest, FileChange, Link};
@@ -23,8 +24,7 @@ pub enum ToWorker {
     Lead(Fence),
     /// Introduces a run. A repeat changes nothing.
     OpenRun(Arc<RunContext>),
-    /// How to start a provider instance when a call first needs it. Later dispatches use it in
-    /// place of any earlier setup with its id.
+    /// How to start a provider instance. Later messages use it in place of any earlier setup with its id.
     Provider { run: RunId, setup: Arc<ProviderSetup> },
     /// Files that the run's home worker changed. They are in place before any later dispatch starts.
     Files { run: RunId, changes: Arc<[FileChange]> },
@@ -44,6 +44,11 @@ pub enum ToWorker {
     Wanted(Digest),
     /// Answers [`FromWorker::Draining`]: no dispatch follows this message.
     Drained,
+    /// Starts and configures a provider instance ahead of its calls; [`FromWorker::Opened`] answers. With `spread`
+    /// the user has allowed it more processes.
+    OpenProvider { run: RunId, provider: ProviderId, spread: bool },
+    /// Kills the run's plugins, after [`ToWorker::Stop`] has not ended their calls.
+    Kill(RunId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +65,12 @@ pub enum FromWorker {
     /// The worker wants no more work. It exits when it has had [`ToWorker::Drained`], runs nothing,
     /// and its outbox has been released.
     Draining,
+    /// There is none for an instance that was closed first.
+    Opened {
+        run: RunId,
+        provider: ProviderInstanceAddr,
+        opening: Opening,
+    },
 }
 
 /// Who a worker is and what it holds.
@@ -74,6 +85,8 @@ pub struct Hello {
     pub running: Vec<Attempt>,
     /// Every result in the outbox that has not been released.
     pub finished: Vec<Completion>,
+    /// The provider instances that it has a configured process for, so that a new leader starts no second one.
+    pub providers: Vec<(RunId, Vec<ProviderInstanceAddr>)>,
 }
 
 /// The result of an attempt.

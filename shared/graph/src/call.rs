@@ -75,6 +75,8 @@ pub enum TypeSelection {
     All,
     /// A type that the provider lacks is left out of the answer.
     Only(Vec<(Mode, String)>),
+    /// Nothing but the functions that the instance lists once it is configured.
+    Functions,
 }
 
 /// Brings one managed object up to date and plans its change.

@@ -22,6 +22,6 @@ pub use operation::{ChangeId, EphemeralId, Half, OpId, Operation, ValueId};
 pub use plan::{
     Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
 };
-pub use provider::{Listener, Plugin, ProviderId, ProviderSetup, Reattach};
+pub use provider::{Listener, Opening, Plugin, ProviderId, ProviderSetup, Reattach};
 pub use response::{Found, Outcome, Planned, Proposal, Refreshed, Response};
 pub use traits::{TraitTable, Traits};

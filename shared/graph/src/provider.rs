@@ -75,6 +75,20 @@ pub struct ProviderSetup {
     pub config: Option<Value>,
     /// Whether to tell the provider that it may defer.
     pub allow_deferral: bool,
+    /// Whether it opens or is given an ephemeral resource, whose value may be good on one machine only.
+    pub meets_ephemerals: bool,
+    /// Whether a function call may need it after its own resources, so that only the phase's end closes it.
+    pub has_late_users: bool,
+}
+
+/// How a worker has fared with a provider instance that it was asked to start and configure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Opening {
+    Open,
+    /// Each of its calls there would fail, and say why.
+    Failed,
+    /// It was not started, since the worker has room for only this many processes.
+    NoRoom(u32),
 }
 
 impl ProviderSetup {

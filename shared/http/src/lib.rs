@@ -19,5 +19,5 @@ pub use http::{HeaderMap, Method, StatusCode};
 pub use message::{Request, Response, shown, under};
 pub use proxy::Proxies;
 pub use retry::{Retries, is_transient};
-pub use tls::{Tls, Verify};
+pub use tls::{Tls, Verify, crypto_provider};
 pub use url::Url;

@@ -13,6 +13,7 @@ mod module;
 mod parallel;
 mod progress;
 mod provider;
+mod reattach;
 mod services;
 mod staging;
 mod token_store;

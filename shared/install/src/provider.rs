@@ -64,6 +64,10 @@ impl ProviderInstaller<'_> {
                 new.providers.extend(old.providers.get(&source).cloned().map(|lock| (source, lock)));
             }
         }
+        for source in problems.take(crate::reattach::plugins(self.registry)).unwrap_or_default().into_keys() {
+            needed.remove(&source);
+            new.providers.extend(old.providers.get(&source).cloned().map(|lock| (source, lock)));
+        }
         needed.retain(|source, _| !source.is_builtin());
 
         let checksums = Checksums::open(&self.workdir.data());

@@ -52,7 +52,7 @@ impl Workdir {
         Ok(locks.into_iter().map(|(source, lock)| (source, lock.version.to_string())).collect())
     }
 
-    /// Every locked provider, checked against its checksums, and those of `dev_overrides`.
+    /// Every locked provider, checked against its checksums, those of `dev_overrides`, and those that run already.
     /// With a configuration, it is an error if they do not meet its requirements.
     pub fn plugins(
         &self,
@@ -61,13 +61,16 @@ impl Workdir {
     ) -> Result<Vec<Plugin>, Diagnostics> {
         let mut locks = LockFile::read(&self.root)?.providers;
         let registry = config.map_or_else(|| self.registry(), |config| config.snapshot.registry);
-        let overrides = cli_config.dev_overrides(registry);
-        locks.retain(|source, _| !overrides.contains_key(source));
+        let running = crate::reattach::plugins(registry)?;
+        let mut overrides = cli_config.dev_overrides(registry);
+        overrides.retain(|source, _| !running.contains_key(source));
+        let is_elsewhere = |source: &_| overrides.contains_key(source) || running.contains_key(source);
+        locks.retain(|source, _| !is_elsewhere(source));
 
         let mut problems = Diagnostics::new();
         for (source, allowed) in config.map(Config::providers).unwrap_or_default() {
             let cause = match locks.get(&source) {
-                _ if source.is_builtin() || overrides.contains_key(&source) => continue,
+                _ if source.is_builtin() || is_elsewhere(&source) => continue,
                 Some(lock) if allowed.allows(&lock.version) => continue,
                 Some(lock) => format!(
                     "is locked at {}, but needs {allowed}. Run \"nigari init -upgrade\"",
@@ -90,7 +93,8 @@ impl Workdir {
                 |error| Diagnostic::error("Cannot use a dev_overrides entry", format!("{source}: {error}."));
             plugin(source, "0.0.0-dev".to_owned(), folder, &checksums).map_err(failed)
         });
-        let plugins = locked.into_iter().chain(overridden).filter_map(|found| problems.take(found)).collect();
+        let found = locked.into_iter().chain(overridden).filter_map(|found| problems.take(found));
+        let plugins = found.chain(running.values().cloned()).collect();
         checksums.save();
         if problems.has_errors() { Err(problems) } else { Ok(plugins) }
     }

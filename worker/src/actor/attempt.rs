@@ -35,7 +35,7 @@ pub async fn execute(
     }
     let printer = worker.clone();
     let response = run
-        .execute(instance.as_deref(), call, move |line| printer.do_send(Event::Printed(attempt, line)))
+        .execute(instance.as_ref(), call, move |line| printer.do_send(Event::Printed(attempt, line)))
         .await;
     tracing::debug!(succeeded = response.succeeded(), "finished");
     let mut completion = Completion { attempt, response, files: Vec::new() };

@@ -170,6 +170,7 @@ impl Worker {
             slots: *slots,
             running: self.running.iter().copied().collect(),
             finished: self.held.values().cloned().collect(),
+            providers: self.runs.iter().map(|(&id, run)| (id, run.open_providers())).collect(),
         };
         self.held.retain(|attempt, _| attempt.task.is_change());
         let draining = (self.duty != Duty::Working).then_some(FromWorker::Draining);
@@ -196,6 +197,10 @@ impl Worker {
             ToWorker::Provider { run, setup } => with(run, &|run| run.set_up(setup.clone())),
             ToWorker::Files { run, changes } => with(run, &|run| run.workspace.receive(changes.clone())),
             ToWorker::Stop(run) => with(run, &|run| run.interrupt()),
+            ToWorker::Kill(run) => with(run, &|run| run.kill_plugins()),
+            ToWorker::OpenProvider { run, provider, spread } => {
+                self.open_provider(run, provider, spread, ctx)
+            }
             ToWorker::CloseProvider { run, provider } => with(run, &|run| run.close_provider(provider)),
             ToWorker::ClosePhase(run) => with(run, &Run::close_phase),
             ToWorker::CloseRun(run) => self.close_run(run),
@@ -251,6 +256,24 @@ impl Worker {
         };
         actix::spawn(task.instrument(span));
         None
+    }
+
+    fn open_provider(&self, id: RunId, provider: ProviderId, spread: bool, ctx: &mut Context<Self>) {
+        let Some((run, instance)) = self.runs.get(&id).and_then(|run| Some((run, run.instance(provider)?)))
+        else {
+            return;
+        };
+        if spread {
+            instance.allow_replacement();
+        }
+        let provider = instance.setup.addr.clone();
+        ctx.spawn(run.open_provider(instance).into_actor(self).map(move |opening, worker, _| {
+            worker.tell(Vec::from_iter(opening.map(|opening| FromWorker::Opened {
+                run: id,
+                provider,
+                opening,
+            })));
+        }));
     }
 
     fn close_run(&mut self, run: RunId) {

@@ -55,7 +55,20 @@ pub async fn apply(
         }
         Write::Delete { prior, before, deposed, private } => {
             let identity = provider.identity(subject, prior).await?;
-            let planned = Remote { value: subject.null(), private: private.clone(), identity };
+            let mut planned = Remote { value: subject.null(), private: private.clone(), identity };
+            if deposed.is_some() {
+                // What was planned may be the data of the object that has taken its place.
+                let stored = Remote {
+                    value: before.unmarked_deep(),
+                    private: prior.private.clone(),
+                    ..planned.clone()
+                };
+                planned.private =
+                    provider.plan(subject, &stored, &planned.value, &planned.value).await?.planned.private;
+            } else if private.is_empty() && prior.status == Status::Tainted {
+                // Its replacement was planned from nothing.
+                planned.private.clone_from(&prior.private);
+            }
             let left =
                 provider.apply(subject, &before.unmarked_deep(), &planned, &planned.value).await?.applied;
             if left.value.is_null() {

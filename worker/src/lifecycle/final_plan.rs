@@ -13,7 +13,7 @@ pub async fn final_plan(
     call: &FinalPlanCall,
 ) -> Result<Proposal, Halt> {
     let FinalPlanCall { reviewed, desired, .. } = call;
-    if !reviewed.settled {
+    if !(reviewed.settled && provider.traits().no_remote_objects) {
         provider.validate(subject, &desired.config.unmarked_deep()).await?;
     }
     let planned = match &call.prior {

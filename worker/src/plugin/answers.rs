@@ -10,12 +10,16 @@ use nigari_proto::cluster::Digest;
 use nigari_proto::plugin as pb;
 use tokio::sync::OnceCell;
 
+use super::catalog::Functions;
+
 const ROOM: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Answers {
     pub(super) validations: Recent<pb::Problems>,
     pub(super) plans: Recent<pb::PlanReply>,
+    /// Those that the provider lists once it is configured.
+    pub(super) functions: OnceCell<Functions>,
 }
 
 /// A method's path, and the digest of a request to it.

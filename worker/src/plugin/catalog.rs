@@ -18,6 +18,7 @@ use prost::Message;
 
 use super::method::Protocol;
 
+pub(super) type Functions = BTreeMap<ArcStr, Arc<FunctionSignature>>;
 type Encoded = std::collections::HashMap<String, Bytes>;
 type Decoded = HashMap<String, Arc<ResourceSchema>>;
 
@@ -47,8 +48,6 @@ impl Catalog {
         let reply = kept.schemas.unwrap_or_default();
         let features = reply.features.unwrap_or_default();
         let own = |schema: pb::Schema| block(schema.block.unwrap_or_default(), protocol).map(Arc::new);
-        let functions =
-            reply.functions.into_iter().map(|(name, each)| Ok((name.into(), Arc::new(function(each)?))));
         let base = ProviderSchema {
             provider: own(reply.provider.unwrap_or_default())?,
             provider_meta: reply
@@ -56,7 +55,7 @@ impl Catalog {
                 .filter(|schema| schema.block.is_some())
                 .map(own)
                 .transpose()?,
-            functions: functions.collect::<Result<_, SchemaError>>()?,
+            functions: functions(reply.functions)?,
             capabilities: Capabilities {
                 plan_destroy: features.plan_destroy,
                 get_provider_schema_optional: features.schema_optional,
@@ -102,6 +101,7 @@ impl Catalog {
         let selected = |mode| {
             let kinds: Vec<&String> = match selection {
                 TypeSelection::All => self.of_mode(mode).0.keys().collect(),
+                TypeSelection::Functions => Vec::new(),
                 TypeSelection::Only(types) => {
                     types.iter().filter(|(of, _)| *of == mode).map(|(_, kind)| kind).collect()
                 }
@@ -187,6 +187,12 @@ fn identity(wire: &pb::IdentitySchema) -> Result<IdentitySchema, SchemaError> {
         block.attributes.insert(each.name.as_str().into(), attribute);
     }
     Ok(IdentitySchema { version: wire.version.unsigned_abs(), block: Arc::new(block) })
+}
+
+pub(super) fn functions(
+    wire: std::collections::HashMap<String, pb::Function>,
+) -> Result<Functions, SchemaError> {
+    wire.into_iter().map(|(name, each)| Ok((name.into(), Arc::new(function(each)?)))).collect()
 }
 
 fn function(wire: pb::Function) -> Result<FunctionSignature, SchemaError> {

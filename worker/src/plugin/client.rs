@@ -10,7 +10,7 @@ use nigari_value::schema::ResourceSchema;
 use nigari_value::{Diagnostic, Diagnostics, PathError, Value, json};
 
 use super::answers::{Answers, Recent};
-use super::catalog::{Catalog, SchemaError};
+use super::catalog::{self, Catalog, Functions, SchemaError};
 use super::method::{self, Method};
 use super::process::{PluginError, Process};
 use super::wire;
@@ -50,12 +50,15 @@ impl Client<'_> {
         })
     }
 
-    /// Makes the call unless an equal one was made a short while ago.
+    /// Makes the call unless an equal one was made a short while ago, and the provider's answer follows from it alone.
     async fn call_once<Q, A>(&self, recent: &Recent<A>, method: Method, request: Q) -> Result<A, Halt>
     where
         Q: prost::Message + 'static,
         A: prost::Message + Default + Clone + 'static,
     {
+        if !self.traits().no_remote_objects {
+            return self.call(method, request).await;
+        }
         let slot = recent.slot(method.path(self.process.protocol), &request);
         slot.get_or_try_init(|| self.call(method, request)).await.cloned()
     }
@@ -80,6 +83,24 @@ impl Client<'_> {
         self.heed(diagnostics, reply.problems, None)
     }
 
+    /// A configured provider may have functions that its schema lacks.
+    pub async fn functions(&self) -> Result<&Functions, Halt> {
+        let ask = || async {
+            let reply =
+                match self.process.call::<_, pb::FunctionsReply>(method::FUNCTIONS, pb::Empty {}).await {
+                    Err(PluginError::Unimplemented(_)) => pb::FunctionsReply::default(),
+                    other => other.map_err(|error| Halt::Failed(error.diagnostic(self.source()).into()))?,
+                };
+            let problems: Diagnostics = reply.problems.into_iter().map(wire::diagnostic).collect();
+            if problems.has_errors() {
+                return Err(Halt::Failed(problems));
+            }
+            catalog::functions(reply.functions)
+                .map_err(|error| Halt::Failed(invalid_schema(self.source(), &error)))
+        };
+        self.answers.functions.get_or_try_init(ask).await
+    }
+
     /// A failure that the provider blames on an argument has that argument's position as its path.
     pub async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, Halt> {
         let failed = |detail: String| Diagnostic::error("Function call failed", detail);
@@ -89,7 +110,10 @@ impl Client<'_> {
                     .into(),
             )
         };
-        let signature = self.catalog.base.functions.get(name).ok_or_else(unknown)?;
+        let signature = match self.catalog.base.functions.get(name) {
+            Some(signature) => signature,
+            None => self.functions().await?.get(name).ok_or_else(unknown)?,
+        };
         let mut request = pb::CallRequest { name: name.to_owned(), arguments: Vec::new() };
         for (position, argument) in arguments.iter().enumerate() {
             let parameter =
@@ -377,8 +401,7 @@ impl Provider for Client<'_> {
             features: self.features(),
             identity: encode_identity(subject, prior)?,
         };
-        // A provider with no remote objects plans a create from the configuration alone.
-        let reply = if prior.value.is_null() && self.traits().no_remote_objects {
+        let reply = if prior.value.is_null() {
             self.call_once(&self.answers.plans, method::PLAN, request).await?
         } else {
             self.call(method::PLAN, request).await?

@@ -46,5 +46,6 @@ pub const READ_DATA: Method = method!("ReadDataSource");
 pub const OPEN: Method = method!("OpenEphemeralResource");
 pub const RENEW: Method = method!("RenewEphemeralResource");
 pub const CLOSE: Method = method!("CloseEphemeralResource");
+pub const FUNCTIONS: Method = method!("GetFunctions");
 pub const CALL_FUNCTION: Method = method!("CallFunction");
 pub const STOP: Method = method!("Stop", "StopProvider");

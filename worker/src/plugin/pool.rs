@@ -5,20 +5,23 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 
-use tokio::sync::Notify;
+use nigari_graph::Plugin;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 use super::process::{PluginError, Process};
+use crate::platform;
 use crate::site::Site;
 
-/// How many processes are kept when neither the worker nor the run sets a cap.
-const DEFAULT_CAP: u32 = 32;
+/// How many processes start at once, so that hundreds of provider instances do not starve each other.
+const STARTS_AT_ONCE: usize = 10;
 
 pub(crate) struct Pool {
     cap: Option<u32>,
     pub(super) schema_dir: Option<PathBuf>,
     /// Those that have not been told to stop.
     members: RefCell<Vec<Rc<Member>>>,
-    starting: Cell<usize>,
+    starts: Semaphore,
+    early_starts: Semaphore,
     stopping: Cell<usize>,
     /// Orders the members by their last use.
     clock: Cell<u64>,
@@ -27,6 +30,8 @@ pub(crate) struct Pool {
 
 pub(super) struct Member {
     pub process: Process,
+    /// Whether it has logged in, and is not known to be able to do so again. Such a one is stopped last.
+    pub is_precious: Cell<bool>,
     /// The cap of the run that it serves.
     cap: usize,
     /// The number of leases for each [`Purpose`].
@@ -71,34 +76,47 @@ impl Member {
 
 impl Pool {
     pub fn new(cap: Option<u32>, schema_dir: Option<PathBuf>) -> Rc<Self> {
-        let (starting, stopping, clock) = Default::default();
-        Rc::new(Self {
-            cap,
-            schema_dir,
-            members: RefCell::default(),
-            starting,
-            stopping,
-            clock,
-            changed: Notify::new(),
-        })
+        let (members, stopping, clock, changed) = Default::default();
+        let [starts, early_starts] = [STARTS_AT_ONCE; 2].map(Semaphore::new);
+        Rc::new(Self { cap, schema_dir, members, starts, early_starts, stopping, clock, changed })
+    }
+
+    /// The most processes that there should be: no more than now if memory is short.
+    fn room(&self, run_cap: Option<u32>) -> usize {
+        let is_short = !self.members.borrow().is_empty() && platform::is_memory_short();
+        self.cap(run_cap).min(if is_short { self.members.borrow().len() } else { usize::MAX })
+    }
+
+    fn cap(&self, run_cap: Option<u32>) -> usize {
+        self.cap.into_iter().chain(run_cap).min().map_or(usize::MAX, |cap| cap as usize)
+    }
+
+    /// A turn to start and configure a process that no call needs yet, or else how many there is room for.
+    pub(super) async fn early_turn(
+        &self,
+        run_cap: Option<u32>,
+    ) -> Result<Option<SemaphorePermit<'_>>, usize> {
+        let turn = self.early_starts.acquire().await.ok();
+        let room = self.room(run_cap);
+        if self.occupied() < room { Ok(turn) } else { Err(room) }
     }
 
     /// Idle processes make room first. Busy ones never do, so the cap is soft and cannot deadlock.
     pub(super) async fn start(
         self: &Rc<Self>,
-        binary: &Path,
-        name: &str,
+        executable: &Path,
+        plugin: &Plugin,
         site: &Site,
         run_cap: Option<u32>,
     ) -> Result<Lease, PluginError> {
-        let cap = self.cap.into_iter().chain(run_cap).min().unwrap_or(DEFAULT_CAP) as usize;
-        self.starting.set(self.starting.get() + 1);
-        self.trim(cap);
-        self.until(|| self.stopping.get() == 0 || self.occupied() + self.stopping.get() <= cap).await;
-        let process = Process::start(binary, name, site).await;
-        self.starting.set(self.starting.get() - 1);
-        let (leases, last_used, retired) = Default::default();
-        let member = Rc::new(Member { process: process?, cap, leases, last_used, retired });
+        let _turn = self.starts.acquire().await;
+        let room = self.room(run_cap);
+        self.trim(room);
+        self.until(|| self.stopping.get() == 0 || self.occupied() + self.stopping.get() <= room).await;
+        let process = Process::start(executable, plugin, site).await?;
+        let (is_precious, leases, last_used, retired) = Default::default();
+        let member =
+            Rc::new(Member { process, is_precious, cap: self.cap(run_cap), leases, last_used, retired });
         self.members.borrow_mut().push(member.clone());
         Ok(self.lease(member, Purpose::Read))
     }
@@ -133,14 +151,14 @@ impl Pool {
     }
 
     /// Looks again whenever a lease or a process ends.
-    pub(super) async fn until(&self, holds: impl Fn() -> bool) {
+    async fn until(&self, holds: impl Fn() -> bool) {
         while !holds() {
             self.changed.notified().await;
         }
     }
 
     fn occupied(&self) -> usize {
-        self.members.borrow().len() + self.starting.get()
+        self.members.borrow().len() + STARTS_AT_ONCE - self.starts.available_permits()
     }
 
     fn trim(self: &Rc<Self>, cap: usize) {
@@ -149,7 +167,7 @@ impl Pool {
             let Some(oldest) = members
                 .iter()
                 .filter(|member| member.is_idle())
-                .min_by_key(|member| member.last_used.get())
+                .min_by_key(|member| (member.is_precious.get(), member.last_used.get()))
                 .cloned()
             else {
                 return;
@@ -163,6 +181,11 @@ impl Pool {
 impl Lease {
     pub fn member(&self) -> &Rc<Member> {
         &self.member
+    }
+
+    /// The process gets no more calls, and stops after those that it has.
+    pub fn retire(&self) {
+        self.pool.retire(&self.member);
     }
 
     pub fn again(&self, purpose: Purpose) -> Self {

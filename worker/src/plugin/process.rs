@@ -2,44 +2,44 @@
 
 use std::cell::Cell;
 use std::error::Error as _;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
+use nigari_graph::{Listener, Plugin, Reattach};
 use nigari_proto::plugin::{Empty, Printed};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::process::{Child, Command};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic_prost::ProstCodec;
 
+use super::connection::Handshake;
+use super::launch;
+use super::logs::{self, Logs};
 use super::method::{Method, Protocol};
+use crate::child::Child;
 use crate::output::{Lines, Tail};
-use crate::site::{self, Site};
+use crate::site::Site;
 
-/// Tells a plugin that a host started it, not a person.
-const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 const LARGEST_MESSAGE: usize = 256 << 20;
-/// Large enough that a schema of several megabytes arrives without waiting for window updates.
-const WINDOW: u32 = 16 << 20;
-
-/// How much a provider costs to start and to keep, judged by the size of its binary.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Weight {
-    Light,
-    Heavy,
-}
+/// The handshake holds a certificate.
+const LONGEST_HANDSHAKE: u64 = 64 << 10;
+/// Providers keep some 25 KB for each call until they stop.
+const CALLS_TO_WEAR: u32 = 2_500;
+/// A binary above this size is slow to start, and so gets four times the calls.
+const LARGE_BINARY: u64 = 100 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum PluginError {
     #[error("The plugin did not start: {0}")]
     Launch(String),
+    #[error("TF_REATTACH_PROVIDERS names this provider, but {0}")]
+    Reattach(String),
     /// The call may or may not have been carried out.
     #[error("The plugin gave no answer: {0}")]
     Lost(String),
@@ -49,81 +49,84 @@ pub(crate) enum PluginError {
     Rejected(&'static str, String),
 }
 
-/// A running plugin. Dropping it kills the process; [`Process::stop`] asks first.
+/// A running plugin. Dropping it kills the process, if it is ours; [`Process::stop`] asks first.
 pub(crate) struct Process {
     pub protocol: Protocol,
-    weight: Weight,
     grpc: Grpc<Channel>,
     broken: Cell<bool>,
-    calls: Cell<u32>,
+    calls_left: Cell<u32>,
     /// Becomes an account of how the process ended.
     ended: watch::Receiver<Option<String>>,
-    kill: watch::Sender<()>,
+    /// `None` for a process that somebody else started.
+    kill: Option<watch::Sender<()>>,
     /// Outlives the socket, because whatever the plugin starts inherits its name.
-    _sockets: tempfile::TempDir,
+    sockets: Option<tempfile::TempDir>,
 }
 
 impl Process {
-    pub async fn start(binary: &Path, name: &str, site: &Site) -> Result<Self, PluginError> {
-        let failed = |error: std::io::Error| PluginError::Launch(format!("{}: {error}.", binary.display()));
-        let weight =
-            if binary.metadata().map_err(failed)?.len() > 100 << 20 { Weight::Heavy } else { Weight::Light };
-        let sockets = tempfile::Builder::new()
-            .prefix("nigari-")
-            .permissions(std::fs::Permissions::from_mode(0o700))
-            .tempdir()
-            .map_err(failed)?;
-        let logs = Logs::wanted(site);
-        let mut command = site.command(std::path::absolute(binary).map_err(failed)?);
-        command.env("PLUGIN_UNIX_SOCKET_DIR", sockets.path());
-        prepare(&mut command, name, site, logs, weight);
-        let child = site::launch(command).await.map_err(failed)?;
+    pub async fn start(executable: &Path, plugin: &Plugin, site: &Site) -> Result<Self, PluginError> {
+        let logs = Logs::new(&plugin.source.name, site);
+        if let Some(reattach) = &plugin.reattach {
+            return Self::reattach(reattach, logs).await.map_err(PluginError::Reattach);
+        }
+        let failed =
+            |error: std::io::Error| PluginError::Launch(format!("{}: {error}.", executable.display()));
+        let is_large = executable.metadata().map_err(failed)?.len() > LARGE_BINARY;
+        let (command, sockets) = launch::command(executable, plugin, site, &logs).map_err(failed)?;
+        let child = Child::start(command, site).await.map_err(failed)?;
 
         let (greet, greeting) = oneshot::channel();
         let (end, mut ended) = watch::channel(None);
         let (kill, killed) = watch::channel(());
-        tokio::spawn(supervise(child, name.to_owned(), logs, greet, killed, end));
+        tokio::spawn(supervise(child, logs.clone(), greet, killed, end));
         let greeting = match timeout(HANDSHAKE_PATIENCE, greeting).await {
             Ok(Ok(line)) => line,
             Ok(Err(_)) => {
                 return Err(PluginError::Launch(account(&mut ended, "it closed its output.").await));
             }
-            Err(_) => return Err(PluginError::Launch("it sent no handshake within a minute.".into())),
+            Err(_) => {
+                return Err(PluginError::Launch(
+                    "timeout while waiting for plugin to start: it sent no handshake within a minute.".into(),
+                ));
+            }
         };
-        let (protocol, url) = parse_handshake(&greeting).map_err(PluginError::Launch)?;
-        let unreachable = |error| PluginError::Launch(format!("cannot connect to {url}: {error}."));
-        let endpoint = Endpoint::from_shared(url.clone()).map_err(unreachable)?;
-        let endpoint = endpoint.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
-        let grpc = Grpc::new(endpoint.connect().await.map_err(unreachable)?)
-            .max_decoding_message_size(LARGEST_MESSAGE);
-        // Ours is the only connection that the plugin ever gets.
-        for socket in sockets.path().read_dir().map_err(failed)?.flatten() {
-            std::fs::remove_file(socket.path()).map_err(failed)?;
+        let handshake = Handshake::parse(&greeting).map_err(PluginError::Launch)?;
+        let mut process = Self::connect(&handshake, logs, ended).await.map_err(PluginError::Launch)?;
+        // Ours is the only connection that the plugin ever gets, and one that is killed would leave its socket.
+        if let Listener::Unix(socket) = &handshake.listener
+            && socket.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
+        {
+            let _ = std::fs::remove_file(socket);
         }
-        tokio::spawn(drain_printed(grpc.clone(), name.to_owned(), logs));
-        Ok(Self {
-            protocol,
-            weight,
-            grpc,
-            broken: Cell::new(false),
-            calls: Cell::new(0),
-            ended,
-            kill,
-            _sockets: sockets,
-        })
+        (process.kill, process.sockets) = (Some(kill), sockets);
+        process.calls_left.set(if is_large { 4 * CALLS_TO_WEAR } else { CALLS_TO_WEAR });
+        Ok(process)
+    }
+
+    async fn reattach(reattach: &Reattach, logs: Logs) -> Result<Self, String> {
+        Self::connect(&Handshake::of_running(reattach)?, logs, watch::channel(None).1).await
+    }
+
+    async fn connect(
+        handshake: &Handshake,
+        logs: Logs,
+        ended: watch::Receiver<Option<String>>,
+    ) -> Result<Self, String> {
+        let connected = timeout(HANDSHAKE_PATIENCE, handshake.connect()).await;
+        let channel = connected.map_err(|_| "it took no connection within a minute.")??;
+        let grpc = Grpc::new(channel).max_decoding_message_size(LARGEST_MESSAGE);
+        tokio::spawn(drain_printed(grpc.clone(), logs));
+        let (broken, calls_left) = (Cell::new(false), Cell::new(u32::MAX));
+        Ok(Self { protocol: handshake.protocol, grpc, broken, calls_left, ended, kill: None, sockets: None })
     }
 
     pub fn is_alive(&self) -> bool {
         !self.broken.get() && self.ended.borrow().is_none()
     }
 
-    /// How many times over it has served the calls that one process should. Providers keep some 25 KB for each.
-    pub fn wear(&self) -> u32 {
-        self.calls.get()
-            / match self.weight {
-                Weight::Light => 2_500,
-                Weight::Heavy => 10_000,
-            }
+    /// Whether it has served so many calls that a fresh process would free much memory.
+    pub fn is_worn(&self) -> bool {
+        self.calls_left.get() == 0
     }
 
     pub async fn call<Q, A>(&self, method: Method, request: Q) -> Result<A, PluginError>
@@ -131,7 +134,7 @@ impl Process {
         Q: prost::Message + 'static,
         A: prost::Message + Default + 'static,
     {
-        self.calls.set(self.calls.get().saturating_add(1));
+        self.calls_left.update(|left| left.saturating_sub(1));
         let path = method.path(self.protocol);
         let status = match self.unary(path, request).await {
             Ok(answer) => return Ok(answer),
@@ -164,6 +167,9 @@ impl Process {
     /// Asks the plugin to exit, kills it if it lingers, and returns once it is gone.
     pub async fn stop(&self) {
         self.broken.set(true);
+        if self.kill.is_none() {
+            return;
+        }
         let mut ended = self.ended.clone();
         let polite = async {
             // The plugin may well exit before it answers.
@@ -171,9 +177,14 @@ impl Process {
             let _ = ended.wait_for(Option::is_some).await;
         };
         if timeout(EXIT_PATIENCE, polite).await.is_err() {
-            self.kill.send_replace(());
+            self.kill();
             let _ = ended.wait_for(Option::is_some).await;
         }
+    }
+
+    /// Its calls end unanswered.
+    pub fn kill(&self) {
+        self.kill.iter().for_each(|kill| kill.send_replace(()));
     }
 }
 
@@ -183,90 +194,35 @@ async fn account(ended: &mut watch::Receiver<Option<String>>, otherwise: &str) -
     waited.ok().and_then(Result::ok).and_then(|end| end.clone()).unwrap_or_else(|| otherwise.to_owned())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Logs {
-    Shown,
-    Off,
-}
-
-impl Logs {
-    fn wanted(site: &Site) -> Self {
-        match site.var("TF_LOG_PROVIDER").or_else(|| site.var("TF_LOG")) {
-            Some(level) if !level.eq_ignore_ascii_case("off") => Self::Shown,
-            _ => Self::Off,
-        }
-    }
-
-    fn show(self, provider: &str, line: &str) {
-        if self == Self::Shown {
-            tracing::debug!(target: "nigari::provider", provider, "{line}");
-        }
-    }
-}
-
-fn prepare(command: &mut Command, name: &str, site: &Site, logs: Logs, weight: Weight) {
-    command.env("TF_PLUGIN_MAGIC_COOKIE", COOKIE).env("PLUGIN_PROTOCOL_VERSIONS", "5,6");
-    command.env_remove("PLUGIN_CLIENT_CERT").stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut default = |key: &str, value: &str| {
-        if site.var(key).is_none() {
-            command.env(key, value);
-        }
-    };
-    // Left to itself a provider traces everything, which costs it more than the calls do.
-    if logs == Logs::Off {
-        default("TF_LOG_SDK", "off");
-        default(&format!("TF_LOG_PROVIDER_{}", name.to_uppercase().replace('-', "_")), "off");
-    }
-    if weight == Weight::Light {
-        default("GOGC", "400");
-    }
-}
-
-/// Reads `CORE|PROTOCOL|NETWORK|ADDRESS|TRANSPORT`, and gives the protocol and a URL to connect to.
-fn parse_handshake(line: &str) -> Result<(Protocol, String), String> {
-    let fields: Vec<_> = line.trim().split('|').collect();
-    let ["1", version, network, address, rest @ ..] = fields.as_slice() else {
-        return Err(format!("it printed {:?} instead of a handshake. Is it a provider?", line.trim()));
-    };
-    let protocol = match (*version, rest.first()) {
-        ("5", Some(&"grpc")) => Protocol::V5,
-        ("6", Some(&"grpc")) => Protocol::V6,
-        _ => {
-            return Err(format!("it speaks plugin protocol {version}, and nigari speaks 5 and 6 over gRPC."));
-        }
-    };
-    match *network {
-        "unix" => Ok((protocol, format!("unix://{address}"))),
-        _ => Err(format!("it listens on {network}, and nigari only connects to a plugin's Unix socket.")),
-    }
-}
-
 /// Passes on the first line of standard output, drains the rest, and reports the process's end with its stderr.
 async fn supervise(
     mut child: Child,
-    name: String,
     logs: Logs,
     greet: oneshot::Sender<String>,
     mut killed: watch::Receiver<()>,
     end: watch::Sender<Option<String>>,
 ) {
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
     let mut tail = Tail::default();
     let status = {
         let greeting = async {
             let Some(mut stdout) = stdout.map(BufReader::new) else { return };
             let mut line = Vec::new();
-            if (&mut stdout).take(4096).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
+            if (&mut stdout)
+                .take(LONGEST_HANDSHAKE)
+                .read_until(b'\n', &mut line)
+                .await
+                .is_ok_and(|count| count > 0)
+            {
                 let _ = greet.send(String::from_utf8_lossy(&line).into_owned());
-                read_lines(stdout, |line| logs.show(&name, line)).await;
+                read_lines(stdout, |line| logs.show(line)).await;
             }
         };
         let errors = async {
             let Some(stderr) = stderr else { return };
             read_lines(stderr, |line| {
-                logs.show(&name, line);
-                // Log records may hold anything that the provider was sent; a crash report is plain text.
-                if !is_log_record(line) {
+                logs.show(line);
+                if !logs::is_record(line) {
                     tail.push(line);
                 }
             })
@@ -276,11 +232,11 @@ async fn supervise(
             std::pin::pin!(futures::future::maybe_done(futures::future::join(greeting, errors)));
         let exit = async {
             tokio::select! {
-                status = child.wait() => return status,
+                status = child.process.wait() => return status,
                 _ = killed.changed() => {}
             }
-            site::kill_group(&child);
-            child.wait().await
+            child.kill();
+            child.process.wait().await
         };
         let mut exit = std::pin::pin!(exit);
         let status = tokio::select! {
@@ -298,10 +254,6 @@ async fn supervise(
     }));
 }
 
-fn is_log_record(line: &str) -> bool {
-    line.starts_with("{\"@") || ["[TRACE]", "[DEBUG]", "[INFO]"].iter().any(|level| line.contains(level))
-}
-
 async fn read_lines(mut source: impl AsyncRead + Unpin, mut each: impl FnMut(&str)) {
     let (mut lines, mut chunk) = (Lines::default(), Vec::with_capacity(16 * 1024));
     while source.read_buf(&mut chunk).await.is_ok_and(|count| count > 0) {
@@ -312,7 +264,7 @@ async fn read_lines(mut source: impl AsyncRead + Unpin, mut each: impl FnMut(&st
 }
 
 /// A plugin sends what it prints after the handshake over gRPC, and blocks unless somebody takes it.
-async fn drain_printed(mut grpc: Grpc<Channel>, name: String, logs: Logs) -> Option<()> {
+async fn drain_printed(mut grpc: Grpc<Channel>, logs: Logs) -> Option<()> {
     grpc.ready().await.ok()?;
     let path = PathAndQuery::from_static("/plugin.GRPCStdio/StreamStdio");
     let codec = ProstCodec::<Empty, Printed>::default();
@@ -320,21 +272,6 @@ async fn drain_printed(mut grpc: Grpc<Channel>, name: String, logs: Logs) -> Opt
         grpc.server_streaming(tonic::Request::new(Empty {}), path, codec).await.ok()?.into_inner();
     let mut lines = Lines::default();
     loop {
-        lines.push(&stream.message().await.ok()??.data, |line| logs.show(&name, line));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_handshake_names_protocol_and_socket() {
-        assert_eq!(parse_handshake("1|6|unix|/tmp/s|grpc|\n"), Ok((Protocol::V6, "unix:///tmp/s".into())));
-        for (line, cause) in
-            [("hello", "instead of"), ("1|4|unix|/s|netrpc", "protocol 4"), ("1|5|tcp|:1|grpc", "tcp")]
-        {
-            assert!(parse_handshake(line).unwrap_err().contains(cause), "{line}");
-        }
+        lines.push(&stream.message().await.ok()??.data, |line| logs.show(line));
     }
 }

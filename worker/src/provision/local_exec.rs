@@ -5,12 +5,12 @@ use std::process::ExitStatus;
 
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 
 use super::ProvisionError;
 use super::arguments::Arguments;
 use super::console::Console;
-use crate::site::{self, Site};
+use crate::child::Child;
+use crate::site::Site;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CommandError {
@@ -55,7 +55,8 @@ async fn execute(
     let (reader, writer) = io::pipe()?;
     command.stdout(writer.try_clone()?).stderr(writer);
     let mut output = pipe::Receiver::from_owned_fd(reader.into())?;
-    let mut running = Running(site::launch(command).await?);
+    // Dropped when interrupted, it takes its own children with it.
+    let mut child = Child::start(command, site).await?;
 
     let mut chunk = Vec::with_capacity(16 * 1024);
     while output.read_buf(&mut chunk).await? > 0 {
@@ -63,15 +64,6 @@ async fn execute(
         chunk.clear();
     }
     console.flush();
-    let status = running.0.wait().await?;
+    let status = child.process.wait().await?;
     if status.success() { Ok(()) } else { Err(CommandError::Status(status)) }
-}
-
-/// An interrupted command takes its own children with it.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        site::kill_group(&self.0);
-    }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use nigari_config::{KeySite, ProviderBinding};
 use nigari_graph::{Desired, Outcome, ProviderId, ProviderSetup, Response};
 use nigari_lang::Body;
-use nigari_value::addr::{InstanceKey, Mode, ProviderInstanceAddr};
+use nigari_value::addr::{InstanceKey, Mode, ProviderConfigAddr, ProviderInstanceAddr};
 use nigari_value::{Diagnostic, Span, Type, Value};
 
+use super::provider_users::ProviderUsers;
 use super::{Each, Evaluator, Phase, Place};
 use crate::errors::{Attempt, Failed};
 use crate::outline::{Block, NodeId};
@@ -22,18 +23,37 @@ impl Evaluator<'_> {
         if let Some(known) = cell.get() {
             return known.clone();
         }
-        let setup = self.about(addr, || {
-            let plugin = self.accept(self.program.providers.bare(&addr.config.source))?.plugin.clone();
-            let config = Some(self.provider_config(addr)?);
-            Ok(Arc::new(ProviderSetup {
-                id,
-                addr: addr.clone(),
-                plugin,
-                config,
-                allow_deferral: self.settings.allow_deferral,
-            }))
-        });
+        let setup = self.about(addr, || self.open(id, addr));
         cell.get_or_init(|| setup).clone()
+    }
+
+    /// Has a provider block's instances log in, as soon as their configurations are known. A fault in one is left for
+    /// its first user to report.
+    pub fn open_early(&self, config: &ProviderConfigAddr) {
+        for id in self.program.providers.instances_of(config) {
+            let Some(addr) = self.program.providers.instances.get(id.index()) else { continue };
+            let needs_login = !self.program.inputs.traits(&config.source).no_remote_objects;
+            if needs_login && self.quietly(|| self.provider_config(addr)).is_ok() {
+                let _ = self.setup(id);
+            }
+        }
+    }
+
+    fn open(&self, id: ProviderId, addr: &ProviderInstanceAddr) -> Attempt<Arc<ProviderSetup>> {
+        let users = self.provider_users.get_or_init(|| ProviderUsers::of(self.outline()));
+        let setup = Arc::new(ProviderSetup {
+            id,
+            addr: addr.clone(),
+            plugin: self.accept(self.program.providers.bare(&addr.config.source))?.plugin.clone(),
+            config: Some(self.provider_config(addr)?),
+            allow_deferral: self.settings.allow_deferral,
+            meets_ephemerals: users.with_ephemerals.contains(&addr.config),
+            has_late_users: users.with_late_users.contains(&addr.config),
+        });
+        if self.settings.phase != Phase::Validate {
+            self.program.host.workers.open(&setup);
+        }
+        Ok(setup)
     }
 
     /// Whether the provider instance's configuration has been evaluated, so that it may have been called.

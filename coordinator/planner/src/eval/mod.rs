@@ -9,6 +9,8 @@ mod frame;
 mod functions;
 mod named;
 mod place;
+mod provider_functions;
+mod provider_users;
 mod repetition;
 mod unknown_provider;
 mod watch;
@@ -69,6 +71,7 @@ pub(crate) struct Evaluator<'a> {
     frames: RefCell<Frames>,
     /// Indexed by provider id.
     setups: Vec<OnceCell<Attempt<Arc<ProviderSetup>>>>,
+    provider_users: OnceCell<provider_users::ProviderUsers>,
     /// The values of splats without computed keys, by module instance and by the address of their steps.
     splats: RefCell<HashMap<(FrameId, usize), Value>>,
     calls: RefCell<functions::Memory>,
@@ -86,8 +89,9 @@ struct Frames {
 impl<'a> Evaluator<'a> {
     pub fn new(program: Rc<Program<'a>>, settings: Settings) -> Self {
         let setups = program.providers.instances.iter().map(|_| OnceCell::new()).collect();
-        let (checks, frames, splats, calls, found, watch) = Default::default();
-        let evaluator = Self { program, settings, checks, frames, setups, splats, calls, found, watch };
+        let (checks, frames, provider_users, splats, calls, found, watch) = Default::default();
+        let evaluator =
+            Self { program, settings, checks, frames, setups, provider_users, splats, calls, found, watch };
         evaluator.add_frame(None, ModuleId::ROOT, ModuleInstance::root());
         evaluator
     }

@@ -76,7 +76,7 @@ fn order(eval: &Evaluator, plan: &Plan, values: Values) -> (Result<Graph, Cycle>
 
     let Builder { graph, producers, providers, forgets, .. } = &mut builder;
     let usage = Usage::of(eval, plan);
-    let narrowing = Narrowing::new(eval.outline(), &usage, plan.options.dependencies);
+    let narrowing = Narrowing::new(eval.program.inputs, eval.outline(), &usage, plan.options.dependencies);
     let mut references = References::new(eval, (&usage, narrowing), graph, values, producers);
     references.order_values();
     producers.iter().for_each(|(site, chain)| references.order_instance(site, *chain));

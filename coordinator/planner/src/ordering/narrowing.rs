@@ -4,8 +4,9 @@
 //! values. Neither may change a result on disk, where instances meet without any reference: so by default
 //! everything waits for a provisioner, or for a provider that writes files, just as it does under OpenTofu.
 
-use nigari_graph::{Dependencies, ProviderSetup};
+use nigari_graph::Dependencies;
 
+use crate::Inputs;
 use crate::outline::{Key, NodeId, Outline, Read};
 use crate::usage::Usage;
 
@@ -17,12 +18,12 @@ pub(super) struct Narrowing {
 }
 
 impl Narrowing {
-    pub fn new(outline: &Outline, usage: &Usage, mode: Dependencies) -> Self {
+    pub fn new(inputs: &Inputs, outline: &Outline, usage: &Usage, mode: Dependencies) -> Self {
         let writes = outline.marked(|id| {
             mode == Dependencies::Auto
                 && outline[id].block().is_some_and(|block| {
                     !block.config.provisioners.is_empty()
-                        || ProviderSetup::uses_files(&block.config.provider.config.source)
+                        || inputs.traits(&block.config.provider.config.source).writes_files
                 })
         });
         let writes_in_many = outline

@@ -42,6 +42,10 @@ impl<'e, 'a> Walk<'e, 'a> {
                 self.visit_stored(node, addr, |_| None);
                 Ok(())
             }
+            Kind::Provider(addr, _) if !self.dependents[node.index()].is_empty() => {
+                eval.open_early(addr);
+                Ok(())
+            }
             Kind::Complete(_) | Kind::Provider(..) => Ok(()),
         }
     }

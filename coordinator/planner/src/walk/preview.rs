@@ -1,9 +1,7 @@
 //! Spares a destroy the calls that its two walks would make in vain. A provider without remote objects plans from
 //! its arguments alone, so an object that has them already stays as it is, and its delete needs no plan.
 
-use nigari_graph::{
-    Action, Found, Outcome, Planned, Proposal, ProviderId, ProviderSetup, Refreshed, Response,
-};
+use nigari_graph::{Action, Found, Outcome, Planned, Proposal, ProviderId, Refreshed, Response};
 use nigari_state::Status;
 use nigari_value::Value;
 
@@ -18,7 +16,7 @@ impl Walk<'_, '_> {
         matches!(self.brief.purpose, Purpose::Preview)
             && instances
                 .get(provider.index())
-                .is_some_and(|addr| !ProviderSetup::has_remote_objects(&addr.config.source))
+                .is_some_and(|addr| self.eval.program.inputs.traits(&addr.config.source).no_remote_objects)
     }
 
     /// The answer to the plan of a delete, if the preview has made that call needless.

@@ -24,6 +24,8 @@ pub struct Ledger {
     has_gap: bool,
     /// Whether the last snapshot has been taken.
     closed: bool,
+    /// Whether the run may be killed at any moment, with its journal out of anybody's reach.
+    expects_kill: bool,
 }
 
 struct Open {
@@ -79,6 +81,7 @@ impl Ledger {
             touched: None,
             has_gap,
             closed: false,
+            expects_kill: false,
         }
     }
 
@@ -89,6 +92,11 @@ impl Ledger {
     /// For changes that only a snapshot keeps: the outputs at the end, and the prior state of another round.
     pub fn state_mut(&mut self) -> &mut State {
         &mut self.state
+    }
+
+    /// From now on a snapshot lists the creates that are still running as in doubt, until their results come.
+    pub fn expect_kill(&mut self) {
+        self.expects_kill = true;
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -108,7 +116,7 @@ impl Ledger {
             }
             Record::Completed { attempt, response } => {
                 self.touch(attempt);
-                self.open.remove(attempt);
+                self.end(attempt, age == Age::New);
                 let was_doubtful = self.lost.remove(attempt).is_some_and(|loss| loss.doubtful);
                 match age {
                     Age::Held => {}
@@ -122,7 +130,7 @@ impl Ledger {
                 self.lost.entry(*attempt).and_modify(|loss| loss.worker = None);
             }
             Record::Withdrawn { attempt } => {
-                self.open.remove(attempt);
+                self.end(attempt, age != Age::Held);
                 if self.lost.remove(attempt).is_some() && age != Age::Held {
                     late::settle(*attempt, &[], &mut self.state);
                 }
@@ -137,6 +145,16 @@ impl Ledger {
                 self.highest_serial = self.highest_serial.max(*serial);
                 self.has_gap |= has_gap;
             }
+        }
+    }
+
+    /// A snapshot that was taken while the attempt ran may have listed it as in doubt.
+    fn end(&mut self, attempt: &Attempt, may_be_listed: bool) {
+        let doubts = &mut self.state.notes.doubts;
+        if let Some(own) = self.open.remove(attempt).and_then(|open| open.doubt).filter(|_| may_be_listed)
+            && doubts.get(&own.addr).is_some_and(|listed| listed.attempt == own.attempt)
+        {
+            doubts.remove(&own.addr);
         }
     }
 
@@ -173,6 +191,10 @@ impl Ledger {
         self.closed |= last;
         let mut snapshot = self.state.clone();
         snapshot.notes.unfinished = (!last).then(|| self.note.clone());
+        if self.expects_kill && !last {
+            let running = self.open.values().filter_map(|open| open.doubt.clone());
+            running.for_each(|doubt| snapshot.apply(&Edit::AddDoubt(doubt)));
+        }
         // Workers drop results after a snapshot, also those that changed nothing. Its own serial is what shows a
         // later leader that the journal has lost them.
         if snapshot.follow(&self.last_snapshot) || !last {

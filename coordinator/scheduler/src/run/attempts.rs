@@ -8,7 +8,7 @@ use nigari_graph::{Attempt, WorkerId};
 use super::{Context, Run};
 use crate::execution::Execution;
 use crate::partition::Workers;
-use crate::queue::{Gate, Job, Needs};
+use crate::queue::{Gate, Job, Needs, Reach};
 use crate::{Cause, Command, Effect, Entry, Mark, Presence, Set};
 
 /// A call that crashes its plugin this often is taken to be the cause.
@@ -58,8 +58,9 @@ impl Run {
 
     pub(super) fn start_functions(&mut self, cx: &mut Context) {
         while let Some(&job) = self.functions.front()
-            && let Some(worker) =
-                self.partition.place_function(&job, Workers { fleet: &cx.fleet, pool: self.pool() })
+            && let Some(worker) = self
+                .partition
+                .place_function(&job, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool })
         {
             self.functions.pop_front();
             self.start(job, worker, cx);
@@ -178,8 +179,11 @@ impl Run {
     }
 
     fn place(&mut self, job: &Job, spare: WorkerId, cx: &Context) -> Result<WorkerId, Gate> {
-        if job.task.is_change() && self.takeover.is_calling_roll() {
+        if (job.task.is_change() || job.needs.reach != Reach::Any) && self.takeover.is_calling_roll() {
             return Err(Gate::RollCall);
+        }
+        if let Some(index) = job.needs.provider.filter(|&index| !self.make_room(index, cx)) {
+            return Err(Gate::Room(index));
         }
         if let Some(gate) = self.throttles.closed(job.needs.throttles, cx.now) {
             return Err(gate);

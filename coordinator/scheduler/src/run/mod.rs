@@ -2,6 +2,7 @@
 
 mod attempts;
 mod context;
+mod providers;
 mod snapshots;
 mod takeover;
 mod throttles;
@@ -16,6 +17,7 @@ use nigari_graph::{Attempt, OpId, RunId, Task, WorkerId};
 pub(crate) use self::attempts::Fate;
 use self::attempts::Flight;
 pub(crate) use self::context::Context;
+use self::providers::Residents;
 use self::snapshots::Snapshots;
 use self::takeover::Takeover;
 use self::throttles::Throttles;
@@ -23,7 +25,7 @@ use self::waits::Waits;
 use crate::execution::{Ending, Execution, Stage};
 use crate::partition::Partition;
 use crate::policy::Sharing;
-use crate::queue::{Gate, Job, Needs, Queue};
+use crate::queue::{Gate, Job, Needs, Queue, Reach};
 use crate::workload::Rank;
 use crate::{Cause, Command, Demand, Effect, History, Map, Mark, Place, Policy, Route, Step, Workload};
 
@@ -39,6 +41,7 @@ pub(crate) struct Run {
     functions: VecDeque<Job>,
     throttles: Throttles,
     partition: Partition,
+    residents: Residents,
     flights: Map<Attempt, Flight>,
     /// Changes that have a slot and wait for their `Started` entry to be durable, in the order of marks.
     unsent: VecDeque<(Mark, Attempt)>,
@@ -69,6 +72,7 @@ impl Run {
             throttles: Throttles::new(policy.rules()),
             policy,
             partition: Partition::default(),
+            residents: Residents::default(),
             flights: Map::default(),
             unsent: VecDeque::new(),
             given_up: BTreeMap::new(),
@@ -149,6 +153,12 @@ impl Run {
         }
     }
 
+    pub fn hurry(&mut self, cx: &mut Context) {
+        if self.execution.is_some() && self.last_mark != Mark::default() {
+            self.snapshots.hurry(cx);
+        }
+    }
+
     pub fn saved(&mut self, cx: &mut Context) {
         self.snapshots.saved(cx);
     }
@@ -171,6 +181,7 @@ impl Run {
         for &worker in &cx.vacated {
             self.queue.wake(Gate::Worker(worker));
         }
+        self.wake_providers(cx);
         self.throttles.wake(&mut self.queue, cx.now);
         if self.takeover.end_roll_call_if_due(cx) {
             self.queue.wake_all();
@@ -179,6 +190,7 @@ impl Run {
 
     /// Does all that needs no slot.
     pub fn advance(&mut self, cx: &mut Context) {
+        self.open_processes(cx);
         self.start_functions(cx);
         if self.cancelled && cx.fleet.pool(self.pool()).is_none() {
             for job in self.queue.take_all().chain(std::mem::take(&mut self.functions)) {
@@ -241,14 +253,26 @@ impl Run {
     fn job(&mut self, task: Task, rank: Rank, route: &Route, demand: Demand) -> Job {
         let effect = demand.effect;
         self.has_ephemerals |= demand.place == Place::Home;
+        let provider = route.provider.as_ref().map(|addr| self.partition.index_of(addr));
+        let exclusive = effect == Effect::Apply && route.sharing.keeps_changes_together();
+        let reach = match route.sharing {
+            Sharing::NoRemoteObjects => Reach::Any,
+            Sharing::ReadsSpread | Sharing::Spread if !exclusive => Reach::Configured,
+            _ => Reach::First,
+        };
+        // Any other instance has its ephemeral values from variables, and would have to log in again at home.
+        let follows_ephemerals =
+            reach == Reach::Any || provider.is_some_and(|it| self.partition.is_at_home(it));
         let needs = Needs {
             effect,
-            provider: route.provider.as_ref().map(|addr| self.partition.index_of(addr)),
+            provider,
             throttles: if matches!(effect, Effect::Function | Effect::Plan) { 0 } else { route.throttles },
-            exclusive: effect == Effect::Apply && route.sharing == Sharing::OneProcess,
+            exclusive,
+            reach,
             at_home: route.uses_files
                 || effect == Effect::Provision
-                || (demand.place != Place::Anywhere && self.has_ephemerals),
+                || demand.place == Place::Home
+                || (demand.place == Place::WithEphemerals && self.has_ephemerals && follows_ephemerals),
         };
         let repeatable = match effect {
             Effect::Apply => route.sharing == Sharing::NoRemoteObjects,

@@ -11,6 +11,8 @@ use crate::Command;
 /// A pause lasts this many times as long as the write before it, so that a large state is not written all the time.
 const PAUSE_FACTOR: u32 = 8;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The pause once the run may be killed at any moment.
+const HURRIED_PAUSE: Duration = Duration::from_millis(200);
 
 type Kept = BTreeMap<WorkerId, Vec<Attempt>>;
 
@@ -26,12 +28,22 @@ pub(super) struct Snapshots {
     due: Option<Duration>,
     /// When the latest write began.
     began: Duration,
+    is_hurried: bool,
 }
 
 impl Snapshots {
     /// The ledger has changed.
     pub fn touch(&mut self, cx: &Context) {
-        self.due.get_or_insert(cx.now.saturating_add(cx.timing.snapshot_every));
+        let pause = self.shortest_pause(cx);
+        self.due.get_or_insert(cx.now.saturating_add(pause));
+    }
+
+    pub fn hurry(&mut self, cx: &Context) {
+        (self.is_hurried, self.due) = (true, Some(cx.now.saturating_add(HURRIED_PAUSE)));
+    }
+
+    fn shortest_pause(&self, cx: &Context) -> Duration {
+        if self.is_hurried { HURRIED_PAUSE } else { cx.timing.snapshot_every }
     }
 
     pub fn keep(&mut self, worker: WorkerId, attempt: Attempt, cx: &Context) {
@@ -58,7 +70,8 @@ impl Snapshots {
     pub fn saved(&mut self, cx: &mut Context) {
         release(self.saving.take().unwrap_or_default(), cx);
         let pause = cx.now.saturating_sub(self.began).saturating_mul(PAUSE_FACTOR).min(LONGEST_PAUSE);
-        self.due = self.due.map(|_| cx.now.saturating_add(pause.max(cx.timing.snapshot_every)));
+        let pause = if self.is_hurried { HURRIED_PAUSE } else { pause.max(cx.timing.snapshot_every) };
+        self.due = self.due.map(|_| cx.now.saturating_add(pause));
     }
 
     pub fn failed(&mut self, cx: &Context) {

@@ -19,6 +19,7 @@ pub(super) enum Wait {
     Throttle(usize),
     Provider(ProviderIndex),
     Home,
+    Room,
     Store,
     RollCall,
 }
@@ -87,6 +88,8 @@ impl Run {
         match self.queue.some_gate().filter(|_| pool.free_slots() > 0) {
             None => Wait::Slots,
             Some((Gate::Throttle(index), _)) => Wait::Throttle(index),
+            Some((Gate::Room(_), _)) => Wait::Room,
+            Some((Gate::Processes(_), _)) => Wait::Slots,
             Some((Gate::RollCall, _)) => Wait::RollCall,
             Some((_, needs)) => needs.provider.filter(|_| !needs.at_home).map_or(Wait::Home, Wait::Provider),
         }
@@ -109,6 +112,7 @@ impl Run {
                 pattern: self.partition.addr(index).config.source.name.to_string(),
             },
             Wait::Home => Constraint::HomeWorker,
+            Wait::Room => Constraint::MaxProviders,
             Wait::Store => Constraint::Store,
             Wait::RollCall => Constraint::Takeover,
         }

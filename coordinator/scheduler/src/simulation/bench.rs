@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nigari_graph::{Attempt, Fence, Graph, Operation, RunId, WorkerId};
+use nigari_graph::{Attempt, Fence, Graph, Opening, Operation, RunId, WorkerId};
 
 use super::case::route;
 use crate::{
@@ -20,6 +20,11 @@ pub struct Bench {
     pub now: Duration,
     /// Every change, with when and where it was sent.
     pub changes: Vec<(Duration, WorkerId, Attempt)>,
+    /// Every call, with where it was sent.
+    pub calls: Vec<(WorkerId, Attempt)>,
+    /// The workers that were asked to configure a provider, and how many can.
+    pub logins: Vec<WorkerId>,
+    pub most_logins: usize,
     pub summaries: BTreeMap<RunId, Summary>,
     /// The most operations that were ever evaluated and not yet sent.
     pub most_queued: usize,
@@ -36,6 +41,9 @@ impl Bench {
             scheduler: Scheduler::new(Fence(1), Timing::default()),
             now: Duration::ZERO,
             changes: Vec::new(),
+            calls: Vec::new(),
+            logins: Vec::new(),
+            most_logins: usize::MAX,
             summaries: BTreeMap::new(),
             most_queued: 0,
             spent: Duration::ZERO,
@@ -118,6 +126,7 @@ impl Bench {
                 self.after(COMMIT, Event::Journaled { run: attempt.run, mark })
             }
             Command::Dispatch { worker, attempt } => {
+                self.calls.push((worker, attempt));
                 self.changes.extend(attempt.task.is_change().then_some((self.now, worker, attempt)));
                 self.after(
                     if attempt.task.is_change() { CHANGE } else { PLAN },
@@ -133,6 +142,12 @@ impl Bench {
             }
             Command::Snapshot { run } => self.after(COMMIT, Event::Saved { run }),
             Command::Executed { run, summary } => drop(self.summaries.insert(run, *summary)),
+            Command::Open { run, worker, provider } => {
+                self.logins.push(worker);
+                let opening =
+                    if self.logins.len() > self.most_logins { Opening::Failed } else { Opening::Open };
+                self.after(PLAN, Event::Opened { run, worker, provider, opening });
+            }
             Command::Release { .. } => {}
             other => panic!("{other:?}"),
         }

@@ -35,6 +35,7 @@ pub struct Case {
     pub instances: Vec<Instance>,
     pub graph: Graph,
     pub policy: Arc<Policy>,
+    pub max_providers: Option<u32>,
 }
 
 impl Case {
@@ -65,7 +66,9 @@ impl Case {
             ),
             spread: vec!["wide".parse().unwrap()],
         };
-        Self { graph: graph(&instances), instances, policy: Arc::new(Policy::new(rules).unwrap()) }
+        let (policy, max_providers) =
+            (Arc::new(Policy::new(rules).unwrap()), rng.random_bool(0.3).then_some(1));
+        Self { graph: graph(&instances), instances, policy, max_providers }
     }
 
     pub fn instance(&self, operation: Operation) -> Option<&Instance> {

@@ -100,6 +100,36 @@ fn a_provider_keeps_to_one_process_unless_spread() {
 }
 
 #[test]
+fn plans_leave_the_first_process_only_by_a_trait_and_for_one_that_has_logged_in() {
+    for (provider, most_logins, used) in [("vault", usize::MAX, 1), ("aws", usize::MAX, 4), ("aws", 1, 1)] {
+        let mut bench = Bench::new(4, 2);
+        bench.most_logins = most_logins;
+        bench.submit(0, Rules::default(), creates(200, |_| None), |_| provider);
+        bench.run();
+        let workers: BTreeSet<_> = bench.calls.iter().map(|(worker, _)| worker).collect();
+        assert_eq!((workers.len(), bench.summaries[&RunId(0)].succeeded), (used, 200), "{provider}");
+        assert!(bench.logins.len() <= most_logins.saturating_add(1), "{:?}", bench.logins);
+    }
+}
+
+#[test]
+fn under_a_cap_each_provider_instance_does_all_its_work_in_one_stay() {
+    const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+    let mut bench = Bench::new(1, 10);
+    bench.submit(0, Rules::default(), creates(24, |index| index.checked_sub(6)), |index| NAMES[index % 6]);
+    bench.after(Duration::ZERO, Event::MaxProviders { run: RunId(0), most: 2 });
+    bench.run();
+    let order: Vec<_> = bench.calls.iter().map(|(_, attempt)| bench.change(*attempt) % 6).collect();
+    assert_eq!(order.len(), 48);
+    for moment in 0..order.len() {
+        let is_staying =
+            |provider: &usize| order[..=moment].contains(provider) && order[moment..].contains(provider);
+        assert!((0..6).filter(is_staying).count() <= 2, "{order:?}");
+    }
+    assert_eq!(main_limit(&bench), &Constraint::MaxProviders);
+}
+
+#[test]
 fn providers_are_dealt_out_over_the_workers() {
     let mut bench = Bench::new(3, 5);
     bench.submit(0, Rules::default(), creates(150, |_| None), |index| ["a", "b", "c"][index / 50]);
@@ -159,7 +189,7 @@ fn a_run_waits_for_its_pool_and_uses_a_worker_that_joins_later() {
 fn free_standing_calls_follow_their_demands_and_survive_their_worker() {
     let Bench { mut scheduler, .. } = Bench::new(0, 0);
     let (run, policy) = (RunId(0), std::sync::Arc::new(Policy::new(Rules::default()).unwrap()));
-    let route = route(&policy, "aws");
+    let route = route(&policy, "null");
     let mut handle = |event| {
         let mut commands = Vec::new();
         scheduler.handle(event, Duration::ZERO, &mut commands);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nigari_graph::{Attempt, Fence, Half, OpId, Operation, Response, RunId, WorkerId};
+use nigari_graph::{Attempt, Fence, Half, OpId, Opening, Operation, Response, RunId, WorkerId};
 use nigari_state::{Doubt, Edit, State, UnfinishedRun};
+use nigari_value::addr::ProviderInstanceAddr;
 use rand::RngExt;
 
 use super::case::{PRIOR_SERIAL, doubt};
@@ -26,6 +27,7 @@ pub enum Input {
     /// The backend takes the snapshot in hand, once the journal is durable.
     Write(RunId),
     Cancel(RunId),
+    Opened(RunId, WorkerId, Box<ProviderInstanceAddr>),
     Tick,
 }
 
@@ -144,6 +146,9 @@ impl World {
         let Some(term) = &mut self.coordinators[index].term else { return };
         term.runs.insert(id, run);
         self.feed(index, Event::Open { run: id, policy: self.cases[id.0 as usize].policy.clone(), history });
+        if let Some(most) = self.cases[id.0 as usize].max_providers {
+            self.feed(index, Event::MaxProviders { run: id, most });
+        }
         self.later(index, 2 * ROLL_CALL, Input::Execute(id));
     }
 
@@ -174,6 +179,10 @@ impl World {
             Input::Commit(run, length) => self.commit(index, run, length),
             Input::Write(run) => self.write(index, run),
             Input::Cancel(run) => self.feed(index, Event::Cancel { run }),
+            Input::Opened(run, worker, provider) => {
+                let opening = if self.rng.random_bool(0.9) { Opening::Open } else { Opening::Failed };
+                self.feed(index, Event::Opened { run, worker, provider: *provider, opening });
+            }
             Input::Tick => {
                 term.tick.take_if(|tick| *tick <= self.now);
                 self.feed(index, Event::Tick);
@@ -271,6 +280,9 @@ impl World {
                 let connection = term.peers[&worker];
                 self.checker.dispatched(attempt, self.now);
                 self.send_to_worker(connection, ToWorker::Dispatch(attempt));
+            }
+            Command::Open { run, worker, provider } => {
+                self.later(index, 20, Input::Opened(run, worker, Box::new(provider)));
             }
             Command::Deliver { attempt } => {
                 let step = ended(term.responses[&attempt].succeeded());

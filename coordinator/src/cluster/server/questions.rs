@@ -60,7 +60,7 @@ async fn answer(term: &Term, question: Question) -> Result<Answer, String> {
 
 /// Brings the number of a run's interrupts up to `count`, in a way that outlasts a takeover.
 pub(super) async fn interrupt(term: &Term, entry: &Entry, count: u32) -> Result<(), StoreError> {
-    const MOST: u32 = 2;
+    const MOST: u32 = 3;
     term.update(entry, |record| {
         while record.interrupts < count.min(MOST) {
             record.interrupts += 1;

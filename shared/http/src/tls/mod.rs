@@ -45,7 +45,7 @@ impl Verify {
 impl Tls {
     /// The same policy for a protocol other than HTTP.
     pub fn client_config(&self) -> Result<ClientConfig, Error> {
-        let provider = provider();
+        let provider = crypto_provider();
         let roots = self.roots.as_deref().map(|pem| certificates(pem, "the CA certificate")).transpose()?;
         let verifier = Verifier::new(self.verify, roots, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(Arc::new(provider))
@@ -63,11 +63,12 @@ impl Tls {
     }
 }
 
+/// The algorithms of `ring`, and P-521.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but it builds without CMake or OpenSSL"
 )]
-fn provider() -> CryptoProvider {
+pub fn crypto_provider() -> CryptoProvider {
     p521::extend(rustls::crypto::ring::default_provider())
 }
 

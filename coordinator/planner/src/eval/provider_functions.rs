@@ -1,0 +1,107 @@
+//! Calls providers' functions, each in the provider instance that its module is given.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use nigari_config::KeySite;
+use nigari_graph::{Call, Outcome, ProviderId, ProviderSetup, Request, Response, TypeSelection};
+use nigari_lang::{CallError, Error};
+use nigari_value::schema::ProviderSchema;
+use nigari_value::{Diagnostic, Value, did_you_mean};
+
+use super::{Phase, Place};
+use crate::errors::unexpected_answer;
+use crate::outline::provider_function;
+
+#[derive(Default)]
+pub(super) struct Answers {
+    /// A function's result follows from its arguments and its provider's configuration.
+    results: HashMap<(ProviderId, String, Vec<Value>), Value>,
+    /// The functions that each instance lists once it is configured.
+    listed: HashMap<ProviderId, Arc<ProviderSchema>>,
+}
+
+impl Place<'_, '_> {
+    pub(super) fn call_provider(&self, name: &str, arguments: &[Value]) -> Result<Value, CallError> {
+        let (eval, program) = (self.eval, &self.eval.program);
+        let module = &program.config[self.frame.module];
+        let (local, function) =
+            provider_function(name).ok_or(CallError::NoSuchFunction { suggestion: None })?;
+        let unusable = |detail: String| {
+            CallError::Other(Error::fatal(Diagnostic::error("Unknown provider function", detail)))
+        };
+        let Some(source) = module.required_providers.get(&local.name).map(|required| &required.source) else {
+            return Err(unusable(format!(
+                "To call {name}, list \"{}\" in this module's required_providers.",
+                local.name
+            )));
+        };
+        if source.is_builtin() {
+            return nigari_functions::call_builtin_provider(function, arguments);
+        }
+        let binding = module.bindings.get(&local).filter(|binding| {
+            program.config.provider_block(&binding.config).is_some()
+                && binding.key.as_ref().is_none_or(|key| key.site != KeySite::Block)
+        });
+        let setup = || match binding.filter(|_| eval.settings.phase != Phase::Validate) {
+            Some(binding) => {
+                eval.provider_for(self, binding).and_then(|id| eval.setup(id)).map_err(Error::from)
+            }
+            None => program.providers.bare(source).cloned().map_err(Error::fatal),
+        };
+        let known = program.schemas.get(source).map(|schema| &schema.functions);
+        let signature = match known.and_then(|functions| functions.get(function)) {
+            Some(signature) => Some(signature.clone()),
+            // Only a configured provider can tell whether it has more than its schema lists.
+            None if eval.settings.phase == Phase::Validate => return Ok(Value::DYNAMIC),
+            None => self.listed_by(setup()?)?.functions.get(function).cloned(),
+        };
+        let Some(signature) = signature else {
+            let advice = did_you_mean(function, known.into_iter().flat_map(|functions| functions.keys()));
+            return Err(unusable(format!(
+                "The provider {} has no function \"{function}\".{advice}",
+                source.short()
+            )));
+        };
+        nigari_functions::call_with_signature(&signature, arguments, |arguments| {
+            Ok(self.result_of(setup()?, function, arguments)?)
+        })
+    }
+
+    fn listed_by(&self, setup: Arc<ProviderSetup>) -> Result<Arc<ProviderSchema>, Error> {
+        let id = setup.id;
+        if let Some(listed) = self.eval.calls.borrow().providers.listed.get(&id) {
+            return Ok(listed.clone());
+        }
+        let request = Request { provider: Some(setup), call: Call::Schema(TypeSelection::Functions) };
+        let response = self.eval.program.host.workers.call(request);
+        let Outcome::Schema(listed) = &response.outcome else { return Err(fatal(response)) };
+        self.eval.calls.borrow_mut().providers.listed.insert(id, listed.clone());
+        Ok(listed.clone())
+    }
+
+    fn result_of(&self, setup: Arc<ProviderSetup>, name: &str, arguments: &[Value]) -> Result<Value, Error> {
+        let question = (setup.id, name.to_owned(), arguments.to_vec());
+        if let Some(result) = self.eval.calls.borrow().providers.results.get(&question) {
+            return Ok(result.clone());
+        }
+        let call = Call::Function { name: name.to_owned(), arguments: arguments.to_vec() };
+        let response = self.eval.program.host.workers.call(Request { provider: Some(setup), call });
+        match response.outcome {
+            Outcome::Value(value) => {
+                self.eval.calls.borrow_mut().providers.results.insert(question, value.clone());
+                Ok(value)
+            }
+            // Only the function's own refusal is for `try` to catch.
+            Outcome::Failed => Err(Error::from(response.diagnostics)),
+            _ => Err(fatal(response)),
+        }
+    }
+}
+
+fn fatal(response: Response) -> Error {
+    match response.diagnostics.has_errors() {
+        true => Error::fatal(response.diagnostics),
+        false => Error::fatal(unexpected_answer()),
+    }
+}
