@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use russh::keys::{Certificate, PrivateKey, PublicKey, decode_secret_key};
 
+use super::agent::Agent;
 use crate::provision::arguments::{Arguments, InvalidArgument, invalid};
 use crate::site::Site;
 
@@ -35,12 +36,6 @@ pub(super) struct Proxy {
     pub host: String,
     pub port: u16,
     pub login: Option<(String, String)>,
-}
-
-pub(super) struct Agent {
-    pub socket: String,
-    /// The comment of the key to try first, which is usually its file's path.
-    pub identity: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,13 +71,25 @@ impl Connection {
             target: hop(block, "")?,
             bastion: block.text("bastion_host").map(|_| hop(block, "bastion_")).transpose()?,
             proxy: block.text("proxy_host").map(|_| proxy(block)).transpose()?,
-            agent: agent
-                .map(|socket| Agent { socket, identity: block.text("agent_identity").map(Into::into) }),
+            agent: agent.map(|socket| {
+                let identity = block.text("agent_identity");
+                let key = identity.and_then(|path| key_in_file(path, site)).map(|key| key.key_data().clone());
+                Agent { socket, comment: identity.map(Into::into), key }
+            }),
             platform,
             timeout: timeout.unwrap_or(Duration::from_secs(300)).min(Duration::from_secs(u32::MAX.into())),
             script_path: block.text("script_path").unwrap_or(default_script).to_owned(),
         })
     }
+}
+
+/// The public key in a key's file, or in the one beside it.
+fn key_in_file(path: &str, site: &Site) -> Option<PublicKey> {
+    [path.to_owned(), format!("{path}.pub")].iter().find_map(|path| {
+        let text = std::fs::read_to_string(site.dir.join(path)).ok()?;
+        let private = || Some(decode_secret_key(&text, None).ok()?.public_key().clone());
+        PublicKey::from_openssh(text.trim()).ok().or_else(private)
+    })
 }
 
 /// A bastion takes from the target whatever it does not set itself.

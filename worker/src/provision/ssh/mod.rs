@@ -1,5 +1,7 @@
 //! The provisioners that work over SSH: `remote-exec` and `file`.
 
+mod agent;
+mod algorithms;
 mod connection;
 mod scp;
 mod session;

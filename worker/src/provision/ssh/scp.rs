@@ -26,6 +26,10 @@ pub(super) async fn upload(
     content: impl AsyncRead + Unpin,
 ) -> Result<(), SshError> {
     let (folder, name) = match destination.rsplit_once('/') {
+        // As in OpenTofu, the file in such a folder is named after the folder.
+        Some((folder, "")) if !folder.is_empty() => {
+            (folder, folder.rsplit('/').find(|name| !name.is_empty()).unwrap_or(folder))
+        }
         Some(("", name)) => ("/", name),
         Some(parts) => parts,
         None => (".", destination),

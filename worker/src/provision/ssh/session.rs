@@ -4,23 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
-use russh::client::{self, Handle, KeyboardInteractiveAuthResponse as Prompted, Msg};
-use russh::keys::agent::client::AgentClient;
+use russh::client::{self, ChannelOpenHandle, Handle, KeyboardInteractiveAuthResponse as Prompted, Msg};
 use russh::keys::{Certificate, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
-use russh::{Channel, ChannelMsg, Pty};
+use russh::{Channel, ChannelMsg, ChannelOpenFailure, Pty};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::SshError;
-use super::connection::{Agent, Connection, Hop, Platform, Proxy};
+use super::agent::Agent;
+use super::algorithms::{self, Proof};
+use super::connection::{Connection, Hop, Platform, Proxy};
 use crate::provision::console::Console;
 
 pub(super) struct Session {
-    target: Handle<HostCheck>,
+    target: Handle<Peer>,
     /// Carries the connection to the target.
-    _bastion: Option<Handle<HostCheck>>,
+    _bastion: Option<Handle<Peer>>,
     pub platform: Platform,
+    forwards_agent: bool,
 }
 
 impl Session {
@@ -45,21 +47,13 @@ impl Session {
     }
 
     async fn attempt(connection: &Connection) -> Result<Self, SshError> {
-        let Connection { target, bastion, proxy, agent, platform, .. } = connection;
-        let first = bastion.as_ref().unwrap_or(target);
-        let socket = match proxy {
-            Some(proxy) => tunnel(proxy, first).await?,
-            None => TcpStream::connect((first.host.as_str(), first.port)).await?,
+        let Connection { target, bastion, platform, agent, .. } = connection;
+        let bastion = match bastion {
+            Some(bastion) => Some(reach(connection, bastion, None).await?),
+            None => None,
         };
-        socket.set_nodelay(true)?;
-        let first = log_in(socket, first, agent.as_ref()).await?;
-        if bastion.is_none() {
-            return Ok(Self { target: first, _bastion: None, platform: *platform });
-        }
-        let onward =
-            first.channel_open_direct_tcpip(target.host.as_str(), target.port.into(), "127.0.0.1", 0).await?;
-        let target = log_in(onward.into_stream(), target, agent.as_ref()).await?;
-        Ok(Self { target, _bastion: Some(first), platform: *platform })
+        let target = reach(connection, target, bastion.as_ref()).await?;
+        Ok(Self { target, _bastion: bastion, platform: *platform, forwards_agent: agent.is_some() })
     }
 
     /// Starts a command whose input and output the caller handles.
@@ -72,6 +66,9 @@ impl Session {
     /// Runs a command to its end on a terminal, as a person would.
     pub async fn run(&self, command: &str, console: &mut Console) -> Result<(), SshError> {
         let mut channel = self.target.channel_open_session().await?;
+        if self.forwards_agent {
+            channel.agent_forward(false).await?;
+        }
         if self.platform == Platform::Unix {
             channel.request_pty(false, "xterm", 80, 40, 0, 0, &[(Pty::ECHO, 0)]).await?;
         }
@@ -90,13 +87,41 @@ impl Session {
     }
 }
 
-/// Accepts any host when no key is configured, as OpenTofu does: a new machine's key is rarely known.
-struct HostCheck {
-    host: String,
-    expected: Option<PublicKey>,
+/// Logs in to a machine. Its `host_key` may be its own, or that of the authority which signed a certificate for it.
+async fn reach(
+    connection: &Connection,
+    hop: &Hop,
+    bastion: Option<&Handle<Peer>>,
+) -> Result<Handle<Peer>, SshError> {
+    let (agent, is_target) = (connection.agent.as_ref(), std::ptr::eq(hop, &connection.target));
+    let attempt = async |proof| {
+        if let Some(bastion) = bastion {
+            let onward =
+                bastion.channel_open_direct_tcpip(hop.host.as_str(), hop.port.into(), "127.0.0.1", 0);
+            return log_in(onward.await?.into_stream(), hop, proof, agent, is_target).await;
+        }
+        let socket = match &connection.proxy {
+            Some(proxy) => tunnel(proxy, hop).await?,
+            None => TcpStream::connect((hop.host.as_str(), hop.port)).await?,
+        };
+        socket.set_nodelay(true)?;
+        log_in(socket, hop, proof, agent, is_target).await
+    };
+    match attempt(Proof::Key).await {
+        Err(SshError::WrongHostKey) => attempt(Proof::Certificate).await,
+        result => result,
+    }
 }
 
-impl client::Handler for HostCheck {
+/// Answers what a machine shows and asks.
+struct Peer {
+    host: String,
+    /// Without one any host is accepted, as in OpenTofu: a new machine's key is rarely known.
+    expected: Option<PublicKey>,
+    agent: Option<Agent>,
+}
+
+impl client::Handler for Peer {
     type Error = SshError;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, SshError> {
@@ -115,30 +140,54 @@ impl client::Handler for HostCheck {
         };
         if trusted { Ok(true) } else { Err(SshError::WrongHostKey) }
     }
+
+    async fn server_channel_open_agent_forward(
+        &mut self,
+        channel: Channel<Msg>,
+        reply: ChannelOpenHandle,
+        _: &mut client::Session,
+    ) -> Result<(), SshError> {
+        match &self.agent {
+            Some(agent) => {
+                reply.accept().await;
+                agent.serve(channel);
+            }
+            None => reply.reject(ChannelOpenFailure::AdministrativelyProhibited).await,
+        }
+        Ok(())
+    }
 }
 
-async fn log_in<S>(stream: S, hop: &Hop, agent: Option<&Agent>) -> Result<Handle<HostCheck>, SshError>
+/// Logs in to one machine, which gets the use of the agent if it is `forwarded`.
+async fn log_in<S>(
+    stream: S,
+    hop: &Hop,
+    proof: Proof,
+    agent: Option<&Agent>,
+    forwarded: bool,
+) -> Result<Handle<Peer>, SshError>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let mut config =
-        client::Config { keepalive_interval: Some(Duration::from_secs(20)), ..Default::default() };
-    if let Some(expected) = &hop.host_key {
-        // A host has a key of each kind, and shows the kind that we ask for first.
-        let same_kind = |kind: &russh::keys::Algorithm| {
-            *kind == expected.algorithm() || kind.clone().is_rsa() && expected.algorithm().is_rsa()
-        };
-        config.preferred.key.to_mut().sort_by_key(|kind| !same_kind(kind));
+    let config = client::Config {
+        keepalive_interval: Some(Duration::from_secs(20)),
+        preferred: algorithms::preferred(hop.host_key.as_ref(), proof),
+        ..Default::default()
+    };
+    let peer = Peer {
+        host: hop.host.clone(),
+        expected: hop.host_key.clone(),
+        agent: agent.filter(|_| forwarded).cloned(),
+    };
+    let mut handle = client::connect_stream(Arc::new(config), stream, peer).await?;
+    let mut accepted = with_key(&mut handle, hop).await? || with_password(&mut handle, hop).await?;
+    if let Some(agent) = agent.filter(|_| !accepted) {
+        accepted = agent.log_in(&mut handle, &hop.user).await?;
     }
-    let check = HostCheck { host: hop.host.clone(), expected: hop.host_key.clone() };
-    let mut handle = client::connect_stream(Arc::new(config), stream, check).await?;
-    let accepted = with_key(&mut handle, hop).await?
-        || with_password(&mut handle, hop).await?
-        || with_agent(&mut handle, hop, agent).await?;
     if accepted { Ok(handle) } else { Err(SshError::Denied) }
 }
 
-async fn with_key(handle: &mut Handle<HostCheck>, hop: &Hop) -> Result<bool, SshError> {
+async fn with_key(handle: &mut Handle<Peer>, hop: &Hop) -> Result<bool, SshError> {
     let Some(key) = &hop.private_key else { return Ok(false) };
     let key = PrivateKeyWithHashAlg::new(key.clone(), handle.best_supported_rsa_hash().await?.flatten());
     let result = match &hop.certificate {
@@ -150,7 +199,7 @@ async fn with_key(handle: &mut Handle<HostCheck>, hop: &Hop) -> Result<bool, Ssh
     Ok(result.success())
 }
 
-async fn with_password(handle: &mut Handle<HostCheck>, hop: &Hop) -> Result<bool, SshError> {
+async fn with_password(handle: &mut Handle<Peer>, hop: &Hop) -> Result<bool, SshError> {
     let Some(password) = &hop.password else { return Ok(false) };
     if handle.authenticate_password(&hop.user, password).await?.success() {
         return Ok(true);
@@ -161,29 +210,6 @@ async fn with_password(handle: &mut Handle<HostCheck>, hop: &Hop) -> Result<bool
             handle.authenticate_keyboard_interactive_respond(vec![password.clone(); prompts.len()]).await?;
     }
     Ok(matches!(prompted, Prompted::Success))
-}
-
-async fn with_agent(
-    handle: &mut Handle<HostCheck>,
-    hop: &Hop,
-    agent: Option<&Agent>,
-) -> Result<bool, SshError> {
-    let Some(agent) = agent else { return Ok(false) };
-    let failed = |error: &dyn std::fmt::Display| SshError::Agent(error.to_string());
-    let mut client = AgentClient::connect_uds(&agent.socket).await.map_err(|error| failed(&error))?;
-    let mut identities = client.request_identities().await.map_err(|error| failed(&error))?;
-    if let Some(preferred) = &agent.identity {
-        identities.sort_by_key(|identity| !identity.comment().ends_with(preferred.as_str()));
-    }
-    let hash = handle.best_supported_rsa_hash().await?.flatten();
-    for identity in identities {
-        let key = identity.public_key().into_owned();
-        let result = handle.authenticate_publickey_with(&hop.user, key, hash, &mut client).await;
-        if result.map_err(|error| failed(&error))?.success() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// Opens a tunnel with HTTP's CONNECT method.
