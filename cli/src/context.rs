@@ -2,6 +2,9 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use nigari_encryption::Encryption;
 
 use crate::error::{OrFail, Result};
 use crate::ui::Ui;
@@ -15,6 +18,8 @@ pub struct Context {
     pub original_dir: PathBuf,
     /// `TF_DATA_DIR` or `.terraform`, as given, so possibly relative.
     pub data_dir: PathBuf,
+    /// See [`crate::encryption::of`].
+    pub encryption: OnceLock<Encryption>,
 }
 
 impl Context {
@@ -26,7 +31,7 @@ impl Context {
             env::set_current_dir(dir).or_fail(format_args!("Cannot change into {}", dir.display()))?;
         }
         let data_dir = variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".to_owned()).into();
-        Ok(Self { ui, dir: current()?, original_dir, data_dir })
+        Ok(Self { ui, dir: current()?, original_dir, data_dir, encryption: OnceLock::new() })
     }
 
     /// The root module's directory as `abspath()` spells it.

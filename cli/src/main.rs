@@ -6,6 +6,7 @@ mod commands;
 mod configuration;
 mod context;
 mod downloads;
+mod encryption;
 mod engine;
 mod error;
 mod flags;

@@ -19,6 +19,9 @@ pub(crate) trait Custody: Send + Sync {
 
     fn write(&self, state: &State) -> nigari_backend::Result<()>;
 
+    /// See [`nigari_backend::StateStore::is_outdated`].
+    fn is_outdated(&self) -> bool;
+
     fn open_journal(&self) -> Result<Journal, Diagnostic>;
 
     /// Where the journal is, in words for a person.

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+use nigari_encryption::{Cipher, Label, is_encrypted};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
@@ -22,28 +23,34 @@ pub struct LastApply {
 
 impl LastApply {
     /// `folder` is nigari's own in the data directory. Nothing depends on the file, so it is not synced.
-    pub(crate) fn write(&self, folder: &Path) -> io::Result<()> {
+    /// It has the objects' ids, so it takes the state's `cipher`.
+    pub(crate) fn write(&self, folder: &Path, cipher: &Cipher) -> io::Result<()> {
         let mut bytes = vec![FORMAT];
         rmp_serde::encode::write(&mut bytes, self).map_err(io::Error::other)?;
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&bytes)?;
+        file.write_all(&cipher.encrypt(bytes, Label::default()).map_err(io::Error::other)?)?;
         file.persist(folder.join(FILE))?;
         Ok(())
     }
 
-    pub fn read(folder: &Path) -> Result<Option<Self>, Diagnostic> {
+    /// `cipher` is asked for only if the file is encrypted.
+    pub fn read<E: From<Diagnostic>>(
+        folder: &Path,
+        cipher: impl FnOnce() -> Result<Cipher, E>,
+    ) -> Result<Option<Self>, E> {
         let path = folder.join(FILE);
         let unreadable = |cause: String| Diagnostic::error(format!("Cannot read {}", path.display()), cause);
         let bytes = match fs::read(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|cause| unreadable(cause.to_string()))?,
         };
-        match bytes.split_first() {
+        let cipher = if is_encrypted(&bytes) { cipher()? } else { Cipher::default() };
+        match cipher.decrypt(&bytes).map_err(|cause| unreadable(cause.to_string()))?.plain.split_first() {
             Some((&FORMAT, body)) => {
-                rmp_serde::from_slice(body).map(Some).map_err(|cause| unreadable(cause.to_string()))
+                Ok(rmp_serde::from_slice(body).map(Some).map_err(|cause| unreadable(cause.to_string()))?)
             }
-            _ => Err(unreadable(format!("It is not in format {FORMAT}; the next apply replaces it."))),
+            _ => Err(unreadable(format!("It is not in format {FORMAT}; the next apply replaces it.")).into()),
         }
     }
 }

@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 
 use actix::{Addr, System};
 use jiff::Timestamp;
-use nigari_backend::{LockInfo, StateStore};
+use nigari_backend::{LockInfo, StateLocation, StateStore};
+use nigari_encryption::Encryption;
 use nigari_functions::Disk;
 use nigari_graph::{Fence, RunId};
 use nigari_planner::Host;
@@ -74,7 +75,7 @@ impl Machine {
             store: Mutex::new(job.state.open().map_err(unusable)?),
             info: info.clone(),
             locking: job.locking,
-            is_file: job.state.is_local(),
+            location: job.state.clone(),
             shelf,
             others,
             dir: job.dir.clone(),
@@ -93,8 +94,9 @@ impl Machine {
                 Mission { session: &session, custody, host, inputs: &job.inputs, goal: &job.goal, origin }
                     .pursue(None)
             };
+            let encryption = &job.state.backend.encryption;
             // Here a run loses its dispatcher only to a panic.
-            let report = driver::guarded(|| with_host(&session, &job.dir, pursue))
+            let report = driver::guarded(|| with_host(&session, &job.dir, encryption, pursue))
                 .ok()
                 .flatten()
                 .unwrap_or_else(|| {
@@ -118,7 +120,7 @@ impl Machine {
                     uncollected: false,
                 };
                 let timeline = std::mem::take(&mut *lock(&timeline));
-                if let Err(error) = (LastApply { run, timeline }).write(&own_folder) {
+                if let Err(error) = (LastApply { run, timeline }).write(&own_folder, &encryption.state) {
                     tracing::warn!(%error, "the run's timeline was not kept");
                 }
             }
@@ -141,7 +143,7 @@ impl Machine {
             let lent = thread::Builder::new().stack_size(nigari_planner::STACK_SIZE).spawn_scoped(
                 scope,
                 move || {
-                    let result = with_host(&session, dir, work);
+                    let result = with_host(&session, dir, &Encryption::default(), work);
                     session.close(true);
                     result
                 },
@@ -178,9 +180,9 @@ impl Drop for Machine {
     }
 }
 
-fn with_host<T>(session: &Session, dir: &Path, work: impl FnOnce(&Host) -> T) -> T {
+fn with_host<T>(session: &Session, dir: &Path, encryption: &Encryption, work: impl FnOnce(&Host) -> T) -> T {
     let files = Disk::new(dir);
-    let remote_states = Backends { files: &files, client_env: None };
+    let remote_states = Backends { files: &files, client_env: None, encryption };
     work(&Host { workers: session, files: &files, remote_states: &remote_states })
 }
 
@@ -193,7 +195,7 @@ struct LocalCustody {
     store: Mutex<Box<dyn StateStore>>,
     info: LockInfo,
     locking: Locking,
-    is_file: bool,
+    location: StateLocation,
     shelf: Box<dyn Shelf>,
     others: Vec<Box<dyn Archive>>,
     dir: PathBuf,
@@ -212,6 +214,10 @@ impl Custody for LocalCustody {
         lock(&self.store).write(state)
     }
 
+    fn is_outdated(&self) -> bool {
+        lock(&self.store).is_outdated()
+    }
+
     fn open_journal(&self) -> Result<Journal, Diagnostic> {
         self.shelf.open_journal(self.run)
     }
@@ -221,13 +227,13 @@ impl Custody for LocalCustody {
     }
 
     fn is_apart_from_journal(&self) -> bool {
-        !(self.is_file && self.shelf.is_on_this_machine())
+        !(self.location.is_local() && self.shelf.is_on_this_machine())
     }
 
     fn release(&self, ending: Ending) -> Diagnostics {
         let mut problems = Diagnostics::new();
         if let Storage::Refused(state) = &ending.storage {
-            problems.push(rescue(state, &self.dir));
+            problems.push(rescue(state, &self.location, &self.dir));
         }
         let tidied = match lock(&self.store).unlock() {
             Ok(()) if matches!(ending.storage, Storage::Saved) => {

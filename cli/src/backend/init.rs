@@ -70,7 +70,10 @@ pub fn init(
         Some(record) => Ok(record.config.clone()),
         None => implied(context),
     };
-    let (from, to) = (backend_of(&old)?, backend_of(&new)?);
+    let encryption = crate::encryption::of(context, root)?;
+    crate::encryption::rehearse(&encryption)?;
+    let (from, to) =
+        (backend_of(&old)?.encrypted(encryption.clone()), backend_of(&new)?.encrypted(encryption));
     let changed = old.is_some() != new.is_some() || !from.same_arguments(&to);
     // A cloud block needs no flag, and a change to it only points at other workspaces.
     let is_cloud = to.kind == BackendKind::Cloud;

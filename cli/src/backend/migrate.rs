@@ -88,7 +88,7 @@ impl Migration<'_> {
         }
         to.provide().or_fail(FAILED)?;
         self.remote_version.check(self.context, to)?;
-        let source = hold_state(self.context, from, self.lock, OPERATION)?;
+        let mut source = hold_state(self.context, from, self.lock, OPERATION)?;
         let mut target = hold_state(self.context, to, self.lock, OPERATION)?;
         let is_there =
             source.state.lineage == target.state.lineage && source.state.same_content(&target.state);
@@ -101,6 +101,9 @@ impl Migration<'_> {
             self.context.ui.line(format_args!("Copied {from_name} to {to_name}."));
         }
         if let Some(file) = from.file().filter(|_| self.retire_source) {
+            if source.store.is_outdated() {
+                source.store.write(&source.state).or_fail("Cannot encrypt the old state file")?;
+            }
             std::fs::rename(&file, file.with_added_extension("backup"))
                 .or_fail("Cannot rename the old state file")?;
         }

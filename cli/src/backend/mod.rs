@@ -67,7 +67,7 @@ pub fn initialised(context: &Context, args: &StateArgs) -> Result<StateLocation>
     Ok(with_paths(backend, args.paths())?.locate(&workspace(context)?))
 }
 
-/// A state file by its path, whatever the directory's backend is.
+/// A state file by its path, whatever the directory's backend is. As in OpenTofu, it is plain text.
 pub fn locate_file(context: &Context, path: PathBuf) -> Result<StateLocation> {
     let backend = with_paths(implied(context)?, StatePaths { state: Some(path), ..StatePaths::default() })?;
     Ok(backend.locate(nigari_backend::DEFAULT_WORKSPACE))
@@ -87,6 +87,10 @@ pub fn with_paths(mut backend: BackendConfig, paths: StatePaths) -> Result<Backe
 
 /// The directory's backend. It is an error if the `backend` block is not what `init` last saw.
 pub fn current(context: &Context, root: &RootModule) -> Result<BackendConfig> {
+    Ok(as_initialised(context, root)?.encrypted(crate::encryption::of(context, root)?))
+}
+
+fn as_initialised(context: &Context, root: &RootModule) -> Result<BackendConfig> {
     let block = root.backend_arguments()?.map(|block| configure(context, &block)).transpose()?;
     let reason = match (block, recorded(context)?) {
         (None, None) => return implied(context),

@@ -83,7 +83,8 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
 
 fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     let presentation = args.run.present(context, Purpose::Apply, args.secrets);
-    let plan = Arc::new(plan_file::read(path)?);
+    let (plan, encryption) = plan_file::read(context, path, &args.run.variables)?;
+    let plan = Arc::new(plan);
     if plan.errored {
         let detail =
             format!("Planning failed, so {} is incomplete. Mend the errors and plan again.", path.display());
@@ -91,12 +92,11 @@ fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     }
     args.planning.check_against(&plan.options)?;
     let purpose = if plan.options.mode == PlanMode::Destroy { Purpose::Destroy } else { Purpose::Apply };
-    let job = Job {
-        inputs: configuration::load_saved(context, &plan, &args.run.variables)?,
-        state: backend::initialised(context, &args.run.state)?,
-        goal: Goal::ApplySaved(plan.clone()),
-        lock: args.run.lock,
-    };
+    let inputs = configuration::load_saved(context, &plan, &args.run.variables)?;
+    crate::encryption::require_if_planned(&inputs.config, &encryption)?;
+    let mut state = backend::initialised(context, &args.run.state)?;
+    state.backend.encryption = encryption;
+    let job = Job { inputs, state, goal: Goal::ApplySaved(plan.clone()), lock: args.run.lock };
     let run = engine::start(context, job, &args.run.execution)?;
     follow_saved(context, run, Presentation { purpose, ..presentation }, &plan).result
 }

@@ -42,7 +42,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let ending = follow(context, run, presentation);
     let Some(plan) = ending.plan else { return ending.result };
     // A failed plan is saved too: it cannot be applied, but `show` can tell how far it got.
-    args.out.as_ref().map(|path| plan_file::write(path, &plan)).transpose()?;
+    args.out.as_ref().map(|path| plan_file::write(context, path, &plan, &args.run.variables)).transpose()?;
     ending.result?;
     let has_work = plan.has_changes() || !plan.deferred.is_empty();
     if let Some(path) = args.out.filter(|_| has_work && !context.in_automation()) {

@@ -15,7 +15,7 @@ use crate::configuration::{self, Directory};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{JsonArgs, SecretArgs, VarArgs};
-use crate::{engine, plan_file};
+use crate::{encryption, engine, plan_file};
 
 const EXAMPLES: &str = "Examples:
   nigari show                      the current state
@@ -61,8 +61,8 @@ pub fn run(args: Args, context: &Context) -> Result {
         return args.format.show(&context.ui, || declared(&args, context), || Ok(()));
     }
     let stored = match (&args.plan, &args.file) {
-        (Some(path), _) => Some(Stored::Plan(Box::new(plan_file::read(path)?))),
-        (None, Some(path)) => Some(read(path)?),
+        (Some(path), _) => Some(Stored::Plan(Box::new(plan_file::read(context, path, &args.variables)?.0))),
+        (None, Some(path)) => Some(read(context, path, &args.variables)?),
         (None, None) => None,
     };
     match stored {
@@ -122,18 +122,14 @@ impl Locator for Nowhere {
     }
 }
 
-fn read(path: &Path) -> Result<Stored> {
-    let refuse = |cause: String| {
-        Error::new(
-            "Failed to read the given file as a state or plan file",
-            format!("{}: {cause}", path.display()),
-        )
-    };
+fn read(context: &Context, path: &Path, variables: &VarArgs) -> Result<Stored> {
+    const SUMMARY: &str = "Failed to read the given file as a state or plan file";
+    let refuse = |cause: String| Error::new(SUMMARY, format!("{}: {cause}", path.display()));
     let bytes = fs::read(path).map_err(|cause| refuse(cause.to_string()))?;
-    match saved::decode(&bytes) {
-        Err(saved::Error::NotAPlan) => nigari_state::file::read(&bytes)
-            .map(Stored::State)
-            .map_err(|cause| refuse(format!("it is no plan, and as a state: {cause}"))),
-        plan => Ok(Stored::Plan(Box::new(plan.map_err(|cause| refuse(cause.to_string()))?))),
+    if nigari_encryption::label(&bytes).map_or(saved::is_plan(&bytes), |label| label.lineage.is_none()) {
+        return Ok(Stored::Plan(Box::new(plan_file::decode(context, &bytes, variables, SUMMARY)?.0)));
     }
+    nigari_state::file::read(&encryption::decrypt_state(context, variables, &bytes, SUMMARY)?)
+        .map(Stored::State)
+        .map_err(|cause| refuse(format!("it is no plan, and as a state: {cause}")))
 }

@@ -144,7 +144,8 @@ fn new(NewArgs { subject, state }: NewArgs, context: &Context) -> Result {
         let summary = format!("Workspace \"{}\" already exists", subject.name);
         return Err(Error::new(summary, "Use \"nigari workspace select\"."));
     }
-    let content = state.as_deref().map(super::state::read_file).transpose()?;
+    let content =
+        state.map(|path| super::state::read_file(context, &path, &subject.variables)).transpose()?;
     subject.create(&location, content.unwrap_or_default(), context)
 }
 

@@ -36,6 +36,7 @@ pub struct Job {
 /// Starts a run, on the cluster if one is named. From here on, Ctrl-C interrupts the run.
 pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<Run> {
     job.state.check_executes_locally().or_fail("The backend cannot be used")?;
+    crate::encryption::rehearse(&job.state.backend.encryption)?;
     let planned_in = match &job.goal {
         Goal::ApplySaved(plan) => plan.origin.pool.as_deref(),
         _ => None,

@@ -35,7 +35,14 @@ pub trait Workers {
 
 /// Reads the states that `terraform_remote_state` names.
 pub trait RemoteStates: Send + Sync {
-    fn read(&self, backend: &str, config: &Value, workspace: &str) -> Result<Option<State>, String>;
+    /// `reader` is the data source, by which its encryption is chosen.
+    fn read(
+        &self,
+        reader: &InstanceAddr,
+        backend: &str,
+        config: &Value,
+        workspace: &str,
+    ) -> Result<Option<State>, String>;
 }
 
 pub struct Host<'a> {

@@ -4,22 +4,33 @@ use std::sync::Arc;
 
 use nigari_graph::{Found, Outcome, Response};
 use nigari_state::Object;
+use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Path, Value};
 
 use crate::RemoteStates;
 use crate::outline::Block;
 
 /// The answer to reading this data source, or `None` if it is of any other type.
-pub(crate) fn read(block: &Block, config: &Value, states: &dyn RemoteStates) -> Option<Response> {
+pub(crate) fn read(
+    block: &Block,
+    addr: &InstanceAddr,
+    config: &Value,
+    states: &dyn RemoteStates,
+) -> Option<Response> {
     let is_remote_state = block.config.provider.config.source.is_builtin()
         && block.addr.resource.kind == "terraform_remote_state";
-    is_remote_state.then(|| match found(block, config, states) {
+    is_remote_state.then(|| match found(block, addr, config, states) {
         Ok(found) => Response::new(Outcome::Read(found)),
         Err(error) => Response::failure(error),
     })
 }
 
-fn found(block: &Block, config: &Value, states: &dyn RemoteStates) -> Result<Found, Diagnostic> {
+fn found(
+    block: &Block,
+    addr: &InstanceAddr,
+    config: &Value,
+    states: &dyn RemoteStates,
+) -> Result<Found, Diagnostic> {
     let error = |argument: &'static str, detail: String| {
         Diagnostic::error("Cannot read the remote state", detail).with_path(Path::attr(argument))
     };
@@ -32,7 +43,7 @@ fn found(block: &Block, config: &Value, states: &dyn RemoteStates) -> Result<Fou
     }
     let workspace = workspace.as_str().unwrap_or("default");
     let state =
-        states.read(backend, &argument("config"), workspace).map_err(|cause| error("config", cause))?;
+        states.read(addr, backend, &argument("config"), workspace).map_err(|cause| error("config", cause))?;
     let state = state.ok_or_else(|| {
         error("workspace", format!("That backend has no state for the workspace \"{workspace}\"."))
     })?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use nigari_backend::{LockInfo, StateLocation};
 use nigari_config::Snapshot;
+use nigari_encryption::Encryption;
 use nigari_graph::{Origin, Plugin, RunId};
 use nigari_planner::Inputs;
 use nigari_proto::cluster::{Bundle, Digest};
@@ -67,6 +68,9 @@ pub struct Secrets {
     pub variables: BTreeMap<String, Value>,
     /// What `-pass-env` names.
     pub env: BTreeMap<String, String>,
+    /// The ciphers that the coordinator needs, if it needs any, with the keys that the client has fetched.
+    #[serde(default)]
+    pub encryption: Option<Box<Encryption>>,
 }
 
 impl Secrets {
@@ -77,10 +81,16 @@ impl Secrets {
         inputs.variables.clone().into_iter().partition(|(name, _)| is_ephemeral(name))
     }
 
-    /// Each one's name, as `var.NAME` or `$NAME`.
+    /// The ciphers, as a coordinator may use them.
+    pub(super) fn confined_encryption(&self) -> Encryption {
+        self.encryption.as_deref().cloned().unwrap_or_default().confined(&self.env)
+    }
+
+    /// Each one's name: `var.NAME`, `$NAME`, or that of the keys.
     pub(super) fn names(&self) -> Vec<String> {
         let variables = self.variables.keys().map(|name| format!("var.{name}"));
-        variables.chain(self.env.keys().map(|name| format!("${name}"))).collect()
+        let keys = self.encryption.as_ref().map(|_| "the encryption keys".to_owned());
+        variables.chain(self.env.keys().map(|name| format!("${name}"))).chain(keys).collect()
     }
 }
 

@@ -103,8 +103,9 @@ impl Driver<'_> {
     /// An apply that changes no object needs no journal, and leaves an unchanged state its serial.
     fn write_unjournaled(&mut self, mut state: State) -> Result<(), Halt> {
         state.notes.unfinished = None;
-        if state.follow(&self.stored) || self.stored.lineage.is_empty() {
-            state.serial = state.serial.max(1);
+        if state.follow(&self.stored) || self.stored.lineage.is_empty() || self.mission.custody.is_outdated()
+        {
+            state.serial = state.serial.max(self.stored.serial.saturating_add(1));
             if let Err(cause) = persistently(|| self.mission.custody.write(&state)) {
                 self.unsaved = Some(state);
                 return Err(Diagnostic::error("The state cannot be saved", cause.to_string()).into());

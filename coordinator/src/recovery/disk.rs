@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use nigari_backend::StateLocation;
+use nigari_encryption::{Cipher, Label};
 use nigari_graph::RunId;
 use nigari_proto::cluster::Digest;
 use nigari_store::{Journal, disk};
@@ -21,6 +22,8 @@ const JOURNAL: &str = "journal";
 /// The journals of one state.
 pub struct DiskShelf {
     folder: PathBuf,
+    /// The state's, since a journal holds what the state will.
+    cipher: Cipher,
     /// Of this process's run.
     marker: Mutex<Option<File>>,
 }
@@ -34,7 +37,7 @@ impl DiskShelf {
             None => state.key().map_err(unusable)?,
         };
         let folder = folder.join("journals").join(format!("{:.16}", Digest::of(name.as_bytes()).to_string()));
-        Ok(Self { folder, marker: Mutex::default() })
+        Ok(Self { folder, cipher: state.backend.encryption.state.clone(), marker: Mutex::default() })
     }
 
     fn path(&self, run: RunId, extension: &str) -> PathBuf {
@@ -67,12 +70,19 @@ impl DiskShelf {
 
 impl Archive for DiskShelf {
     fn inspect(&self) -> Result<Inspection, Diagnostic> {
+        let decrypt = |key: &[u8]| match self.cipher.decrypt(key) {
+            Ok(decrypted) => Ok(decrypted.plain.into_owned()),
+            Err(cause) => {
+                Err(format!("{cause}\n\nIt takes the key that its run had, which may be a fallback."))
+            }
+        };
         let mut leftovers = Vec::new();
         for run in self.runs().map_err(|cause| self.failure(cause))? {
             let Ok(marker) = File::open(self.path(run, MARKER)) else { continue };
             if marker.try_lock_shared().is_ok() {
                 let lock = io::read_to_string(&marker).map_err(|cause| self.failure(cause))?;
-                let records = disk::read(&self.path(run, JOURNAL)).map_err(|cause| self.failure(cause))?;
+                let records =
+                    disk::read(&self.path(run, JOURNAL), &decrypt).map_err(|cause| self.failure(cause))?;
                 let remains = records.map_or(Remains::Nothing, Remains::Journal);
                 leftovers.push(Leftover { run, lock, remains, late: Vec::new() });
             }
@@ -119,7 +129,11 @@ impl Shelf for DiskShelf {
     }
 
     fn open_journal(&self, run: RunId) -> Result<Journal, Diagnostic> {
-        disk::create(&self.path(run, JOURNAL)).map_err(|cause| self.failure(cause))
+        let encrypt = |key: &[u8]| {
+            self.cipher.encrypt(key.to_vec(), Label::default()).map_err(|cause| cause.to_string())
+        };
+        let encrypt = self.cipher.encrypts().then_some(&encrypt as disk::KeyCipher);
+        disk::create(&self.path(run, JOURNAL), encrypt).map_err(|cause| self.failure(cause))
     }
 
     fn is_on_this_machine(&self) -> bool {

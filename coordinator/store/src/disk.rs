@@ -2,6 +2,8 @@
 //!
 //! The file grows by whole blocks of zeros, so most syncs have no metadata to write, and a full disk usually
 //! shows before a result needs the room.
+//!
+//! An encrypted journal has a random key of its own. Its first frame holds that key, encrypted as the state is.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -11,17 +13,25 @@ use std::sync::Arc;
 
 use nigari_scheduler::Record;
 
+use crate::cipher::{Cipher, random};
 use crate::journal::{Sink, decode};
 use crate::{Journal, StoreError};
 
 const MAGIC: &[u8] = b"nigari journal\n";
+const ENCRYPTED_MAGIC: &[u8] = b"nigari secrets\n";
 const HEADER: usize = MAGIC.len() + 4;
 /// Begins each frame, before the length and the checksum of its records.
 const FRAME: [u8; 4] = *b"\xffNJ\xfe";
 const GROWTH: usize = 64 * 1024;
 
+/// Encrypts or decrypts a journal's key.
+pub type KeyCipher<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<u8>, String>;
+
 /// Starts a journal. One that exists is never replaced: it has to be folded and removed first.
-pub fn create(path: &Path) -> Result<Journal, StoreError> {
+pub fn create(path: &Path, encrypt: Option<KeyCipher>) -> Result<Journal, StoreError> {
+    let secret = hex::encode(random::<32>()?);
+    let key = encrypt.map(|encrypt| encrypt(secret.as_bytes())).transpose();
+    let key = key.map_err(|cause| StoreError::Key { path: path.to_owned(), verb: "encrypted", cause })?;
     let open = || {
         fs::create_dir_all(folder(path))?;
         // Results hold sensitive values, as the state does.
@@ -30,28 +40,46 @@ pub fn create(path: &Path) -> Result<Journal, StoreError> {
         Ok(file)
     };
     let file = open().map_err(|cause| error(path, cause))?;
-    Journal::start(FileSink { path: path.to_owned(), file, end: 0, allocated: 0 })
+    let mut sink = FileSink { path: path.to_owned(), file, cipher: None, end: 0, allocated: 0 };
+    if let Some(key) = key {
+        sink.cipher = Some(Cipher::new(&secret)?);
+        sink.write_frame(&key)?;
+    }
+    Journal::start(sink)
 }
 
 /// The records of a journal, or `None` if there is no such file. A last frame that was written only in part is
 /// left out: nothing has acted on it.
-pub fn read(path: &Path) -> Result<Option<Vec<Record>>, StoreError> {
+pub fn read(path: &Path, decrypt: KeyCipher) -> Result<Option<Vec<Record>>, StoreError> {
     let bytes = match fs::read(path) {
         Ok(bytes) => bytes,
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(cause) => return Err(error(path, cause)),
     };
     let mut records = Vec::new();
-    let version =
-        bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|bytes| u32::from_le_bytes(*bytes));
+    let rest = [MAGIC, ENCRYPTED_MAGIC].into_iter().find_map(|magic| bytes.strip_prefix(magic));
+    let version = rest.and_then(<[u8]>::first_chunk).map(|bytes| u32::from_le_bytes(*bytes));
     let mut offset = match version {
         Some(Record::VERSION) => HEADER,
         _ if is_torn_header(&bytes) => 0,
         Some(found) => return Err(StoreError::Version { found }),
         None => return Err(StoreError::NotAJournal { path: path.to_owned() }),
     };
+    let mut cipher = None;
+    if let Some((key, size)) = frame(&bytes[offset..]).filter(|_| bytes.starts_with(ENCRYPTED_MAGIC)) {
+        let secret = decrypt(key).map_err(|cause| StoreError::Key {
+            path: path.to_owned(),
+            verb: "decrypted",
+            cause,
+        })?;
+        cipher = Some(Cipher::new(&String::from_utf8_lossy(&secret))?);
+        offset += size;
+    }
     while let Some((batch, size)) = frame(&bytes[offset..]) {
-        decode(batch, &mut records)?;
+        let opened =
+            cipher.as_ref().map(|cipher| cipher.open("journal", &offset.to_string(), batch.to_vec()));
+        let opened = opened.transpose().map_err(|_| StoreError::Damaged { path: path.to_owned(), offset })?;
+        decode(opened.as_deref().unwrap_or(batch), &mut records)?;
         offset += size;
     }
     // A frame is begun only once the one before is durable, so an intact one proves that this was no torn write.
@@ -71,6 +99,7 @@ pub fn remove(path: &Path) -> Result<(), StoreError> {
 struct FileSink {
     path: PathBuf,
     file: File,
+    cipher: Option<Cipher>,
     /// Of the last frame.
     end: usize,
     allocated: usize,
@@ -78,8 +107,18 @@ struct FileSink {
 
 impl Sink for FileSink {
     fn commit(&mut self, records: &[u8], _: &dyn Fn(String) -> bool) -> Result<(), StoreError> {
+        match &self.cipher {
+            Some(cipher) => self.write_frame(&cipher.seal("journal", &self.end.to_string(), records)?),
+            None => self.write_frame(records),
+        }
+    }
+}
+
+impl FileSink {
+    fn write_frame(&mut self, records: &[u8]) -> Result<(), StoreError> {
         let length = u32::try_from(records.len()).map_err(StoreError::encoding)?;
-        let mut bytes = if self.end == 0 { header() } else { Vec::new() };
+        let magic = if self.cipher.is_some() { ENCRYPTED_MAGIC } else { MAGIC };
+        let mut bytes = if self.end == 0 { header(magic) } else { Vec::new() };
         bytes.extend([FRAME, length.to_le_bytes(), crc32fast::hash(records).to_le_bytes()].as_flattened());
         bytes.extend(records);
         let end = self.end + bytes.len();
@@ -93,14 +132,16 @@ impl Sink for FileSink {
     }
 }
 
-fn header() -> Vec<u8> {
-    [MAGIC, &Record::VERSION.to_le_bytes()].concat()
+fn header(magic: &[u8]) -> Vec<u8> {
+    [magic, &Record::VERSION.to_le_bytes()].concat()
 }
 
 /// Whether the file ends, or turns to zeros, within its header.
 fn is_torn_header(bytes: &[u8]) -> bool {
-    let matching = bytes.iter().zip(header()).take_while(|(found, expected)| **found == *expected).count();
-    bytes[matching..].iter().all(|&byte| byte == 0)
+    [MAGIC, ENCRYPTED_MAGIC].map(header).into_iter().any(|header| {
+        let matching = bytes.iter().zip(header).take_while(|(found, expected)| **found == *expected).count();
+        bytes[matching..].iter().all(|&byte| byte == 0)
+    })
 }
 
 /// The records of the intact frame at the start of `bytes`, and the frame's size.
@@ -132,9 +173,17 @@ mod tests {
     use super::*;
     use crate::{Health, Urgency};
 
+    fn reverse(key: &[u8]) -> Result<Vec<u8>, String> {
+        Ok(key.iter().rev().copied().collect())
+    }
+
+    fn read(path: &Path) -> Result<Option<Vec<Record>>, StoreError> {
+        super::read(path, &reverse)
+    }
+
     /// Writes each serial in a frame of its own, and gives the file without its zeros.
-    fn written(path: &Path, serials: u64) -> Vec<u8> {
-        let journal = create(path).unwrap();
+    fn written(path: &Path, serials: u64, encrypt: Option<KeyCipher>) -> Vec<u8> {
+        let journal = create(path, encrypt).unwrap();
         for serial in 1..=serials {
             journal.append(&Record::Saving { serial, has_gap: false }, Urgency::Soon);
             block_on(journal.flush()).unwrap();
@@ -157,12 +206,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/journal");
         assert!(read(&path).unwrap().is_none());
-        let journal = create(&path).unwrap();
+        let journal = create(&path, None).unwrap();
         for serial in 0..20_000 {
             journal.append(&Record::Saving { serial, has_gap: false }, Urgency::Now);
         }
         block_on(journal.flush()).unwrap();
-        assert!(create(&path).is_err());
+        assert!(create(&path, None).is_err());
         assert_eq!(serials(&path), (0..20_000).collect::<Vec<_>>());
         remove(&path).unwrap();
         assert!(read(&path).unwrap().is_none());
@@ -172,7 +221,7 @@ mod tests {
     fn a_write_torn_at_any_byte_loses_only_its_own_frame() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
-        let bytes = written(&path, 3);
+        let bytes = written(&path, 3, None);
         let frame_size = (bytes.len() - HEADER) / 3;
         for cut in 0..=bytes.len() {
             for zeros in [0, 100] {
@@ -187,7 +236,7 @@ mod tests {
     fn refuses_damage_before_the_end_and_other_formats() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
-        let bytes = written(&path, 3);
+        let bytes = written(&path, 3, None);
         let with = |offset: usize, byte| {
             let mut bytes = bytes.clone();
             bytes[offset] = byte;
@@ -199,12 +248,28 @@ mod tests {
         assert!(matches!(with(0, b'x'), StoreError::NotAJournal { .. }));
     }
 
+    #[test]
+    fn an_encrypted_journal_needs_its_key_and_may_be_torn_at_any_byte() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let bytes = written(&path, 3, Some(&reverse));
+        assert_eq!(serials(&path), [1, 2, 3]);
+        assert!(matches!(super::read(&path, &|_| Err("no".into())), Err(StoreError::Key { .. })));
+        assert!(matches!(super::read(&path, &|key| Ok(key.to_vec())), Err(StoreError::Damaged { .. })));
+        let whole_at = |cut| {
+            fs::write(&path, &bytes[..cut]).unwrap();
+            serials(&path).len()
+        };
+        assert!((0..bytes.len()).map(whole_at).is_sorted());
+        assert_eq!(whole_at(bytes.len() - 1), 2);
+    }
+
     #[cfg(target_os = "linux")]
     #[test]
     fn a_full_disk_fails_the_journal() {
         let path = PathBuf::from("/dev/full");
         let file = OpenOptions::new().write(true).open(&path).unwrap();
-        let journal = Journal::start(FileSink { path, file, end: 0, allocated: 0 }).unwrap();
+        let journal = Journal::start(FileSink { path, file, cipher: None, end: 0, allocated: 0 }).unwrap();
         journal.append(&Record::Saving { serial: 1, has_gap: false }, Urgency::Now);
         assert!(matches!(block_on(journal.flush()), Err(StoreError::DiskFull { .. })));
         assert!(matches!(journal.progress().borrow().health, Health::Failed(_)));

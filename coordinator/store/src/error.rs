@@ -14,6 +14,8 @@ pub enum StoreError {
     Disk { path: PathBuf, cause: Arc<io::Error> },
     #[error("the journal {} is damaged at byte {offset}, before records that are intact", path.display())]
     Damaged { path: PathBuf, offset: usize },
+    #[error("the key of the journal {} cannot be {verb}: {cause}", path.display())]
+    Key { path: PathBuf, verb: &'static str, cause: String },
     #[error("{} is not a journal of nigari", path.display())]
     NotAJournal { path: PathBuf },
     #[error(

@@ -1,5 +1,6 @@
 //! Where journals are kept: in a file on this machine, or in Redis beside the leases, locks and runs of a cluster.
 
+mod cipher;
 pub mod disk;
 mod error;
 mod journal;

@@ -29,6 +29,8 @@ pub(crate) struct Payload<'a> {
     /// Whether the writer still has the right to write. A backend that cannot refuse a stale write itself asks
     /// at the last moment.
     pub wanted: &'a dyn Fn() -> bool,
+    /// Makes a backup of the bytes that these replace: the same state, but encrypted as this one is.
+    pub backup_of: &'a dyn Fn(Vec<u8>) -> Result<Vec<u8>>,
 }
 
 /// Checks that the lock to be released by force is the one that the user named.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use nigari_encryption::Encryption;
 use nigari_login::azure;
 use nigari_value::{ArcStr, Type, Value};
 use serde::{Deserialize, Serialize};
@@ -106,7 +107,7 @@ impl fmt::Display for BackendKind {
 }
 
 /// A backend with its arguments. Both they and `env` may hold credentials, so `Debug` shows neither.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct BackendConfig {
     pub kind: BackendKind,
     /// An object of the kind's schema.
@@ -117,13 +118,28 @@ pub struct BackendConfig {
     pub paths: StatePaths,
     /// Variables that take precedence over the process's environment.
     pub env: BTreeMap<String, String>,
+    /// It holds keys, so it is left out of what is stored, and travels apart.
+    #[serde(skip)]
+    pub encryption: Encryption,
 }
 
 impl BackendConfig {
     /// Checks the names and types of the arguments. Whether they are complete shows when the backend is used.
     pub fn new(kind: BackendKind, arguments: &BTreeMap<ArcStr, Value>, dir: &Path) -> Result<Self> {
         let arguments = arguments::conform(kind, arguments)?;
-        Ok(Self { kind, arguments, dir: dir.to_owned(), paths: StatePaths::default(), env: BTreeMap::new() })
+        Ok(Self {
+            kind,
+            arguments,
+            dir: dir.to_owned(),
+            paths: StatePaths::default(),
+            env: BTreeMap::new(),
+            encryption: Encryption::default(),
+        })
+    }
+
+    #[must_use]
+    pub fn encrypted(self, encryption: Encryption) -> Self {
+        Self { encryption, ..self }
     }
 
     /// The backend of a directory that has no `backend` block.
@@ -225,7 +241,7 @@ impl fmt::Debug for BackendConfig {
 }
 
 /// One workspace of one backend.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StateLocation {
     pub backend: BackendConfig,
     pub workspace: String,
@@ -235,7 +251,7 @@ impl StateLocation {
     /// Opens the store. Nothing is read, locked or created yet.
     pub fn open(&self) -> Result<Box<dyn StateStore>> {
         let bytes = self.checked_backend()?.open(&self.workspace)?;
-        Ok(Box::new(Decoded { codec: self.codec()?, bytes }))
+        Ok(Box::new(Decoded::new(self.codec()?, bytes)))
     }
 
     /// A name for this state that holds no credentials and does not depend on how the backend is reached.

@@ -23,6 +23,8 @@ pub enum Error {
     Conflict(String),
     #[error("the state in {place} cannot be read: {cause}")]
     Unreadable { place: String, cause: ReadError },
+    #[error("the state in {place} cannot be read: {cause}")]
+    Undecryptable { place: String, cause: nigari_encryption::Error },
     /// The disk, the network or the server failed. Only here may trying again help.
     #[error("cannot {action}: {cause}")]
     Failed { action: String, cause: String },

@@ -26,6 +26,11 @@ pub trait StateStore: Send {
         self.write(state)
     }
 
+    /// Whether the last read took a fallback method of encryption, so that even the same state is worth writing.
+    fn is_outdated(&self) -> bool {
+        false
+    }
+
     /// Deletes the state, and with it the workspace.
     fn delete(&mut self) -> Result<()>;
 

@@ -53,7 +53,8 @@ pub(crate) struct Declarations {
     pub compatible_with: Vec<Expr>,
     /// The `backend` or `cloud` block.
     pub storage: Option<Block>,
-    pub encryption: Option<Block>,
+    /// The primary files' block, and then those that override it.
+    pub encryption: Vec<Block>,
     pub required_providers: Table<ArcStr, Attribute>,
     pub provider_metas: Table<ArcStr, Block>,
     pub providers: Table<LocalProvider, Block>,
@@ -203,7 +204,14 @@ impl Gatherer<'_> {
         language::check_dialect(&content, ("language", "TF2021"), report);
         for block in content.blocks {
             match (block.kind.as_str(), *layer) {
-                ("encryption", _) => found.encryption = Some(block),
+                ("encryption", _) => {
+                    let clashes =
+                        |first: &&Block| *layer == Layer::Primary || first.span.file == block.span.file;
+                    if let Some(first) = found.encryption.last().filter(clashes) {
+                        report.duplicate(&block.span, "encryption block", &first.span);
+                    }
+                    found.encryption.push(block);
+                }
                 ("provider_meta", Layer::Primary) => {
                     declare(&mut found.provider_metas, label(&block, 0), block, *layer, report);
                 }

@@ -91,8 +91,13 @@ impl Early<'_> {
         Vec::from_iter(self.surroundings.unset.borrow().iter().cloned()).join(", ")
     }
 
-    /// Evaluates the locals that `expr` needs first, without recursion, so that a long chain costs no stack.
     fn evaluate_after_locals(&self, expr: &Expr) -> Result<Value, Error> {
+        self.evaluate_in(expr, self)
+    }
+
+    /// Evaluates the locals that `expr` needs first, without recursion, so that a long chain costs no stack.
+    /// `scope` is this one, or one that adds to it.
+    pub fn evaluate_in(&self, expr: &Expr, scope: &dyn Scope) -> Result<Value, Error> {
         let mut entered = HashSet::new();
         let mut pending = self.locals_in(expr);
         while let Some(local) = pending.pop() {
@@ -110,7 +115,7 @@ impl Early<'_> {
                 self.values.borrow_mut().insert(subject, value);
             }
         }
-        evaluate(expr, self)
+        evaluate(expr, scope)
     }
 
     fn locals_in(&self, expr: &Expr) -> Vec<&Local> {
@@ -165,8 +170,8 @@ impl Early<'_> {
             (Subject::Workspace, _) => Ok(Value::string(self.surroundings.options.workspace.clone())),
             _ => Err(refuse(
                 "Value not available yet",
-                "cannot be used in a module's source or version, a backend block, a provider's for_each or a \
-                 const variable. These are evaluated before planning, from variables and locals",
+                "cannot be used in a module's source or version, a backend or encryption block, a provider's \
+                 for_each or a const variable. These are evaluated before planning, from variables and locals",
             )),
         }
     }

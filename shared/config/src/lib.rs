@@ -6,6 +6,7 @@ mod constraints;
 mod declarations;
 mod decode;
 mod early;
+mod encryption;
 mod files;
 mod inputs;
 mod load;
@@ -26,6 +27,7 @@ mod variable;
 
 pub use backend_body::read_backend_body;
 pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_module_version, parse_version};
+pub use encryption::{Encrypted, EncryptionArguments, EncryptionBlock, EncryptionPart, EncryptionTarget};
 pub use files::{has_configuration, read_text};
 pub use inputs::{Inputs, VariableFlag};
 pub use load::{LoadOptions, Unset};

@@ -163,6 +163,7 @@ impl Loader<'_> {
             }
         } else {
             module.backend = settings::backend(&declared, report);
+            module.encryption = crate::EncryptionBlock::of(&declared, report);
             if unset == Unset::Unknown {
                 providers.assume_aliases(&module);
             }

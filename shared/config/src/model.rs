@@ -133,6 +133,7 @@ pub struct Module {
 
     /// Only the root module's has an effect.
     pub backend: Option<Backend>,
+    pub encryption: Option<crate::EncryptionBlock>,
 }
 
 impl Module {
@@ -158,6 +159,7 @@ impl Module {
             imports: Vec::new(),
             removed: Vec::new(),
             backend: None,
+            encryption: None,
         }
     }
 

@@ -17,7 +17,7 @@ use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files, read_backend_bo
 
 /// It loads without installed modules and without values for variables.
 pub struct RootModule {
-    /// Only its variables, locals and backend are filled in.
+    /// Only its variables, locals, backend and encryption are filled in.
     pub module: Module,
     dir: PathBuf,
     options: LoadOptions,
@@ -33,7 +33,6 @@ pub struct BackendArguments {
 }
 
 impl RootModule {
-    /// An `encryption` block is an error.
     pub fn load(dir: &Path, options: &LoadOptions) -> Loaded<Self> {
         let mut report = Report { sources: options.inputs.sources.clone(), ..Report::default() };
         let files = report.ok(files::read_module(dir, "."));
@@ -43,6 +42,7 @@ impl RootModule {
             if settings::check_version(&declared, &mut report) {
                 named::add_variables_and_locals(&mut module, &declared, &mut report);
                 module.backend = settings::backend(&declared, &mut report);
+                module.encryption = crate::EncryptionBlock::of(&declared, &mut report);
             }
             Self {
                 module,
@@ -55,19 +55,27 @@ impl RootModule {
         report.finish(root)
     }
 
-    /// `None` if there is no `backend` block.
-    pub fn backend_arguments(&self) -> Result<Option<BackendArguments>, Diagnostics> {
-        let Some(backend) = &self.module.backend else { return Ok(None) };
-        let surroundings = Surroundings::new(&self.options, Some(&self.dir));
-        let early = Early {
-            surroundings: &surroundings,
+    pub(crate) fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings::new(&self.options, Some(&self.dir))
+    }
+
+    pub(crate) fn early<'a>(&'a self, surroundings: &'a Surroundings<'a>) -> Early<'a> {
+        Early {
+            surroundings,
             key: "",
             dir: ".",
             variables: &self.module.variables,
             locals: &self.module.locals,
             caller: None,
             values: RefCell::default(),
-        };
+        }
+    }
+
+    /// `None` if there is no `backend` block.
+    pub fn backend_arguments(&self) -> Result<Option<BackendArguments>, Diagnostics> {
+        let Some(backend) = &self.module.backend else { return Ok(None) };
+        let surroundings = self.surroundings();
+        let early = self.early(&surroundings);
         let mut diagnostics = Diagnostics::new();
         let evaluate = |attribute: &Attribute, diagnostics: &mut Diagnostics| {
             let value = diagnostics.take(early.evaluate(&attribute.expr))?;

@@ -130,7 +130,7 @@ fn overrides_merge_lifecycle_by_argument() {
 fn faults_are_named() {
     for (text, summary) in [
         ("terraform {\n backend \"cloud\" {}\n}", "Unsupported backend type"),
-        ("terraform {\n encryption {}\n}", "State encryption is not supported"),
+        ("terraform {\n encryption {}\n encryption {}\n}", "Duplicate encryption block"),
         ("language {\n compatible_with { opentofu = \">= 1.13\" }\n}", "Unsupported OpenTofu Core version"),
         ("language { edition = tofu2030 }", "Unsupported language edition"),
         ("action \"a_b\" \"c\" {}", "Terraform's action block is not supported"),

@@ -35,6 +35,11 @@ pub fn encode(plan: &Plan) -> Result<Vec<u8>, Error> {
     Ok([MARKER, &[VERSION], &Sha256::digest(&body), &body].concat())
 }
 
+/// Whether it begins as a plan does, of any tool.
+pub fn is_plan(bytes: &[u8]) -> bool {
+    bytes.starts_with(MARKER) || bytes.starts_with(ZIP_MARKER)
+}
+
 pub fn decode(bytes: &[u8]) -> Result<Plan, Error> {
     if bytes.starts_with(ZIP_MARKER) {
         return Err(Error::Foreign);

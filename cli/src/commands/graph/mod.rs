@@ -62,7 +62,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 
 fn operations(args: &Args, context: &Context) -> Result {
     let plan = match &args.plan {
-        Some(path) => Arc::new(plan_file::read(path)?),
+        Some(path) => Arc::new(plan_file::read(context, path, &args.run.variables)?.0),
         None => {
             let run =
                 args.run.start(context, Presentation::silent(), Goal::Plan(args.planning.options()?))?;
@@ -77,7 +77,7 @@ fn operations(args: &Args, context: &Context) -> Result {
 fn unplanned(args: &Args, mode: PlanMode, context: &Context) -> Result {
     let (inputs, state) = match &args.plan {
         Some(path) => {
-            let plan = plan_file::read(path)?;
+            let (plan, _) = plan_file::read(context, path, &args.run.variables)?;
             (configuration::load_saved(context, &plan, &args.run.variables)?, plan.prior_state)
         }
         None => {

@@ -55,7 +55,8 @@ fn look_up(selection: &Selection, context: &Context) -> Result<(RunSummary, Time
         let timeline = client.timeline(run.id)?;
         return Ok((run, timeline));
     }
-    match LastApply::read(&own_folder(context))? {
+    let cipher = || crate::encryption::load(context, &selection.variables).map(|all| all.state);
+    match LastApply::read(&own_folder(context), cipher)? {
         Some(LastApply { run, timeline }) if selection.id.is_none_or(|id| id == run.id) => {
             Ok((run, timeline))
         }

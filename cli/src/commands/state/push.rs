@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let mut pushed = read_file(&args.file)?;
+    let mut pushed = read_file(context, &args.file, &args.variables)?;
     let location = backend::load_and_locate(context, &args.variables, &StateArgs::default())?;
     args.remote_version.check(context, &location)?;
     let mut held = hold_state(context, &location, args.lock, "state-push")?;
@@ -48,7 +48,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 }
 
 /// Reads a state from a file, or from standard input for `-`.
-pub fn read_file(path: &Path) -> Result<State> {
+pub fn read_file(context: &Context, path: &Path, variables: &VarArgs) -> Result<State> {
     let summary = format!("Cannot read {}", path.display());
     let bytes = if path.as_os_str() == "-" {
         let mut bytes = Vec::new();
@@ -56,7 +56,9 @@ pub fn read_file(path: &Path) -> Result<State> {
     } else {
         std::fs::read(path)
     };
-    nigari_state::file::read(&bytes.or_fail(&summary)?).or_fail(summary)
+    let bytes = bytes.or_fail(&summary)?;
+    nigari_state::file::read(&crate::encryption::decrypt_state(context, variables, &bytes, &summary)?)
+        .or_fail(summary)
 }
 
 fn objection(pushed: &State, stored: &State) -> Option<String> {

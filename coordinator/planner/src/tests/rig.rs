@@ -136,7 +136,13 @@ impl Workers for Provider {
 struct NoRemoteStates;
 
 impl RemoteStates for NoRemoteStates {
-    fn read(&self, _: &str, _: &Value, _: &str) -> Result<Option<State>, String> {
+    fn read(
+        &self,
+        _: &nigari_value::addr::InstanceAddr,
+        _: &str,
+        _: &Value,
+        _: &str,
+    ) -> Result<Option<State>, String> {
         Ok(None)
     }
 }

@@ -14,6 +14,7 @@ use nigari_value::Diagnostic;
 use tokio::sync::mpsc;
 
 use super::home::Home;
+use super::keys;
 use super::submission::{Prepared, binaries, prepare};
 use super::{Attachment, Client, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable};
 use crate::cluster::Secrets;
@@ -107,7 +108,9 @@ impl Follower {
         })
     }
 
-    pub fn attach(&self, Attachment { home, secrets, plugins }: Attachment) -> Result<Event, Diagnostic> {
+    pub fn attach(&self, Attachment { home, mut secrets, plugins }: Attachment) -> Result<Event, Diagnostic> {
+        secrets.encryption =
+            home.as_ref().map(|(state, _)| keys::for_coordinator(state)).transpose()?.flatten();
         let mut home = home.map(|(state, dir)| Home::new(dir, state));
         if let Some(here) = home.as_mut().filter(|home| home.state.is_local()) {
             let mut store = here.state.open().map_err(unusable)?;
@@ -265,6 +268,10 @@ impl Conversation {
                 replies.push(FromClient::Collected);
             }
             ToClient::Event(Event::Finished(mut report)) => {
+                if self.refusal.is_none() && report.applied.is_some() {
+                    self.refusal =
+                        tokio::task::block_in_place(|| self.home.as_mut()?.refresh_encryption().err());
+                }
                 if let Some(why) = self.refusal.take().filter(|_| report.verdict == Verdict::Succeeded) {
                     let detail = format!("{why}.\n\nThe result of run {run} stays in the cluster's Redis.");
                     events.push(Event::Diagnostics(

@@ -51,8 +51,18 @@ impl Home {
         Ok(())
     }
 
+    /// Writes the file again if it took a fallback to read it, since a run that changes nothing sends no snapshot.
+    pub fn refresh_encryption(&mut self) -> Result<(), String> {
+        let Some((store, stored)) = self.file.as_mut().filter(|(store, _)| store.is_outdated()) else {
+            return Ok(());
+        };
+        stored.serial = stored.serial.saturating_add(1);
+        store.write(stored).map_err(|cause| cause.to_string())
+    }
+
     pub fn receive(&self, files: &[Written], bundled: &[PathBuf], unsaved: Option<&State>) -> Diagnostics {
-        let mut problems: Diagnostics = unsaved.map(|state| rescue(state, &self.dir)).into_iter().collect();
+        let mut problems: Diagnostics =
+            unsaved.map(|state| rescue(state, &self.state, &self.dir)).into_iter().collect();
         let packing = Packing { dir: &self.dir, bundled, omitted: &Self::own_files(&self.state) };
         let mut strays = std::collections::BTreeSet::new();
         for written in files {

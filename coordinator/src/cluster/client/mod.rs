@@ -2,6 +2,7 @@
 
 mod follower;
 mod home;
+mod keys;
 mod pack;
 mod submission;
 

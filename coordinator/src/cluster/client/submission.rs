@@ -12,6 +12,7 @@ use nigari_value::Diagnostic;
 use tempfile::NamedTempFile;
 
 use super::home::Home;
+use super::keys;
 use super::pack::{Packing, normalize};
 use super::{Client, Submission};
 use crate::cluster::wire::{NewRun, Places, Spec};
@@ -47,6 +48,7 @@ pub(super) fn prepare(
     let lock = job.lock_info(run);
     let home = claim(client, &job, &lock, &submission.archives, bystander)?;
     job.state.backend.pin();
+    let encryption = keys::for_coordinator(&job.state)?;
     let (ephemeral, variables) = Secrets::split(&job.inputs);
     let new = NewRun {
         state_key: state_key(&job.state)?,
@@ -74,7 +76,7 @@ pub(super) fn prepare(
     };
     Ok(Prepared {
         new,
-        secrets: Secrets { variables: ephemeral, env: submission.env },
+        secrets: Secrets { variables: ephemeral, env: submission.env, encryption },
         home,
         bundle: archive,
     })

@@ -52,7 +52,8 @@ impl ClusterCustody {
                 live: self.live.clone(),
             }));
         };
-        location.backend.env = lock(&self.live.secrets).clone().unwrap_or_default().env;
+        let secrets = lock(&self.live.secrets).clone().unwrap_or_default();
+        (location.backend.encryption, location.backend.env) = (secrets.confined_encryption(), secrets.env);
         location.backend.confine().and_then(|()| location.open()).map_err(unusable)
     }
 
@@ -134,6 +135,10 @@ impl Custody for ClusterCustody {
             Some(store) => store.write(state),
             None => Err(deposed()),
         }
+    }
+
+    fn is_outdated(&self) -> bool {
+        lock(&self.store).as_ref().is_some_and(|store| store.is_outdated())
     }
 
     fn open_journal(&self) -> Result<Journal, Diagnostic> {

@@ -46,8 +46,9 @@ pub(super) fn drive(
         max_providers: spec.max_providers,
     };
     session.order(Order::Context(Arc::new(context)));
-    let host =
-        Host { workers: session, files, remote_states: &Backends { files, client_env: Some(&secrets.env) } };
+    let backends =
+        Backends { files, client_env: Some(&secrets.env), encryption: &secrets.confined_encryption() };
+    let host = Host { workers: session, files, remote_states: &backends };
     let origin = spec.origin.clone();
     Mission { session, custody: custody.clone(), host: &host, inputs: &inputs, goal: &spec.goal, origin }
         .pursue(resumption)

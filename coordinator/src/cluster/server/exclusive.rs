@@ -61,6 +61,10 @@ impl StateStore for Exclusive {
         self.backend()?.write_while(state, &|| term.is_valid())
     }
 
+    fn is_outdated(&self) -> bool {
+        self.inner.is_outdated()
+    }
+
     fn delete(&mut self) -> nigari_backend::Result<()> {
         self.backend()?.delete()
     }

@@ -6,9 +6,9 @@
 use nigari_graph::RunId;
 use serde::{Deserialize, Serialize};
 
-use super::cipher::{digest, random};
 use super::{Lease, RedisStore};
 use crate::StoreError;
+use crate::cipher::{digest, random};
 
 const CHUNK: usize = 1 << 20;
 

@@ -3,7 +3,6 @@
 
 mod address;
 mod blobs;
-mod cipher;
 mod lease;
 mod link;
 mod settings;
@@ -16,10 +15,10 @@ use std::sync::Arc;
 
 use nigari_graph::RunId;
 
-use self::cipher::Cipher;
 pub use self::lease::{Election, Lease};
 use self::link::Link;
 use crate::StoreError;
+use crate::cipher::{self, Cipher};
 
 #[derive(Clone)]
 pub struct RedisStore(Arc<Shared>);

@@ -100,15 +100,15 @@ impl FileStore {
         Self { files, seen: None, held: None }
     }
 
-    fn back_up(&mut self) -> Result<()> {
+    fn back_up(&mut self, payload: &Payload) -> Result<()> {
         let Some(backup) = &self.files.backup else { return Ok(()) };
-        let copy = || match open_existing(&self.files.target)? {
-            Some(mut old) if old.metadata()?.len() > 0 => {
-                replace_file(backup, |out| io::copy(&mut old, out).map(drop)).map(drop)
-            }
-            _ => Ok(()),
-        };
-        copy().map_err(failed("write the backup", backup))?;
+        let mut old = Vec::new();
+        let read = open_existing(&self.files.target)
+            .and_then(|file| file.map_or(Ok(0), |mut file| file.read_to_end(&mut old)));
+        if read.map_err(failed("read", &self.files.target))? > 0 {
+            let bytes = (payload.backup_of)(old)?;
+            replace_file(backup, |out| out.write_all(&bytes)).map_err(failed("write the backup", backup))?;
+        }
         self.files.backup = None;
         Ok(())
     }
@@ -209,7 +209,7 @@ impl ByteStore for FileStore {
         if self.seen.as_ref().is_some_and(|seen| *seen != found) {
             return Err(Error::Conflict(self.files.target.display().to_string()));
         }
-        self.back_up()?;
+        self.back_up(payload)?;
         self.replace(payload.bytes).map_err(failed)
     }
 

@@ -12,13 +12,8 @@ pub(crate) fn check_version(declared: &Declarations, report: &mut Report) -> boo
     language::check_versions(required.chain(&declared.compatible_with), report)
 }
 
-/// The root module's backend. A `cloud` block counts as one of that kind. State encryption is refused.
+/// The root module's backend. A `cloud` block counts as one of that kind.
 pub(crate) fn backend(declared: &Declarations, report: &mut Report) -> Option<Backend> {
-    if let Some(block) = &declared.encryption {
-        let detail =
-            "nigari cannot read or write an encrypted state or plan, so it refuses the encryption block.";
-        report.error(&block.span, "State encryption is not supported", detail);
-    }
     let block = declared.storage.as_ref()?;
     let kind = if block.kind == "cloud" { block.kind.clone() } else { label(block, 0) };
     if kind == "cloud" && block.kind != "cloud" {

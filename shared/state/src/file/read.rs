@@ -31,7 +31,7 @@ pub enum ReadError {
     NoVersion,
     #[error("it is in version {0} of the state format, and nigari reads only versions 1 to 4")]
     NewerVersion(u64),
-    #[error("it is encrypted, and nigari does not support OpenTofu's state encryption")]
+    #[error("it is encrypted")]
     Encrypted,
     #[error("a newer nigari left notes in it (version {0}); use that release")]
     NotesVersion(u64),

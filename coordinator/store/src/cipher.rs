@@ -1,4 +1,5 @@
-//! Encrypts all that goes into Redis: ChaCha20-Poly1305 under a key that HKDF derives from the secret.
+//! Encrypts what goes into Redis or an encrypted journal: ChaCha20-Poly1305 under a key that HKDF derives from
+//! a secret.
 
 use nigari_scheduler::Record;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce};
@@ -11,7 +12,7 @@ const SALT: usize = 16;
 
 /// A sealed value is the format's version, a salt, and the ciphertext. The salt gives each value a key of its
 /// own, so there is no bound on how many one secret may seal.
-pub(super) struct Cipher(hkdf::Prk);
+pub(crate) struct Cipher(hkdf::Prk);
 
 impl Cipher {
     pub fn new(secret: &str) -> Result<Self, StoreError> {
@@ -59,11 +60,11 @@ fn place(key: &str, field: &str) -> Aad<String> {
 }
 
 /// A short stand-in for a name, for use in keys.
-pub(super) fn digest(name: &str) -> String {
+pub(crate) fn digest(name: &str) -> String {
     hex::encode(&ring::digest::digest(&ring::digest::SHA256, name.as_bytes()).as_ref()[..16])
 }
 
-pub(super) fn random<const N: usize>() -> Result<[u8; N], StoreError> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], StoreError> {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).map_err(StoreError::encoding)?;
     Ok(bytes)
