@@ -244,3 +244,55 @@ def test_a_credentials_helper_is_asked_for_a_token(project: Project, registry: R
     require(project, registry.host, a="1.0.0")
     project.nigari("init", env={"HOME": str(project.folder / "home")})
     assert installed(project) == ["terraform-provider-a_v1.0.0"]
+
+
+def test_providers_lock_writes_what_tofu_writes(project: Project, registry: Registry) -> None:
+    for name in "ab":
+        registry.add_provider(name, "1.0.0")
+    require(project, registry.host, a=">= 1", b=">= 1")
+    both = [f"-platform={PLATFORM}", "-platform=plan9_arm"]
+    locks = []
+    for tool in (project.tofu, project.nigari):
+        (project.folder / LOCK).unlink(missing_ok=True)
+        tool("providers", "lock")
+        tool("providers", "lock", *both, f"{registry.host}/acme/b")
+        locks.append(project.read(LOCK))
+    assert locks[0] == locks[1]
+    assert locks[0].count("h1:") == 3
+    assert not installed(project)
+
+    registry.add_provider("a", "1.1.0")
+    assert "already has" in project.nigari("providers", "lock").stdout
+    assert (
+        "for aix_ppc64 was not found"
+        in project.nigari("providers", "lock", "-platform=aix_ppc64", code=1).text
+    )
+    assert "does not need" in project.nigari("providers", "lock", "acme/other", code=1).text
+    assert project.read(LOCK) == locks[0]
+
+
+def test_providers_mirror_makes_the_mirror_that_tofu_makes(project: Project, registry: Registry) -> None:
+    def content(folder: Path) -> dict[Path, bytes]:
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    require(project, registry.host, a=">= 1")
+    for version in ["1.0.0", "1.1.0"]:
+        path = registry.add_provider("a", version, zip_of({"terraform-provider-a": version, "folder/": ""}))
+        for tool, folder in [(project.tofu, "theirs"), (project.nigari, "ours")]:
+            tool("providers", "mirror", f"-platform={PLATFORM}", "-platform=plan9_arm", folder)
+    mirror = content(project.folder / "ours")
+    assert mirror == content(project.folder / "theirs")
+    assert len(mirror) == 7
+
+    registry.pages |= {f"/mirror/{name}": Reply(200, data) for name, data in mirror.items()}
+    locks = []
+    for flag in ["-fs-mirror=ours", f"-net-mirror={registry.url}/mirror/"]:
+        (project.folder / LOCK).unlink(missing_ok=True)
+        project.nigari("providers", "lock", flag)
+        locks.append(project.read(LOCK))
+    assert locks[0] == locks[1]
+    project.init()
+
+    registry.pages[path] = Reply(200, zip_of({"terraform-provider-a": "altered"}))
+    assert "cannot be trusted" in project.nigari("providers", "mirror", "ours", code=1).text
+    assert content(project.folder / "ours") == mirror

@@ -1,12 +1,18 @@
 """Keys from services: the real Vault, moto's KMS, and stand-ins for Google's and Azure's."""
 
+import base64
 import json
 from urllib.request import ProxyHandler, Request, build_opener
 
+import pytest
+
 from harness import environment, web
-from harness.encryption import BOTH, encrypt, provided_key, take_turns
+from harness.encryption import BOTH, CONFIGURATION, MARKER, encrypt, files_with, provided_key, take_turns
+from harness.loopback import Reply
 from harness.moto import Moto
 from harness.ports import free_port
+from harness.services.azure import Azure
+from harness.services.stand_in import StandIn, reply
 
 
 def test_openbao(project, processes, start_cluster, state_server):
@@ -50,3 +56,77 @@ def test_aws_kms(project, processes):
     take_turns(project)
     encrypt(project, provided_key("aws_kms", arguments.replace(key, "alias/absent")) + BOTH)
     assert "key_provider.aws_kms.main: the server answered 400" in project.plan(code=1).text
+
+
+def reversed_bytes(text, decode, encode):
+    """What the stand-ins call encrypting, and decrypting."""
+    return encode(decode(f"{text}==")[::-1]).decode()
+
+
+class KeyVault(Azure):
+    """The key `state`, whose current version is `v1`."""
+
+    resource = "https://azure.test"
+
+    def serve(self, request):
+        if request.headers["Host"] != "keys.azure.test":
+            return super().serve(request)
+        if request.headers["Authorization"] != "Bearer https://azure.test/.default":
+            challenge = f'Bearer authorization="https://login.azure.test/tenant", resource="{self.resource}"'
+            return Reply(401, headers={"WWW-Authenticate": challenge})
+        given = json.loads(request.body)
+        extra = {"iv": "aXY", "tag": "dGFn"} if given["alg"] == "A256GCM" else {}
+        is_whole = request.path == "/keys/state/v1/decrypt" and extra.items() <= given.items()
+        if not is_whole and request.path.replace("//", "/") != "/keys/state/encrypt":
+            return reply({"error": {"message": "no such key"}}, 404)
+        value = reversed_bytes(given["value"], base64.urlsafe_b64decode, base64.urlsafe_b64encode).rstrip("=")
+        return reply({"kid": "https://keys.azure.test/keys/state/v1", "value": value} | extra)
+
+
+@pytest.mark.parametrize("kind", ["", "symmetric = true\nsymmetric_key_size = 256"])
+def test_azure_vault(project, tmp_path, kind):
+    answer = '{"accessToken": "https://azure.test/.default", "expires_on": 4000000000, "azure-cli": "2.70.0"}'
+    program = project.write("bin/az", f"#!/bin/sh\necho '{answer}'")
+    program.chmod(0o755)
+    with KeyVault(tmp_path / "azure") as vault:
+        project.env |= vault.env | {"PATH": f"{program.parent}:{project.env['PATH']}"}
+        arguments = (
+            f'vault_uri = "https://keys.azure.test"\nvault_key_name = "state"\nkey_length = 32\n{kind}'
+        )
+        encrypt(project, provided_key("azure_vault", arguments) + BOTH)
+        take_turns(project)
+        encrypt(project, provided_key("azure_vault", arguments.replace('"state"', '"other"')) + BOTH)
+        assert "404 Not Found: no such key" in project.plan(code=1).text
+        vault.resource = "https://manager.azure.test"
+        assert "which is not its domain" in project.plan(code=1).text
+
+
+class CloudKms(StandIn):
+    KEY = "projects/p/locations/global/keyRings/r/cryptoKeys/state"
+
+    def serve(self, request):
+        if request.headers["Authorization"] != "Bearer made-up":
+            return reply({"error": {"message": "Permission denied"}}, 403)
+        operations = {"encrypt": ("plaintext", "ciphertext"), "decrypt": ("ciphertext", "plaintext")}
+        given, made = operations[request.path.removeprefix(f"/v1/{self.KEY}:")]
+        return reply(
+            {made: reversed_bytes(json.loads(request.body)[given], base64.b64decode, base64.b64encode)}
+        )
+
+
+def test_gcp_kms(project, tmp_path):
+    """tofu speaks gRPC to this service, so it cannot take a turn."""
+    with CloudKms(tmp_path / "google", "cloudkms.google.test") as kms:
+        project.env |= kms.env | {
+            "GOOGLE_CLOUD_UNIVERSE_DOMAIN": "google.test",
+            "GOOGLE_OAUTH_ACCESS_TOKEN": "made-up",
+        }
+        project.write("main.tf", CONFIGURATION)
+        encrypt(project, provided_key("gcp_kms", f'kms_encryption_key = "{kms.KEY}"\nkey_length = 32') + BOTH)
+        project.apply()
+        project.plan("-detailed-exitcode")
+        assert files_with(MARKER, project.folder) == []
+        metadata = json.loads(base64.b64decode(project.state()["meta"]["key_provider.gcp_kms.main"]))
+        assert {name: len(base64.b64decode(value)) for name, value in metadata.items()} == {"ciphertext": 32}
+        project.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = "revoked"
+        assert "403 Forbidden: Permission denied" in project.plan(code=1).text

@@ -84,30 +84,35 @@ class Registry(LoopbackServer):
         return [request for request in self.requests if request.path.endswith((".zip", ".tar.gz"))]
 
     def add_provider(self, name: str, version: str, package: bytes | None = None) -> str:
-        """Publishes a signed release. Gives the path of its archive."""
-        package = package or zip_of({f"terraform-provider-{name}_v{version}": version, "docs/a.md": "a"})
-        stem = f"terraform-provider-{name}_{version}"
-        file, checksum = f"{stem}_{PLATFORM}.zip", hashlib.sha256(package).hexdigest()
-        sums = f"{checksum}  {file}\n{'e' * 64}  {stem}_plan9_arm.zip\n".encode()
-        self.pages[f"/files/{file}"] = Reply(200, package)
+        """Publishes a signed release, also for plan9_arm. Gives the path of this platform's archive."""
+        program, stem = f"terraform-provider-{name}_v{version}", f"terraform-provider-{name}_{version}"
+        packages = {
+            (OS, ARCH): package or zip_of({program: version, "docs/a.md": "a"}),
+            ("plan9", "arm"): zip_of({program: "plan9"}),
+        }
+        base, sums = f"/v1/providers/acme/{name}", b""
+        for (system, arch), content in packages.items():
+            file, checksum = f"{stem}_{system}_{arch}.zip", hashlib.sha256(content).hexdigest()
+            sums += f"{checksum}  {file}\n".encode()
+            self.pages[f"/files/{file}"] = Reply(200, content)
+            download = {
+                "os": system,
+                "arch": arch,
+                "protocols": ["5.0"],
+                "filename": file,
+                "download_url": f"/files/{file}",
+                "shasum": checksum,
+                "shasums_url": f"/files/{stem}_SHA256SUMS",
+                "shasums_signature_url": f"/files/{stem}_SHA256SUMS.sig",
+                "signing_keys": {"gpg_public_keys": [{"ascii_armor": self.key.armoured()}]},
+            }
+            self.pages[f"{base}/{version}/download/{system}/{arch}"] = as_json(download)
         self.pages[f"/files/{stem}_SHA256SUMS"] = Reply(200, sums)
         self.pages[f"/files/{stem}_SHA256SUMS.sig"] = Reply(200, self.key.sign(sums))
-
-        base = f"/v1/providers/acme/{name}"
-        target = {"os": OS, "arch": ARCH}
-        self._versions[base].append({"version": version, "protocols": ["5.0"], "platforms": [target]})
+        targets = [{"os": system, "arch": arch} for system, arch in packages]
+        self._versions[base].append({"version": version, "protocols": ["5.0"], "platforms": targets})
         self.pages[f"{base}/versions"] = as_json({"versions": self._versions[base]})
-        download = {
-            "protocols": ["5.0"],
-            "filename": file,
-            "download_url": f"/files/{file}",
-            "shasum": checksum,
-            "shasums_url": f"/files/{stem}_SHA256SUMS",
-            "shasums_signature_url": f"/files/{stem}_SHA256SUMS.sig",
-            "signing_keys": {"gpg_public_keys": [{"ascii_armor": self.key.armoured()}]},
-        }
-        self.pages[f"{base}/{version}/download/{OS}/{ARCH}"] = as_json(target | download)
-        return f"/files/{file}"
+        return f"/files/{stem}_{PLATFORM}.zip"
 
     def add_module(self, name: str, version: str, files: dict[str, str]) -> None:
         """Publishes `acme/NAME/any` as a tarball with one folder at its top, as code hosts make them."""

@@ -21,6 +21,9 @@ pub struct Args {
     /// Take the newest providers and modules that the constraints allow
     #[arg(long)]
     upgrade: bool,
+    /// Copy this module into the directory first, which must be empty
+    #[arg(long, value_name = "SOURCE")]
+    from_module: Option<String>,
     /// Install modules
     #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
     get: bool,
@@ -56,6 +59,11 @@ pub fn run(args: Args, context: &Context) -> Result {
     if !args.plugin_dir.is_empty() {
         settings.restrict_to(args.plugin_dir.iter().map(|dir| context.dir.join(dir)));
     }
+    let downloads = Downloads::new(&context.ui);
+    let services = Services::new(&settings, &downloads);
+    if let Some(source) = args.from_module.as_deref().filter(|source| !source.is_empty()) {
+        nigari_install::copy_module(&workdir(context), &services, source, Registry::default())?;
+    }
     let mut directory = Directory::open(context, &args.variables)?;
     backend::init(context, &directory.root, &args.backend, args.input, args.lock)?;
     let in_state =
@@ -64,8 +72,6 @@ pub fn run(args: Args, context: &Context) -> Result {
     let workdir = workdir(context);
     let registry = workdir.locked_registry().or_else(|| Registry::of(&in_state)).unwrap_or_default();
     directory.options.registry = registry;
-    let downloads = Downloads::new(&context.ui);
-    let services = Services::new(&settings, &downloads);
     let config = context.ui.loaded(match args.get {
         true => ModuleInstaller::new(&workdir, &services, selection).install(&directory.options),
         false => Config::load(&context.dir, &context.data_dir, &directory.options),

@@ -16,6 +16,7 @@ mod login;
 mod metadata;
 mod output;
 mod plan;
+mod provider_packages;
 mod providers;
 mod resolve;
 mod runs;

@@ -5,7 +5,7 @@ use nigari_config::{Config, Module};
 use nigari_planner::SchemaScope;
 use nigari_render::json;
 
-use super::init;
+use super::{init, provider_packages};
 use crate::backend::StateArgs;
 use crate::configuration::Directory;
 use crate::context::Context;
@@ -24,13 +24,20 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Record the providers' checksums in the lock file, for any platforms
+    Lock(provider_packages::LockArgs),
+    /// Copy the providers' packages into a mirror
+    Mirror(provider_packages::MirrorArgs),
     /// Print the providers' schemas
     Schema(SchemaArgs),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    if let Some(Command::Schema(args)) = args.command {
-        return schema(args, context);
+    match args.command {
+        Some(Command::Lock(args)) => return provider_packages::lock(args, context),
+        Some(Command::Mirror(args)) => return provider_packages::mirror(args, context),
+        Some(Command::Schema(args)) => return schema(args, context),
+        None => {}
     }
     let directory = Directory::open(context, &args.variables)?;
     let config = context.ui.loaded(Config::load(&context.dir, &context.data_dir, &directory.options))?;

@@ -2,10 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use bzip2::bufread::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
+use lzma_rust2::XzReader;
 use nigari_config::clean_path;
 use tar::EntryType;
 
@@ -14,25 +16,42 @@ use crate::staging::create_parent;
 
 /// For an archive, and for all that it holds.
 pub(crate) const MAX_BYTES: u64 = 8 << 30;
-const MAX_ENTRIES: usize = 200_000;
+pub(crate) const MAX_ENTRIES: usize = 200_000;
 const MAX_LINK_BYTES: u64 = 4096;
+const MAX_XZ_MEMORY_KIB: u32 = 1 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Format {
     Zip,
     TarGzip,
+    TarBzip2,
+    TarXz,
 }
 
 impl Format {
     /// The format that a file name or a bare extension names, if it names an archive.
-    pub fn of(name: &str) -> Result<Option<Self>> {
-        let is = |extension: &&str| name == *extension || name.ends_with(&format!(".{extension}"));
-        match ["zip", "tar.gz", "tgz", "tar.bz2", "tar.tbz2", "tar.xz", "txz"].into_iter().find(is) {
-            None => Ok(None),
-            Some("zip") => Ok(Some(Self::Zip)),
-            Some("tar.gz" | "tgz") => Ok(Some(Self::TarGzip)),
-            Some(other) => Err(Error::Unsupported(format!("the archive format {other}"))),
-        }
+    pub fn of(name: &str) -> Option<Self> {
+        let is = |extension: &str| name == extension || name.ends_with(&format!(".{extension}"));
+        let formats = [
+            (Self::Zip, ["zip"].as_slice()),
+            (Self::TarGzip, &["tar.gz", "tgz"]),
+            (Self::TarBzip2, &["tar.bz2", "tar.tbz2"]),
+            (Self::TarXz, &["tar.xz", "txz"]),
+        ];
+        let found = formats.into_iter().find(|(_, extensions)| extensions.iter().copied().any(is));
+        found.map(|(format, _)| format)
+    }
+
+    /// For an archive whose address says nothing of its format.
+    pub fn of_content(archive: &Path) -> Result<Self> {
+        let mut start = [0; 2];
+        File::open(archive).and_then(|mut file| file.read_exact(&mut start)).map_err(damaged)?;
+        Ok(match &start {
+            b"\x1f\x8b" => Self::TarGzip,
+            b"BZ" => Self::TarBzip2,
+            b"\xfd7" => Self::TarXz,
+            _ => Self::Zip,
+        })
     }
 }
 
@@ -44,6 +63,8 @@ pub(crate) fn unpack(archive: &Path, format: Format, folder: &Path) -> Result<()
     match format {
         Format::Zip => unpacker.zip(file),
         Format::TarGzip => unpacker.tar(MultiGzDecoder::new(file)),
+        Format::TarBzip2 => unpacker.tar(MultiBzDecoder::new(file)),
+        Format::TarXz => unpacker.tar(XzReader::new_mem_limit(file, true, MAX_XZ_MEMORY_KIB)),
     }?;
     unpacker.make_links()
 }
@@ -62,6 +83,16 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 fn escapes(name: &Path) -> Error {
     Error::Archive(format!("{name:?} leads outside its folder"))
+}
+
+/// Where an entry goes, with the folders above it made.
+pub(crate) fn place(folder: &Path, name: &Path) -> Result<PathBuf> {
+    if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(escapes(name));
+    }
+    let path = folder.join(name);
+    create_parent(&path)?;
+    Ok(path)
 }
 
 impl Unpacker<'_> {
@@ -91,11 +122,12 @@ impl Unpacker<'_> {
                 EntryType::Symlink => {
                     self.link(&name, entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned())?;
                 }
+                EntryType::Link => {
+                    self.copy(&name, &entry.link_name().map_err(damaged)?.unwrap_or_default())?
+                }
                 EntryType::XGlobalHeader => {}
                 _ => {
-                    return Err(Error::Archive(format!(
-                        "{name:?} is not a file, a folder or a symbolic link"
-                    )));
+                    return Err(Error::Archive(format!("{name:?} is not a file, a folder or a link")));
                 }
             }
         }
@@ -107,12 +139,7 @@ impl Unpacker<'_> {
         if self.entries > MAX_ENTRIES {
             return Err(Error::Archive(format!("it has more than {MAX_ENTRIES} entries")));
         }
-        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(escapes(name));
-        }
-        let path = self.folder.join(name);
-        create_parent(&path)?;
-        Ok(path)
+        place(self.folder, name)
     }
 
     fn subfolder(&mut self, name: &Path) -> Result<()> {
@@ -129,6 +156,16 @@ impl Unpacker<'_> {
             return Err(Error::Archive(format!("it holds more than {} GiB", MAX_BYTES >> 30)));
         }
         Ok(())
+    }
+
+    /// A hard link becomes a copy of the earlier entry that it names.
+    fn copy(&mut self, name: &Path, earlier: &Path) -> Result<()> {
+        let path = place(self.folder, earlier)?;
+        if path == self.folder.join(name) {
+            return Ok(());
+        }
+        let content = File::open(&path).at(earlier)?;
+        self.file(name, content.metadata().at(earlier)?.mode(), content)
     }
 
     fn link(&mut self, name: &Path, target: PathBuf) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -20,15 +20,45 @@ use crate::staging;
 const FORMAT_VERSION: u32 = 1;
 
 /// In lower-case hex.
+pub(crate) fn digest<D: Digest>(path: &Path) -> Result<String> {
+    File::open(path).and_then(digest_of::<D>).at(path)
+}
+
 pub(crate) fn sha256(path: &Path) -> Result<String> {
-    let mut file = File::open(path).at(path)?;
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
+    digest::<Sha256>(path)
+}
+
+fn digest_of<D: Digest>(mut content: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (D::new(), vec![0; 1 << 18]);
     loop {
-        match file.read(&mut buffer).at(path)? {
+        match content.read(&mut buffer)? {
             0 => return Ok(hex::encode(hasher.finalize())),
             length => hasher.update(&buffer[..length]),
         }
     }
+}
+
+/// The `h1:` checksum of a packed package. Unlike that of an unpacked one, it counts the entries of folders.
+pub(crate) fn zip(path: &Path) -> Result<String> {
+    let list = || -> io::Result<_> {
+        let mut archive = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
+        let mut files = BTreeMap::new();
+        for position in 0..archive.len() {
+            let entry = archive.by_index(position)?;
+            files.insert(entry.name_raw().to_vec(), digest_of::<Sha256>(entry)?);
+        }
+        Ok(files)
+    };
+    list().map(h1).at(path)
+}
+
+/// That of a sorted listing of files' checksums.
+fn h1(files: BTreeMap<Vec<u8>, String>) -> String {
+    let mut listing = Sha256::new();
+    for (name, sum) in files {
+        listing.update([sum.as_bytes(), b"  ", &name, b"\n"].concat());
+    }
+    format!("h1:{}", STANDARD.encode(listing.finalize()))
 }
 
 pub(crate) struct Checksums {
@@ -73,7 +103,7 @@ impl Checksums {
         Ok(sum)
     }
 
-    /// The `h1:` checksum of an unpacked package: that of a sorted listing of its files' checksums.
+    /// The `h1:` checksum of an unpacked package.
     pub fn package(&self, folder: &Path) -> Result<String> {
         let mut files = BTreeMap::new();
         for entry in WalkDir::new(folder).min_depth(1) {
@@ -83,11 +113,7 @@ impl Checksums {
                 files.insert(name.as_os_str().as_bytes().to_vec(), self.file(entry.path())?);
             }
         }
-        let mut listing = Sha256::new();
-        for (name, sum) in files {
-            listing.update([sum.as_bytes(), b"  ", &name, b"\n"].concat());
-        }
-        Ok(format!("h1:{}", STANDARD.encode(listing.finalize())))
+        Ok(h1(files))
     }
 
     /// A directory that cannot be written only costs the time to compute them again.

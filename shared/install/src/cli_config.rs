@@ -10,6 +10,7 @@ use nigari_value::addr::ProviderSource;
 use url::Url;
 
 use crate::loose_hcl::{self, Node};
+use crate::oci::{OciCredentials, RepositoryTemplate};
 
 /// It has no `Debug`, since it holds tokens.
 #[derive(Default)]
@@ -25,6 +26,7 @@ pub struct CliConfig {
     pub(crate) credentials_helper: Option<(String, Vec<String>)>,
     /// For each `host` block, the services that stand in for discovery.
     pub(crate) hosts: BTreeMap<String, BTreeMap<String, String>>,
+    pub(crate) oci_credentials: OciCredentials,
     pub(crate) retries: Option<u32>,
     pub(crate) timeout_seconds: Option<u32>,
 }
@@ -41,8 +43,22 @@ pub(crate) struct Method {
 pub(crate) enum Origin {
     Direct,
     Folder(PathBuf),
-    Network(Url),
-    Oci,
+    Network {
+        url: Url,
+        /// Whether the lock file takes its checksums for all platforms.
+        is_trusted: bool,
+    },
+    Oci(RepositoryTemplate),
+}
+
+impl Origin {
+    pub fn network(url: &str, is_trusted: bool) -> Result<Self, &'static str> {
+        let url = Url::parse(url).ok().filter(|url| url.scheme() == "https");
+        Ok(Self::Network {
+            url: url.ok_or("the url of a network mirror must start with https://")?,
+            is_trusted,
+        })
+    }
 }
 
 impl Method {
@@ -63,7 +79,7 @@ impl Method {
 }
 
 /// An environment variable, where empty means unset.
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -112,7 +128,7 @@ impl CliConfig {
             let root = loose_hcl::parse(&read_text(&path, &name)?).map_err(invalid)?;
             root.members()
                 .into_iter()
-                .try_for_each(|(name, node)| config.set(name, node, start))
+                .try_for_each(|(name, node)| config.set(name, node, start, &path))
                 .map_err(invalid)?;
         }
         config.add_environment(start);
@@ -150,7 +166,7 @@ impl CliConfig {
         }
     }
 
-    fn set(&mut self, name: &str, node: &Node, start: &Path) -> Result<(), String> {
+    fn set(&mut self, name: &str, node: &Node, start: &Path, file: &Path) -> Result<(), String> {
         match name {
             "plugin_cache_dir" => self.plugin_cache = Some(start.join(expand_variables(text(node, name)?))),
             "plugin_cache_may_break_dependency_lock_file" => {
@@ -184,6 +200,12 @@ impl CliConfig {
                 (self.retries, self.timeout_seconds) =
                     (number("retry_count")?, number("request_timeout_seconds")?);
             }
+            "oci_credentials" => {
+                for (prefix, block) in node.members() {
+                    self.oci_credentials.add_block(prefix, block)?;
+                }
+            }
+            "oci_default_credentials" => self.oci_credentials.set_defaults(node, &file.with_file_name(""))?,
             "provider_installation" => self.set_installation(node, start)?,
             // The file is shared with other tools, and the rest has no bearing on what is installed.
             _ => {}
@@ -205,11 +227,13 @@ impl CliConfig {
                 "direct" => Origin::Direct,
                 "filesystem_mirror" => Origin::Folder(start.join(member_text(body, "path")?)),
                 "network_mirror" => {
-                    let url =
-                        Url::parse(member_text(body, "url")?).ok().filter(|url| url.scheme() == "https");
-                    Origin::Network(url.ok_or("the url of a network_mirror must start with https://")?)
+                    let is_trusted = body.get("trust_all_hashes").and_then(Node::text) == Some("true");
+                    Origin::network(member_text(body, "url")?, is_trusted)?
                 }
-                "oci_mirror" => Origin::Oci,
+                "oci_mirror" => Origin::Oci(RepositoryTemplate::parse(
+                    member_text(body, "repository_template")?,
+                    &patterns(body, "include")?,
+                )?),
                 "dev_overrides" => {
                     for (source, folder) in body.members() {
                         source.parse::<ProviderSource>().map_err(|error| error.to_string())?;
@@ -235,7 +259,7 @@ fn host_key(host: &str) -> String {
     host.strip_suffix(":443").unwrap_or(host).to_lowercase()
 }
 
-fn text<'a>(node: &'a Node, name: &str) -> Result<&'a str, String> {
+pub(crate) fn text<'a>(node: &'a Node, name: &str) -> Result<&'a str, String> {
     node.text().ok_or_else(|| format!("{name} must be a string"))
 }
 
@@ -243,7 +267,7 @@ fn member_text<'a>(block: &'a Node, name: &str) -> Result<&'a str, String> {
     text(block.get(name).ok_or_else(|| format!("a block lacks its {name} argument"))?, name)
 }
 
-fn texts(block: &Node, name: &str) -> Result<Vec<String>, String> {
+pub(crate) fn texts(block: &Node, name: &str) -> Result<Vec<String>, String> {
     let items = block.get(name).map(Node::each).unwrap_or_default();
     items
         .iter()

@@ -3,16 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use nigari_http::StatusCode;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
-    #[error("{url}: {cause}")]
-    Transfer { url: String, cause: String },
+    #[error(transparent)]
+    Transfer(#[from] nigari_http::Error),
     #[error("{url} answered with status {status}{}", advice(*status))]
-    Status { url: String, status: u16 },
+    Status { url: String, status: StatusCode },
     #[error("{url} gave an answer that cannot be used: {cause}")]
     Protocol { url: String, cause: String },
     #[error("the archive is refused: {0}")]
@@ -29,9 +31,11 @@ pub(crate) enum Error {
     Source(#[from] nigari_config::InvalidSource),
 }
 
-fn advice(status: u16) -> &'static str {
-    match status {
-        401 | 403 => "; set a valid token for the host in TF_TOKEN_* or in a credentials block",
+fn advice(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        401 | 403 => {
+            "; a registry takes a token from TF_TOKEN_* or a credentials block, and an archive a login from .netrc"
+        }
         _ => "",
     }
 }

@@ -55,6 +55,11 @@ impl LockFile {
         if path.exists() { Self::parse(&read_text(&path, NAME)?) } else { Ok(Self::default()) }
     }
 
+    pub fn write(&self, root: &Path) -> Result<(), Diagnostic> {
+        crate::staging::write_file(&root.join(NAME), self.to_string().as_bytes())
+            .map_err(|error| Diagnostic::error("Cannot write the lock file", format!("{error}.")))
+    }
+
     fn parse(text: &str) -> Result<Self, Diagnostics> {
         let maker = [Registry::OpenTofu, Registry::Terraform]
             .into_iter()

@@ -1,8 +1,14 @@
 //! Installs the modules that a configuration calls, and keeps the manifest of where they are.
 
+mod bucket;
 mod fetch;
+mod gcs;
 mod git;
+mod oci;
+mod packed;
 mod registry;
+mod s3;
+mod template;
 
 use std::collections::HashMap;
 use std::fs;
@@ -10,12 +16,13 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 use nigari_config::{
-    Config, InstalledModule, LoadOptions, Loaded, Locator, Manifest, ModuleRequest, ModuleSource, Registry,
-    RemoteSource, clean_path,
+    Config, Constraints, InstalledModule, LoadOptions, Loaded, Locator, Manifest, ModuleRequest,
+    ModuleSource, Registry, RemoteSource, clean_path,
 };
 use nigari_value::Diagnostic;
 use semver::Version;
 
+pub use self::template::copy_module;
 use crate::error::{AtPath, Error, Result};
 use crate::{Selection, Services, Workdir, parallel, staging};
 
@@ -42,9 +49,32 @@ struct Fetched {
 struct Wanted {
     source: RemoteSource,
     version: Option<Version>,
+    /// That of its registry, if the registry wants it sent with the download.
+    token: Option<String>,
 }
 
 impl Wanted {
+    /// `None` for a local module.
+    fn of(services: &Services, source: &ModuleSource, allowed: &Constraints) -> Result<Option<Self>> {
+        Ok(match source {
+            ModuleSource::Local(_) => None,
+            ModuleSource::Remote(source) => Some(Self { source: source.clone(), version: None, token: None }),
+            ModuleSource::Registry { package, subdir } => {
+                let selected = registry::select(services, package, allowed)?;
+                Some(Self { source: selected.source.join(subdir)?, ..selected })
+            }
+        })
+    }
+
+    /// See [`fetch::fetch`].
+    fn fetch(&self, services: &Services, target: &Path, name: &str) -> Result<String> {
+        match &self.token {
+            Some(token) => fetch::fetch_with_token(services, &self.source.url, token, target, name)
+                .map(|()| String::new()),
+            None => fetch::fetch(services, &self.source, target, name),
+        }
+    }
+
     fn package(&self) -> String {
         RemoteSource { subdir: String::new(), ..self.source.clone() }.to_string()
     }
@@ -100,16 +130,10 @@ impl<'a> ModuleInstaller<'a> {
             .manifest
             .find(request, registry)
             .is_ok_and(|found| self.workdir.root.join(&found.dir).is_dir());
-        match &request.call.source {
-            ModuleSource::Local(_) => Ok(None),
-            _ if installed && self.selection == Selection::Keep => Ok(None),
-            ModuleSource::Remote(source) => Ok(Some(Wanted { source: source.clone(), version: None })),
-            ModuleSource::Registry { package, subdir } => {
-                let allowed = request.call.version.clone().unwrap_or_default();
-                let (version, source) = registry::select(self.services, package, &allowed)?;
-                Ok(Some(Wanted { source: source.join(subdir)?, version: Some(version) }))
-            }
+        if installed && self.selection == Selection::Keep {
+            return Ok(None);
         }
+        Wanted::of(self.services, &request.call.source, &request.call.version.clone().unwrap_or_default())
     }
 
     /// Fetches each new package into the folder of the first request that wants it.
@@ -123,7 +147,7 @@ impl<'a> ModuleInstaller<'a> {
         let new = Vec::from_iter(new);
         let results = parallel::map(&new, |(_, (request, wanted))| {
             let folder = self.package_folder(request);
-            let subdir = fetch::fetch(self.services, &wanted.source, &folder, &request.key)?;
+            let subdir = wanted.fetch(self.services, &folder, &request.key)?;
             Ok::<_, Error>(Fetched { folder, subdir })
         });
         let mut failures = HashMap::new();

@@ -1,12 +1,16 @@
 //! Selects provider versions, installs their packages and keeps the lock file.
 
 mod folder_mirror;
+mod locking;
+mod mirroring;
 mod network_mirror;
+mod oci_mirror;
 mod package;
 mod registry;
+mod search;
 mod signature;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use nigari_config::{Constraints, Registry};
@@ -14,14 +18,16 @@ use nigari_value::addr::ProviderSource;
 use nigari_value::{Diagnostic, Diagnostics};
 use semver::Version;
 
-use self::package::{Fetcher, Package};
+pub use self::locking::{Authority, ProviderLocker};
+pub use self::mirroring::ProviderMirrorer;
+use self::package::Fetcher;
+use self::search::{Search, Supplier};
 use crate::checksum::Checksums;
 use crate::cli_config::{Method, Origin, implied_mirrors};
-use crate::error::{Error, Result};
-use crate::http::shown;
+use crate::error::Result;
 use crate::lock_file::{self, Lock, LockFile};
-use crate::workdir::{executable, package_folder, platform_name};
-use crate::{Selection, Services, Workdir, parallel, staging};
+use crate::workdir::{executable, package_folder};
+use crate::{Platform, Selection, Services, Workdir, parallel, staging};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LockMode {
@@ -38,15 +44,6 @@ pub struct ProviderInstaller<'a> {
     pub registry: Registry,
     pub selection: Selection,
     pub lock_mode: LockMode,
-}
-
-/// A place that offers versions of providers.
-trait Supplier {
-    /// Empty if it does not know the provider.
-    fn versions(&self, source: &ProviderSource) -> Result<Vec<Version>>;
-
-    /// `None` if it has no package of that version for this platform.
-    fn package(&self, source: &ProviderSource, version: &Version) -> Result<Option<Package>>;
 }
 
 impl ProviderInstaller<'_> {
@@ -72,9 +69,11 @@ impl ProviderInstaller<'_> {
 
         let checksums = Checksums::open(&self.workdir.data());
         let locks = parallel::map(&Vec::from_iter(&needed), |(source, allowed)| {
-            self.install_one(source, allowed, old.providers.get(source), &checksums).map_err(|error| {
-                Diagnostic::error("Cannot install a provider", format!("{}: {error}.", source.short()))
-            })
+            let search = Search { services: self.services, source, origins: &self.origins(source) };
+            let locked = old.providers.get(source);
+            let version = search.version(allowed, locked.filter(|_| self.selection == Selection::Keep))?;
+            self.install_one(&search, version, allowed, locked, &checksums)
+                .map_err(|error| search.failure("Failed to install provider", &error))
         });
         checksums.save();
         for (source, lock) in needed.into_keys().zip(locks) {
@@ -95,8 +94,8 @@ impl ProviderInstaller<'_> {
                 false => Diagnostic::error("The lock file lists other providers than are needed", advice),
             });
         }
-        if let Err(error) = staging::write_file(&self.workdir.root.join(name), new.to_string().as_bytes()) {
-            return Some(Diagnostic::error("Cannot write the lock file", format!("{error}.")));
+        if let Err(error) = new.write(&self.workdir.root) {
+            return Some(error);
         }
         self.services.progress.step(&format!("Recorded the selections in {name}; commit that file"));
         None
@@ -104,21 +103,13 @@ impl ProviderInstaller<'_> {
 
     fn install_one(
         &self,
-        source: &ProviderSource,
+        search: &Search,
+        version: Version,
         allowed: &Constraints,
         locked: Option<&Lock>,
         checksums: &Checksums,
     ) -> Result<Lock> {
-        let origins = self.origins(source);
-        let version = match locked.filter(|_| self.selection == Selection::Keep) {
-            Some(lock) if allowed.allows(&lock.version) => lock.version.clone(),
-            Some(Lock { version, .. }) => {
-                let cause =
-                    format!("it is locked at {version}, but needs {allowed}; run \"nigari init -upgrade\"");
-                return Err(Error::Unavailable(cause));
-            }
-            None => self.newest(source, allowed, &origins)?,
-        };
+        let source = search.source;
         let hashes = locked.filter(|lock| lock.version == version).map(|lock| lock.hashes.clone());
         let mut lock = Lock { version, constraints: allowed.clone(), hashes: hashes.unwrap_or_default() };
         let name = format!("{} {}", source.short(), lock.version);
@@ -144,7 +135,7 @@ impl ProviderInstaller<'_> {
                 return Ok(lock);
             }
         }
-        let package = self.package(source, &lock.version, &origins)?;
+        let package = search.package(&lock.version, &Platform::current())?;
         let fetcher = Fetcher { services: self.services, checksums, source, name: &name };
         lock.hashes.extend(fetcher.install(&package, &lock, &target, cached.as_deref())?);
         step(format!("Installed {name} ({})", package.assurance));
@@ -168,55 +159,6 @@ impl ProviderInstaller<'_> {
             implied_mirrors(self.start).into_iter().filter(has_it).map(Origin::Folder).collect();
         if local.is_empty() { vec![Origin::Direct] } else { local }
     }
-
-    fn supplier<'a>(&'a self, origin: &'a Origin) -> Result<Box<dyn Supplier + 'a>> {
-        Ok(match origin {
-            Origin::Direct => Box::new(registry::ProviderRegistry(self.services)),
-            Origin::Folder(folder) => Box::new(folder_mirror::FolderMirror(folder)),
-            Origin::Network(url) => Box::new(network_mirror::NetworkMirror::new(self.services, url)?),
-            Origin::Oci => return Err(Error::Unsupported("oci_mirror".to_owned())),
-        })
-    }
-
-    fn newest(&self, source: &ProviderSource, allowed: &Constraints, origins: &[Origin]) -> Result<Version> {
-        let mut versions = BTreeSet::new();
-        for origin in origins {
-            versions.extend(self.supplier(origin)?.versions(source)?);
-        }
-        versions.iter().rfind(|version| allowed.allows(version)).cloned().ok_or_else(|| {
-            let places = places(source, origins);
-            Error::Unavailable(match versions.last() {
-                None => format!("it was not found in {places}; check its source in required_providers"),
-                Some(newest) if allowed.is_empty() => {
-                    format!("{places} has only pre-releases, such as {newest}")
-                }
-                Some(newest) => format!("no version in {places} meets {allowed}; the newest is {newest}"),
-            })
-        })
-    }
-
-    fn package(&self, source: &ProviderSource, version: &Version, origins: &[Origin]) -> Result<Package> {
-        for origin in origins {
-            if let Some(package) = self.supplier(origin)?.package(source, version)? {
-                return Ok(package);
-            }
-        }
-        let (platform, places) = (platform_name(), places(source, origins));
-        Err(Error::Unavailable(format!("version {version} for {platform} was not found in {places}")))
-    }
-}
-
-fn places(source: &ProviderSource, origins: &[Origin]) -> String {
-    let name = |origin: &Origin| match origin {
-        Origin::Direct => source.host.to_string(),
-        Origin::Folder(folder) => folder.display().to_string(),
-        Origin::Network(url) => shown(url),
-        Origin::Oci => "oci_mirror".to_owned(),
-    };
-    if origins.is_empty() {
-        return "any method of provider_installation, since none includes it".to_owned();
-    }
-    origins.iter().map(name).collect::<Vec<_>>().join(" or ")
 }
 
 fn check_builtins(needed: &BTreeMap<ProviderSource, Constraints>) -> Diagnostics {

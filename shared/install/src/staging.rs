@@ -63,9 +63,17 @@ pub(crate) fn link(source: &Path, target: &Path) -> Result<()> {
 /// Copies a package, with its links as links and without git's own data.
 pub(crate) fn copy_folder(source: &Path, target: &Path) -> Result<()> {
     let staging = Staging::beside(target)?;
-    for entry in WalkDir::new(source).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+    copy_entries(source, &staging.content(), |path| !path.ends_with(".git"))?;
+    staging.commit()
+}
+
+/// Copies what `is_wanted` of a folder's content into another.
+pub(crate) fn copy_entries(source: &Path, target: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
+    for entry in
+        WalkDir::new(source).into_iter().filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path()))
+    {
         let entry = entry.at(source)?;
-        let copy = staging.content().join(entry.path().strip_prefix(source).unwrap_or(entry.path()));
+        let copy = target.join(entry.path().strip_prefix(source).unwrap_or(entry.path()));
         if entry.depth() == 0 || entry.file_type().is_dir() {
             fs::create_dir_all(&copy)
         } else if entry.file_type().is_symlink() {
@@ -75,7 +83,7 @@ pub(crate) fn copy_folder(source: &Path, target: &Path) -> Result<()> {
         }
         .at(&copy)?;
     }
-    staging.commit()
+    Ok(())
 }
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -1,6 +1,5 @@
 //! A working directory, and the providers that are installed in it.
 
-use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,7 @@ use semver::Version;
 use crate::checksum::Checksums;
 use crate::error::{AtPath, Error, Result};
 use crate::lock_file::{self, Lock, LockFile};
-use crate::{CliConfig, parallel};
+use crate::{CliConfig, Platform, parallel};
 
 #[derive(Debug, Clone)]
 pub struct Workdir {
@@ -117,20 +116,8 @@ fn plugin(source: &ProviderSource, version: String, folder: &Path, checksums: &C
     Ok(Plugin { source: source.clone(), version, sha256, executable, traits: None, reattach: None })
 }
 
-/// This machine's operating system and architecture, under the names that registries use.
-pub(crate) fn platform() -> (&'static str, &'static str) {
-    let arch = match ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "x86" => "386",
-        other => other,
-    };
-    (if OS == "macos" { "darwin" } else { OS }, arch)
-}
-
 pub fn platform_name() -> String {
-    let (os, arch) = platform();
-    format!("{os}_{arch}")
+    Platform::current().to_string()
 }
 
 /// Where a data directory, a plugin cache or a mirror keeps all versions of a provider.

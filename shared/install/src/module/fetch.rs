@@ -1,16 +1,19 @@
-//! Fetches a module package from git, an archive, a page that refers to one, or a folder.
+//! Fetches a module package from where its source says, by way of any pages that refer on.
 
 use std::path::Path;
 
 use nigari_config::RemoteSource;
 use url::Url;
 
-use super::git;
+use super::gcs::Gcs;
+use super::packed::Packed;
+use super::s3::S3;
+use super::{bucket, git, oci};
 use crate::archive::{self, Format};
 use crate::error::{Error, Result};
-use crate::http::Document;
+use crate::http::{Document, with_token};
 use crate::staging::{self, Staging};
-use crate::{Services, checksum};
+use crate::{Services, netrc};
 
 const MAX_REFERRALS: usize = 10;
 
@@ -18,15 +21,29 @@ const MAX_REFERRALS: usize = 10;
 pub(super) fn fetch(services: &Services, source: &RemoteSource, target: &Path, name: &str) -> Result<String> {
     let mut source = RemoteSource { subdir: String::new(), ..source.clone() };
     for _ in 0..MAX_REFERRALS {
-        let mut url = Url::parse(&source.url)
-            .map_err(|error| Error::Unavailable(format!("its URL is invalid: {error}")))?;
+        let mut url = parse_url(&source.url)?;
         let method = source.method.clone().unwrap_or_else(|| url.scheme().to_owned());
+        let path = url.to_file_path().ok().filter(|_| url.scheme() == "file");
         match method.as_str() {
             "git" => git::clone(url, target)?,
-            "http" | "https" | "file" => match (archive_format(&mut url)?, url.to_file_path()) {
-                (Some(format), _) => fetch_archive(services, url, format, target, name)?,
-                (None, Ok(folder)) if url.scheme() == "file" => staging::link(&folder, target)?,
-                (None, _) => {
+            "oci" => oci::fetch(services, &url, target, name)?,
+            "s3" => {
+                let (packed, (s3, key)) = (Packed::of(&mut url)?, S3::open(&url)?);
+                bucket::fetch(services, &s3, &key, packed, target)?;
+            }
+            "gcs" => {
+                let (packed, (gcs, key)) = (Packed::of(&mut url)?, Gcs::open(services, &url)?);
+                bucket::fetch(services, &gcs, &key, packed, target)?;
+            }
+            "http" | "https" | "file" => match (Packed::of(&mut url)?, path) {
+                (Some(packed), Some(path)) => {
+                    packed.install(services, target, |file| staging::link(&path, file))?
+                }
+                (Some(packed), None) => packed.install(services, target, |file| {
+                    services.http.download(&netrc::request(url)?, file, name, services.progress)
+                })?,
+                (None, Some(folder)) => staging::link(&folder, target)?,
+                (None, None) => {
                     source = follow(services, url)?.join(&source.subdir)?;
                     continue;
                 }
@@ -49,46 +66,31 @@ pub(super) fn take_parameter(url: &mut Url, name: &str) -> Option<String> {
     Some(value)
 }
 
-fn archive_format(url: &mut Url) -> Result<Option<Format>> {
-    match take_parameter(url, "archive") {
-        Some(kind) if kind == "false" => Ok(None),
-        Some(kind) => {
-            Format::of(&kind)?.map(Some).ok_or(Error::Unsupported(format!("the archive format {kind}")))
-        }
-        None => Format::of(url.path()),
-    }
+/// Fetches an archive that a registry serves itself, to those who have its token.
+pub(super) fn fetch_with_token(
+    services: &Services,
+    url: &str,
+    token: &str,
+    target: &Path,
+    name: &str,
+) -> Result<()> {
+    let staging = Staging::beside(target)?;
+    let file = staging.scratch("archive");
+    services.http.download(&with_token(&parse_url(url)?, Some(token)), &file, name, services.progress)?;
+    archive::unpack(&file, Format::of_content(&file)?, &staging.content())?;
+    staging.commit()
 }
 
-fn fetch_archive(services: &Services, mut url: Url, format: Format, target: &Path, name: &str) -> Result<()> {
-    let expected = take_parameter(&mut url, "checksum");
-    let staging = Staging::beside(target)?;
-    let archive = match url.to_file_path() {
-        Ok(path) if url.scheme() == "file" => path,
-        _ => {
-            let download = staging.scratch("archive");
-            services.http.download(&url, &download, name, services.progress)?;
-            download
-        }
-    };
-    if let Some(expected) = expected {
-        let expected = expected.strip_prefix("sha256:").unwrap_or(&expected);
-        if expected.len() != 64 || expected.contains(':') {
-            return Err(Error::Unsupported("a checksum parameter other than sha256".to_owned()));
-        }
-        if !checksum::sha256(&archive)?.eq_ignore_ascii_case(expected) {
-            return Err(Error::Untrusted("it does not match the checksum in its address".to_owned()));
-        }
-    }
-    archive::unpack(&archive, format, &staging.content())?;
-    staging.commit()
+fn parse_url(text: &str) -> Result<Url> {
+    Url::parse(text).map_err(|error| Error::Unavailable(format!("its URL is invalid: {error}")))
 }
 
 /// Asks a page where the module really is.
 fn follow(services: &Services, mut url: Url) -> Result<RemoteSource> {
     url.query_pairs_mut().append_pair("terraform-get", "1");
-    let document = services.http.get(&url, None)?;
+    let document = services.http.ask(&netrc::request(url)?)?.accepted()?;
     let location =
-        document.module_location.clone().or_else(|| meta_location(&String::from_utf8_lossy(&document.body)));
+        document.module_location().or_else(|| meta_location(&String::from_utf8_lossy(&document.0.body)));
     referred_source(
         &document,
         &location.ok_or_else(|| document.invalid("it is no archive, and names no module"))?,

@@ -1,9 +1,9 @@
 //! The module registry protocol.
 
 use nigari_config::{Constraints, RegistryPackage, RemoteSource, parse_module_version};
-use semver::Version;
 use serde::Deserialize;
 
+use super::Wanted;
 use super::fetch::referred_source;
 use crate::Services;
 use crate::error::{Error, Result};
@@ -26,6 +26,7 @@ struct Release {
 #[derive(Deserialize)]
 struct Download {
     location: String,
+    use_registry_credentials: Option<bool>,
 }
 
 /// The newest version that is allowed, and where its package is.
@@ -33,7 +34,7 @@ pub(super) fn select(
     services: &Services,
     package: &RegistryPackage,
     allowed: &Constraints,
-) -> Result<(Version, RemoteSource)> {
+) -> Result<Wanted> {
     let RegistryPackage { host, namespace, name, system } = package;
     let endpoint = services.discover(host, "modules.v1")?;
     let absent = || Error::Unavailable(format!("{host} has no module {namespace}/{name}/{system}"));
@@ -57,9 +58,16 @@ pub(super) fn select(
 
     let document =
         services.find(&endpoint, &[namespace, name, system, spelling, "download"])?.ok_or_else(absent)?;
-    let in_body =
-        document.json::<Download>().map(|download| download.location).ok().filter(|text| !text.is_empty());
-    let location = in_body.or_else(|| document.module_location.clone());
+    let in_body = document.json::<Download>().ok().filter(|download| !download.location.is_empty());
+    let version = Some(version.clone());
+    if let (Some(Download { location, use_registry_credentials: Some(true) }), Some(_)) =
+        (&in_body, &endpoint.token)
+    {
+        let source =
+            RemoteSource { method: None, url: document.link(location)?.into(), subdir: String::new() };
+        return Ok(Wanted { source, version, token: endpoint.token });
+    }
+    let location = in_body.map(|download| download.location).or_else(|| document.module_location());
     let location = location.ok_or_else(|| document.invalid("it does not say where the module is"))?;
-    Ok((version.clone(), referred_source(&document, &location)?))
+    Ok(Wanted { source: referred_source(&document, &location)?, version, token: None })
 }

@@ -8,36 +8,41 @@ use nigari_config::parse_version;
 use nigari_value::addr::ProviderSource;
 use semver::Version;
 
-use super::Supplier;
 use super::package::{Location, Package};
+use super::search::Supplier;
+use crate::Platform;
 use crate::error::{AtPath, Result};
-use crate::workdir::{platform_name, provider_folder};
+use crate::workdir::provider_folder;
 
 pub(super) struct FolderMirror<'a>(pub &'a Path);
 
+pub(super) fn archive_name(source: &ProviderSource, version: &Version, platform: &Platform) -> String {
+    format!("terraform-provider-{}_{version}_{platform}.zip", source.name)
+}
+
+/// The version and the platform, if this names an archive of that provider.
+pub(super) fn parse_archive_name<'a>(provider: &str, file: &'a str) -> Option<(Version, &'a str)> {
+    let rest = file.strip_prefix(&format!("terraform-provider-{provider}_"))?.strip_suffix(".zip")?;
+    let (version, platform) = rest.split_once('_')?;
+    Some((parse_version(version)?, platform))
+}
+
 impl FolderMirror<'_> {
-    /// Each version that it has, and where its package for this platform is, if it has one.
-    fn list(&self, source: &ProviderSource) -> Result<Vec<(Version, Option<Location>)>> {
+    /// Each version that it has, and where its package for the platform is, if it has one.
+    fn list(&self, source: &ProviderSource, platform: &Platform) -> Result<Vec<(Version, Option<Location>)>> {
         let folder = provider_folder(self.0, source);
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.at(&folder)?,
         };
-        let (prefix, platform) = (format!("terraform-provider-{}_", source.name), platform_name());
+        let platform = platform.to_string();
         let read = |entry: fs::DirEntry| {
             let name = entry.file_name().into_string().ok()?;
-            let (version, location) =
-                match name.strip_prefix(&prefix).and_then(|rest| rest.strip_suffix(".zip")) {
-                    Some(packed) => {
-                        let (version, target) = packed.split_once('_')?;
-                        (version, (target == platform).then(|| Location::Archive(entry.path())))
-                    }
-                    None => {
-                        let unpacked = entry.path().join(&platform);
-                        (name.as_str(), unpacked.is_dir().then_some(Location::Folder(unpacked)))
-                    }
-                };
-            Some((parse_version(version)?, location))
+            if let Some((version, target)) = parse_archive_name(&source.name, &name) {
+                return Some((version, (target == platform).then(|| Location::Archive(entry.path()))));
+            }
+            let unpacked = entry.path().join(&platform);
+            Some((parse_version(&name)?, unpacked.is_dir().then_some(Location::Folder(unpacked))))
         };
         Ok(entries.flatten().filter_map(read).collect())
     }
@@ -45,12 +50,17 @@ impl FolderMirror<'_> {
 
 impl Supplier for FolderMirror<'_> {
     fn versions(&self, source: &ProviderSource) -> Result<Vec<Version>> {
-        Ok(self.list(source)?.into_iter().map(|(version, _)| version).collect())
+        Ok(self.list(source, &Platform::current())?.into_iter().map(|(version, _)| version).collect())
     }
 
-    fn package(&self, source: &ProviderSource, wanted: &Version) -> Result<Option<Package>> {
+    fn package(
+        &self,
+        source: &ProviderSource,
+        wanted: &Version,
+        platform: &Platform,
+    ) -> Result<Option<Package>> {
         let location = self
-            .list(source)?
+            .list(source, platform)?
             .into_iter()
             .find_map(|(version, location)| location.filter(|_| version == *wanted));
         let assurance = format!("from {}", self.0.display());

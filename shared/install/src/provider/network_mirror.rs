@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 
 use nigari_config::parse_version;
+use nigari_http::Request;
 use nigari_value::addr::ProviderSource;
 use semver::Version;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::{Position, Url};
 
-use super::Supplier;
 use super::package::{Location, Package};
-use crate::Services;
+use super::search::Supplier;
 use crate::error::Result;
 use crate::http::{Document, shown};
 use crate::services::Endpoint;
-use crate::workdir::platform_name;
+use crate::{Platform, Services};
 
 pub(super) struct NetworkMirror<'a> {
     services: &'a Services<'a>,
     endpoint: Endpoint,
+    is_trusted: bool,
 }
 
 #[derive(Deserialize)]
@@ -39,9 +40,9 @@ struct Archive {
 }
 
 impl<'a> NetworkMirror<'a> {
-    pub fn new(services: &'a Services<'a>, url: &Url) -> Result<Self> {
+    pub fn new(services: &'a Services<'a>, url: &Url, is_trusted: bool) -> Result<Self> {
         let token = services.token(&url[Position::BeforeHost..Position::AfterPort])?;
-        Ok(Self { services, endpoint: Endpoint { base: url.clone(), token } })
+        Ok(Self { services, endpoint: Endpoint { base: url.clone(), token }, is_trusted })
     }
 
     fn find(&self, source: &ProviderSource, file: &str) -> Result<Option<Document>> {
@@ -55,15 +56,20 @@ impl Supplier for NetworkMirror<'_> {
         Ok(document.json::<Index>()?.versions.keys().filter_map(|version| parse_version(version)).collect())
     }
 
-    fn package(&self, source: &ProviderSource, version: &Version) -> Result<Option<Package>> {
+    fn package(
+        &self,
+        source: &ProviderSource,
+        version: &Version,
+        platform: &Platform,
+    ) -> Result<Option<Package>> {
         let Some(document) = self.find(source, &format!("{version}.json"))? else { return Ok(None) };
-        let Some(archive) = document.json::<Release>()?.archives.remove(&platform_name()) else {
-            return Ok(None);
-        };
+        let Release { archives } = document.json()?;
+        let Some(archive) = archives.get(&platform.to_string()) else { return Ok(None) };
+        let trusted = archives.values().filter(|_| self.is_trusted);
         Ok(Some(Package {
-            location: Location::Url(document.link(&archive.url)?),
-            expected: archive.hashes.unwrap_or_default(),
-            vouched: Vec::new(),
+            location: Location::Remote(Box::new(Request::get(document.link(&archive.url)?))),
+            expected: archive.hashes.clone().unwrap_or_default(),
+            vouched: trusted.flat_map(|archive| archive.hashes.clone().unwrap_or_default()).collect(),
             assurance: format!("from {}", shown(&self.endpoint.base)),
         }))
     }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use nigari_http::Request;
 use nigari_value::addr::ProviderSource;
-use url::Url;
 
 use crate::Services;
 use crate::archive::{self, Format};
@@ -17,7 +17,7 @@ pub(super) struct Package {
     pub location: Location,
     /// If there are any, the package must match one.
     pub expected: Vec<String>,
-    /// The registry's checksums for all platforms, which the lock file takes once the package has matched.
+    /// Its supplier's checksums for all platforms, which the lock file takes once the package has matched.
     pub vouched: Vec<String>,
     /// Why the package is believed, for display.
     pub assurance: String,
@@ -26,7 +26,7 @@ pub(super) struct Package {
 pub(super) enum Location {
     Folder(PathBuf),
     Archive(PathBuf),
-    Url(Url),
+    Remote(Box<Request<'static>>),
 }
 
 pub(super) struct Fetcher<'a> {
@@ -52,9 +52,9 @@ impl Fetcher<'_> {
         }
         let staging = Staging::beside(cached.unwrap_or(target))?;
         let archive = match &package.location {
-            Location::Url(url) => {
+            Location::Remote(request) => {
                 let download = staging.scratch("package.zip");
-                self.services.http.download(url, &download, self.name, self.services.progress)?;
+                self.services.http.download(request, &download, self.name, self.services.progress)?;
                 download
             }
             Location::Archive(path) | Location::Folder(path) => path.clone(),
@@ -65,7 +65,7 @@ impl Fetcher<'_> {
             check(&package.expected, &[&archive_hash], "that its supplier gives")?;
         }
         archive::unpack(&archive, Format::Zip, &staging.content())?;
-        let hashes = self.verify(&staging.content(), Some(archive_hash), package, lock)?;
+        let hashes = self.verify(&staging.content(), Some((&archive, archive_hash)), package, lock)?;
         // Another directory may be running the cached copy.
         let same = |cached: &Path| self.checksums.package(cached).is_ok_and(|hash| hashes.contains(&hash));
         if !cached.is_some_and(same) {
@@ -78,13 +78,17 @@ impl Fetcher<'_> {
     fn verify(
         &self,
         folder: &Path,
-        archive_hash: Option<String>,
+        archive: Option<(&Path, String)>,
         package: &Package,
         lock: &Lock,
     ) -> Result<Vec<String>> {
+        let (archive, archive_hash) = archive.unzip();
         let files_hash = self.checksums.package(folder)?;
         let found: Vec<_> = archive_hash.iter().chain([&files_hash]).collect();
-        check(&package.expected, &found, "that its supplier gives")?;
+        check(&package.expected, &found, "that its supplier gives").or_else(|mismatch| match archive {
+            Some(archive) if package.expected.contains(&checksum::zip(archive)?) => Ok(()),
+            _ => Err(mismatch),
+        })?;
         check(&lock.hashes, &found, &format!("in {}", lock_file::NAME))?;
         executable(folder, self.source)?;
         let confirmed = archive_hash.filter(|hash| package.expected.contains(hash));
@@ -92,7 +96,11 @@ impl Fetcher<'_> {
     }
 }
 
-fn check<'a>(expected: impl IntoIterator<Item = &'a String>, found: &[&String], whose: &str) -> Result<()> {
+pub(super) fn check<'a>(
+    expected: impl IntoIterator<Item = &'a String>,
+    found: &[&String],
+    whose: &str,
+) -> Result<()> {
     let mut expected = expected.into_iter().filter(|hash| is_checkable(hash)).peekable();
     if expected.peek().is_none() || expected.any(|hash| found.contains(&hash)) {
         return Ok(());

@@ -3,16 +3,17 @@
 use std::env;
 
 use nigari_config::{Registry, parse_version};
+use nigari_http::Request;
 use nigari_value::addr::ProviderSource;
 use semver::Version;
 use serde::Deserialize;
 
 use super::package::{Location, Package};
-use super::{Supplier, signature};
-use crate::Services;
+use super::search::Supplier;
+use super::signature;
 use crate::error::{Error, Result};
 use crate::http::Document;
-use crate::workdir::platform;
+use crate::{Platform, Services};
 
 pub(super) struct ProviderRegistry<'a>(pub &'a Services<'a>);
 
@@ -75,7 +76,7 @@ impl ProviderRegistry<'_> {
             .shasums_signature_url
             .as_deref()
             .ok_or(Error::Untrusted("it is not signed".to_owned()))?;
-        let signature = self.0.http.get(&document.link(link)?, None)?.body;
+        let signature = self.0.http.get(&document.link(link)?, None)?.0.body;
         Ok(format!("signed with key {}", signature::signer(sums, &signature, &keys)?))
     }
 }
@@ -90,8 +91,13 @@ impl Supplier for ProviderRegistry<'_> {
         Ok(versions.iter().flatten().filter_map(|release| parse_version(&release.version)).collect())
     }
 
-    fn package(&self, source: &ProviderSource, version: &Version) -> Result<Option<Package>> {
-        let (os, arch) = platform();
+    fn package(
+        &self,
+        source: &ProviderSource,
+        version: &Version,
+        platform: &Platform,
+    ) -> Result<Option<Package>> {
+        let (os, arch) = (platform.os.as_str(), platform.arch.as_str());
         let Some(document) = self.find(source, &[&version.to_string(), "download", os, arch])? else {
             return Ok(None);
         };
@@ -111,7 +117,7 @@ impl Supplier for ProviderRegistry<'_> {
             )));
         }
 
-        let sums = self.0.http.get(&document.link(&download.shasums_url)?, None)?.body;
+        let sums = self.0.http.get(&document.link(&download.shasums_url)?, None)?.0.body;
         let assurance = self.assurance(source, &document, &download, &sums)?;
         let sums = String::from_utf8_lossy(&sums);
         let listed: Vec<(String, &str)> = sums.lines().filter_map(parse_sum).collect();
@@ -120,7 +126,7 @@ impl Supplier for ProviderRegistry<'_> {
             return Err(Error::Untrusted("its checksum is not in its author's list of checksums".to_owned()));
         }
         Ok(Some(Package {
-            location: Location::Url(document.link(&download.download_url)?),
+            location: Location::Remote(Box::new(Request::get(document.link(&download.download_url)?))),
             expected: vec![expected],
             vouched: listed.into_iter().map(|(hash, _)| hash).collect(),
             assurance,
