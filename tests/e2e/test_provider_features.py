@@ -176,3 +176,13 @@ def test_a_failed_update_keeps_what_came_back_untainted(project, lab):
         None,
         "partial",
     )
+
+
+def test_only_the_import_command_takes_several_objects_for_one_id(project, lab):
+    lab.configure(thing(name='sensitive("a")'))
+    project.write("import.tf", 'import {\n to = lab_thing.a\n id = "a,b"\n}')
+    assert "several objects" in project.plan(code=1).text
+    project.nigari("import", "lab_thing.a", "a,b,c")
+    names = {address: attributes["name"] for address, attributes in instances(project.state()).items()}
+    assert names == {"lab_thing.a": "a", "lab_thing.a-1": "b", "lab_thing.a-2": "c"}
+    assert "(sensitive value)" in project.nigari("state", "show", "lab_thing.a").text

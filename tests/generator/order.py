@@ -75,10 +75,19 @@ class Changed:
         return [Event(verb, self.address)] if wanted & set(self.actions) else []
 
 
+def prior_dependencies(module: Json) -> Iterator[tuple[str, list[str]]]:
+    for resource in module.get("resources", []):
+        if "deposed_key" not in resource:
+            yield resource["address"], resource.get("depends_on", [])
+    for child in module.get("child_modules", []):
+        yield from prior_dependencies(child)
+
+
 def changed_instances(plan: Json, before: Json, after: Json) -> Iterator[Changed]:
     old = {address: entry for address, _, entry in objects(before) if not entry.get("deposed")}
     new = {address: entry for address, _, entry in objects(after)}
     changes = plan.get("resource_changes") or []
+    refreshed = dict(prior_dependencies(plan.get("prior_state", {}).get("values", {}).get("root_module", {})))
     # The stream does not tell a deposed object's delete from the current one's.
     ambiguous = {change["address"] for change in changes if change.get("deposed")}
     for change in changes:
@@ -90,7 +99,7 @@ def changed_instances(plan: Json, before: Json, after: Json) -> Iterator[Changed
         if address not in ambiguous:
             now = new.get(address, {})
             yield Changed(
-                address, actions, was.get("dependencies", []), now.get("dependencies", []), bool(first)
+                address, actions, refreshed.get(address, []), now.get("dependencies", []), bool(first)
             )
 
 

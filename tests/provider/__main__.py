@@ -39,7 +39,7 @@ def main() -> None:
         "UpgradeResourceState": handler(lab.upgrade, pb.UpgradeRequest),
         "UpgradeResourceIdentity": handler(lab.upgrade_identity, pb.UpgradeRequest),
         "MoveResourceState": handler(lab.move, pb.MoveRequest),
-        "ImportResourceState": handler(lab.import_by_identity, pb.ImportRequest),
+        "ImportResourceState": handler(lab.import_things, pb.ImportRequest),
         "ReadResource": handler(lab.read, pb.ReadRequest),
         "PlanResourceChange": handler(lab.plan, pb.PlanRequest),
         "ApplyResourceChange": handler(lab.apply, pb.ApplyRequest),

@@ -114,11 +114,13 @@ class Lab:
         self.log("move", provider=request.from_provider, kind=request.from_kind)
         return pb.MoveReply(value=encode(thing(json.loads(request.stored.json)["id"])))
 
-    def import_by_identity(self, request: Any) -> Any:
-        key = decode(request.identity.value)["key"]
-        return pb.ImportReply(
-            objects=[pb.Imported(kind=request.kind, value=encode(thing(key)), identity=identity(key))]
-        )
+    def import_things(self, request: Any) -> Any:
+        """By identity, or by an id that lists them with commas."""
+        keys = request.id.split(",") if request.id else [decode(request.identity.value)["key"]]
+        found = [
+            pb.Imported(kind=request.kind, value=encode(thing(key)), identity=identity(key)) for key in keys
+        ]
+        return pb.ImportReply(objects=found)
 
     def read(self, request: Any) -> Any:
         self.log("read", identity=decode(request.identity.value), private=request.private.decode())

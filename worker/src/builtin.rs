@@ -9,7 +9,7 @@ use nigari_value::schema::{Attribute, Block, ProviderSchema, ResourceSchema};
 use nigari_value::{Diagnostic, Path, Type, Value, json};
 
 use crate::lifecycle::{self, Report};
-use crate::provider::{ApplyAnswer, Halt, PlanAnswer, Precision, Provider, Remote, Subject};
+use crate::provider::{ApplyAnswer, Halt, Imported, PlanAnswer, Precision, Provider, Remote, Subject};
 
 static SOURCE: LazyLock<ProviderSource> = LazyLock::new(ProviderSource::builtin);
 
@@ -145,8 +145,9 @@ impl Provider for BuiltIn {
         Ok(Remote { value, private: stored.private.clone(), identity: None })
     }
 
-    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt> {
-        Ok(vec![Remote::plain(subject.schema.block.empty_value().with_attr("id", id.into()))])
+    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Imported>, Halt> {
+        let remote = Remote::plain(subject.schema.block.empty_value().with_attr("id", id.into()));
+        Ok(vec![Imported { kind: subject.kind.to_owned(), remote }])
     }
 
     async fn read(&self, _: &mut Subject<'_>, prior: &Remote) -> Result<Remote, Halt> {

@@ -34,7 +34,28 @@ pub(crate) struct Subject<'a> {
     pub diagnostics: &'a mut Diagnostics,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    pub fn new(
+        provider: &impl Provider,
+        mode: Mode,
+        kind: &'a str,
+        meta: Option<&'a Value>,
+        diagnostics: &'a mut Diagnostics,
+    ) -> Result<Self, Halt> {
+        let lacking = || {
+            Halt::error(
+                "Unknown resource type",
+                format!("Provider {} has no {mode} resource type {kind:?}.", provider.source()),
+            )
+        };
+        Ok(Self { mode, kind, schema: provider.schema(mode, kind)?.ok_or_else(lacking)?, meta, diagnostics })
+    }
+
+    /// The same call, about another resource type.
+    pub fn of_kind<'b>(&'b mut self, provider: &impl Provider, kind: &'b str) -> Result<Subject<'b>, Halt> {
+        Subject::new(provider, self.mode, kind, self.meta, self.diagnostics)
+    }
+
     pub fn null(&self) -> Value {
         Value::null(self.schema.block.implied_type().clone())
     }
@@ -57,6 +78,12 @@ impl Remote {
     pub fn plain(value: Value) -> Self {
         Self { value, private: Vec::new(), identity: None }
     }
+}
+
+/// One of the objects that an import finds, which may be of other types than the one asked for.
+pub(crate) struct Imported {
+    pub kind: String,
+    pub remote: Remote,
 }
 
 /// How closely a provider keeps to its configuration and its plans.
@@ -102,10 +129,10 @@ pub(crate) trait Provider {
         kind: &str,
     ) -> Result<Remote, Halt>;
 
-    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt>;
+    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Imported>, Halt>;
 
     /// Only for a type that has an identity schema.
-    async fn import_by_identity(&self, subject: &mut Subject<'_>, _: &Value) -> Result<Vec<Remote>, Halt> {
+    async fn import_by_identity(&self, subject: &mut Subject<'_>, _: &Value) -> Result<Vec<Imported>, Halt> {
         Err(Halt::error("Cannot import the object", format!("A {} is imported by its id.", subject.kind)))
     }
 

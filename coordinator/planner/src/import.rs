@@ -1,12 +1,14 @@
 //! Adopts one existing object into a state, with no plan.
 
+use std::sync::Arc;
+
 use nigari_graph::{PlanMode, PlanOptions};
 use nigari_state::State;
 use nigari_value::addr::{InstanceAddr, Mode};
-use nigari_value::{Diagnostic, Diagnostics, Severity};
+use nigari_value::{Diagnostic, Diagnostics, Path, Severity};
 
 use crate::errors::{distinct, unexpected_answer};
-use crate::eval::{Evaluator, Phase, Settings};
+use crate::eval::{Each, Evaluator, Phase, Place, Settings};
 use crate::moved::Moves;
 use crate::program::Program;
 use crate::targeting::Selection;
@@ -63,11 +65,24 @@ fn adopt(
     if found.has_errors() {
         return None;
     }
-    let imported = found.take(state.take_instance(addr).ok_or_else(unexpected_answer))?;
+    let mut imported = found.take(state.take_instance(addr).ok_or_else(unexpected_answer))?;
+    if let Some(object) = imported.current.as_mut().map(Arc::make_mut) {
+        let mut configured = sensitive_arguments(&eval, addr).unwrap_or_default();
+        configured.retain(|path| !object.sensitive_paths.contains(path));
+        object.sensitive_paths.extend(configured);
+    }
     state.put_instance(addr, nigari_state::Instance { deposed, ..imported });
     state.outputs.retain(|name, _| inputs.config.root().outputs.contains_key(name.as_str()));
     for (node, output) in outputs::declared(eval.outline()) {
         outputs::store(&mut state, output, &eval.named(&eval.root(), node).ok()?);
     }
     Some(state)
+}
+
+/// `None` if the instance's arguments cannot be evaluated, which does not stop its import.
+fn sensitive_arguments(eval: &Evaluator, addr: &InstanceAddr) -> Option<Vec<Path>> {
+    let (frame, node) = eval.site(addr)?;
+    let (place, block) =
+        (Place::new(eval, &frame, Each::Instance(node, addr.key.clone())), eval.outline()[node].block()?);
+    Some(eval.quietly(|| eval.arguments(&place, block)).ok()?.sensitive_paths())
 }

@@ -1,9 +1,10 @@
 //! Data sources and ephemeral resources: the parts of reading them that planning and applying share.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use nigari_graph::{Call, Found, Outcome, ProviderId, ReadCall, Response};
-use nigari_state::{CheckStatus, Edit};
+use nigari_graph::{Call, Outcome, ProviderId, ReadCall, Response};
+use nigari_state::{CheckStatus, Edit, Object};
 use nigari_value::addr::{InstanceAddr, Mode};
 use nigari_value::schema::{Block as Schema, Nesting};
 use nigari_value::{Diagnostic, Severity, Value};
@@ -39,14 +40,14 @@ impl Evaluator<'_> {
         };
         self.program.host.workers.note_read(&addr, response.succeeded(), began.elapsed());
         if let (Outcome::Read(found), true) = (&response.outcome, record) {
-            response.edits.push(self.store(addr, provider, found)?);
+            response.edits.push(self.store(addr, provider, found.object.clone())?);
         }
         Ok(Reading::Answered(response))
     }
 
-    pub fn store(&self, addr: InstanceAddr, provider: ProviderId, found: &Found) -> Attempt<Edit> {
+    pub fn store(&self, addr: InstanceAddr, provider: ProviderId, object: Arc<Object>) -> Attempt<Edit> {
         let provider = self.program.providers.instances.get(provider.index()).ok_or(Failed)?.clone();
-        Ok(Edit::Put { addr, deposed: None, provider, object: found.object.clone(), depose: None })
+        Ok(Edit::Put { addr, deposed: None, provider, object, depose: None })
     }
 
     /// If the data source belongs to a `check` block, records how reading it went there, and turns its errors

@@ -3,7 +3,7 @@
 
 use foldhash::HashSet;
 use nigari_graph::{Action, Change, Plan, PlanMode};
-use nigari_value::addr::{InstanceAddr, InstanceKey, Mode};
+use nigari_value::addr::{InstanceAddr, InstanceKey, Mode, ModuleInstance};
 
 use crate::checks::has_rules;
 use crate::eval::Evaluator;
@@ -73,7 +73,7 @@ impl Usage {
             .collect();
         for (node, addr, _) in work(eval, plan) {
             self.worked_on[node.index()] = true;
-            self.in_use[node.index()] |= is_unkeyed(addr);
+            self.in_use[node.index()] |= is_unkeyed(&addr.module);
             if literals.contains(&(node, &addr.key)) {
                 self.picked.insert((node, addr.key.clone()));
             }
@@ -139,7 +139,7 @@ fn is_an_end(outline: &Outline, id: NodeId) -> bool {
     node.is_root_output() || (matches!(node.kind, Kind::Variable(_) | Kind::Check(_)) && has_rules(node))
 }
 
-/// Whether no module call above an instance has `count` or `for_each`.
-pub(crate) fn is_unkeyed(addr: &InstanceAddr) -> bool {
-    addr.module.steps().iter().all(|step| step.key == InstanceKey::None)
+/// Whether no call that leads to a module instance has `count` or `for_each`.
+pub(crate) fn is_unkeyed(module: &ModuleInstance) -> bool {
+    module.steps().iter().all(|step| step.key == InstanceKey::None)
 }

@@ -23,5 +23,5 @@ pub use plan::{
     Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
 };
 pub use provider::{Listener, Opening, Plugin, ProviderId, ProviderSetup, Reattach};
-pub use response::{Found, Outcome, Planned, Proposal, Refreshed, Response};
+pub use response::{Companion, Found, Outcome, Planned, Proposal, Refreshed, Response};
 pub use traits::{TraitTable, Traits};

@@ -65,6 +65,15 @@ pub struct Planned {
     pub refreshed: Refreshed,
     /// `None` when the goal was to keep the object, or to delete one that is gone.
     pub proposal: Option<Proposal>,
+    #[serde(default)]
+    pub companions: Vec<Companion>,
+}
+
+/// A further object that a provider gave for the id of an `import` command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Companion {
+    pub kind: String,
+    pub object: Arc<Object>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

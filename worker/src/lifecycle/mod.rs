@@ -9,7 +9,7 @@ mod prior;
 
 use nigari_graph::{Call, Outcome, Response};
 use nigari_state::Edit;
-use nigari_value::addr::{InstanceAddr, Mode, ProviderInstanceAddr};
+use nigari_value::addr::{InstanceAddr, ProviderInstanceAddr};
 use nigari_value::{Diagnostics, Value};
 
 pub(crate) use self::data::require_complete;
@@ -47,7 +47,7 @@ pub(crate) async fn perform(
     let Report { edits, diagnostics } = report;
     match call {
         Call::Validate { mode, kind, config } => {
-            let mut subject = subject(provider, *mode, kind, None, diagnostics)?;
+            let mut subject = Subject::new(provider, *mode, kind, None, diagnostics)?;
             provider.validate(&mut subject, &config.unmarked_deep()).await?;
             Ok(Outcome::Done)
         }
@@ -86,21 +86,5 @@ pub(crate) fn subject_at<'a>(
     meta: &'a Option<Value>,
     diagnostics: &'a mut Diagnostics,
 ) -> Result<Subject<'a>, Halt> {
-    subject(provider, addr.resource.mode, &addr.resource.kind, meta.as_ref(), diagnostics)
-}
-
-fn subject<'a>(
-    provider: &impl Provider,
-    mode: Mode,
-    kind: &'a str,
-    meta: Option<&'a Value>,
-    diagnostics: &'a mut Diagnostics,
-) -> Result<Subject<'a>, Halt> {
-    let lacking = || {
-        Halt::error(
-            "Unknown resource type",
-            format!("Provider {} has no {mode} resource type {kind:?}.", provider.source()),
-        )
-    };
-    Ok(Subject { mode, kind, schema: provider.schema(mode, kind)?.ok_or_else(lacking)?, meta, diagnostics })
+    Subject::new(provider, addr.resource.mode, &addr.resource.kind, meta.as_ref(), diagnostics)
 }

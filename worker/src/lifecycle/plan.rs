@@ -16,6 +16,7 @@ pub async fn plan(
 ) -> Result<Planned, Halt> {
     let mut current = prior::load(provider, subject, call).await?;
     let prior = current.as_ref().map(|known| known.found.clone());
+    let companions = current.as_ref().map(|known| known.companions.clone()).unwrap_or_default();
     let refreshed = match call.prior {
         Prior::Stored(_) | Prior::Moved { .. } if call.refresh => {
             prior::refresh(provider, subject, &mut current).await?
@@ -33,7 +34,7 @@ pub async fn plan(
                     let create = plan_create(provider, subject, desired).await?;
                     Proposal { action: Action::DeleteThenCreate, before: found.value, ..create }
                 }
-                Some(Known { found, remote }) => {
+                Some(Known { found, remote, .. }) => {
                     let mut proposal = plan_update(provider, subject, found.value, &remote, desired).await?;
                     if *force_replace || proposal.action.is_replace() {
                         replan_as_new(provider, subject, desired, &mut proposal).await?;
@@ -43,7 +44,7 @@ pub async fn plan(
             })
         }
     };
-    Ok(Planned { prior, refreshed, proposal })
+    Ok(Planned { prior, refreshed, proposal, companions })
 }
 
 async fn plan_delete(

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Found, Goal, PlanCall, Prior, Refreshed};
+use nigari_graph::{Companion, Found, Goal, PlanCall, Prior, Refreshed};
 use nigari_state::{Attributes, Identity, Object};
 use nigari_value::{Marks, Path, Value, json};
 
 use super::blame::{INVALID_OBJECT, blame};
 use crate::change;
-use crate::provider::{Halt, Provider, Remote, Subject};
+use crate::provider::{Halt, Imported, Provider, Remote, Subject};
 
 /// An existing object, as the planner sees it and as its provider does.
 pub struct Known {
     pub found: Found,
     pub remote: Remote,
+    pub companions: Vec<Companion>,
 }
 
 /// The prior object in the provider's current schema.
@@ -84,29 +85,35 @@ async fn upgrade(
 async fn import(
     provider: &impl Provider,
     subject: &mut Subject<'_>,
-    found: Vec<Remote>,
+    found: Vec<Imported>,
     named: &str,
     goal: &Goal,
 ) -> Result<Known, Halt> {
     let refused =
         |why: &str| Halt::error("Cannot import the object", format!("For the {named}, the provider {why}."));
-    let imported = match <[Remote; 1]>::try_from(found) {
-        Ok([imported]) if !imported.value.is_null() => imported,
-        Err(several) if several.len() > 1 => {
-            return Err(refused("found several objects, and an address holds only one"));
-        }
-        _ => return Err(refused("returned nothing")),
-    };
-    let remote = read(provider, subject, &imported).await?;
-    if remote.value.is_null() {
-        return Err(refused("found no object. Check the id, and the provider's account and region"));
-    }
     let marks = match goal {
+        Goal::Configure { .. } if found.len() > 1 => {
+            return Err(refused("found several objects, which only the `import` command can take"));
+        }
         Goal::Configure { desired, .. } => desired.config.sensitive_paths(),
         Goal::Keep | Goal::Delete => Vec::new(),
     };
-    let value = marked(subject, &remote.value, &marks);
-    known(subject, None, value, remote)
+    let (mut asked_for, mut companions) = (None, Vec::new());
+    for Imported { kind, remote } in found.into_iter().filter(|found| !found.remote.value.is_null()) {
+        let is_asked_for = asked_for.is_none() && kind == subject.kind;
+        let mut subject = subject.of_kind(provider, &kind)?;
+        let remote = read(provider, &mut subject, &remote).await?;
+        if remote.value.is_null() {
+            return Err(refused("found no object. Check the id, and the provider's account and region"));
+        }
+        let known = known(&subject, None, marked(&subject, &remote.value, &marks), remote)?;
+        if is_asked_for {
+            asked_for = Some(known);
+        } else {
+            companions.push(Companion { kind, object: known.found.object });
+        }
+    }
+    Ok(Known { companions, ..asked_for.ok_or_else(|| refused("returned nothing"))? })
 }
 
 /// Reads the object again, and updates `current` to what was found.
@@ -151,7 +158,7 @@ fn known(
 ) -> Result<Known, Halt> {
     let object = encode(subject, stored.map(Arc::as_ref), &value, &remote)?;
     let object = stored.filter(|stored| ***stored == object).cloned().unwrap_or_else(|| Arc::new(object));
-    Ok(Known { found: Found { object, value }, remote })
+    Ok(Known { found: Found { object, value }, remote, companions: Vec::new() })
 }
 
 /// The object to store for the marked `value`, with all else as `stored` has it.

@@ -14,7 +14,7 @@ use super::catalog::{self, Catalog, Functions, SchemaError};
 use super::method::{self, Method};
 use super::process::{PluginError, Process};
 use super::wire;
-use crate::provider::{ApplyAnswer, Halt, PlanAnswer, Precision, Provider, Remote, Subject};
+use crate::provider::{ApplyAnswer, Halt, Imported, PlanAnswer, Precision, Provider, Remote, Subject};
 
 /// Providers enable features by the version of their client, so this is that of the OpenTofu that nigari follows.
 const CLIENT_VERSION: &str = "1.11.5";
@@ -202,7 +202,7 @@ impl Client<'_> {
         subject: &mut Subject<'_>,
         id: &str,
         identity: Option<pb::Identity>,
-    ) -> Result<Vec<Remote>, Halt> {
+    ) -> Result<Vec<Imported>, Halt> {
         let request = pb::ImportRequest {
             kind: subject.kind.into(),
             id: id.into(),
@@ -211,9 +211,12 @@ impl Client<'_> {
         };
         let reply: pb::ImportReply = self.call(method::IMPORT, request).await?;
         self.heed(subject.diagnostics, reply.problems, reply.deferral)?;
-        let kind = subject.kind;
-        let wanted = reply.objects.into_iter().filter(|object| object.kind == kind);
-        wanted.map(|object| self.remote(subject, object.value, object.private, object.identity)).collect()
+        let decode = |object: pb::Imported| {
+            let mut subject = subject.of_kind(self, &object.kind)?;
+            let remote = self.remote(&mut subject, object.value, object.private, object.identity)?;
+            Ok(Imported { kind: object.kind, remote })
+        };
+        reply.objects.into_iter().map(decode).collect()
     }
 
     fn remote(
@@ -352,7 +355,7 @@ impl Provider for Client<'_> {
         self.remote(subject, reply.value, reply.private, reply.identity)
     }
 
-    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Remote>, Halt> {
+    async fn import(&self, subject: &mut Subject<'_>, id: &str) -> Result<Vec<Imported>, Halt> {
         self.import_by(subject, id, None).await
     }
 
@@ -360,7 +363,7 @@ impl Provider for Client<'_> {
         &self,
         subject: &mut Subject<'_>,
         identity: &Value,
-    ) -> Result<Vec<Remote>, Halt> {
+    ) -> Result<Vec<Imported>, Halt> {
         let named = Remote { identity: Some(identity.clone()), ..Remote::plain(Value::NULL) };
         let identity = encode_identity(subject, &named)?;
         self.import_by(subject, "", identity).await

@@ -73,7 +73,12 @@ impl Provider {
             Goal::Delete => Some(propose(before, None)),
             Goal::Keep => None,
         };
-        Outcome::Planned(Box::new(Planned { prior, refreshed: Refreshed::Same, proposal }))
+        Outcome::Planned(Box::new(Planned {
+            prior,
+            refreshed: Refreshed::Same,
+            proposal,
+            companions: Vec::new(),
+        }))
     }
 
     fn apply(&self, ApplyCall { addr, write, .. }: ApplyCall, provider: ProviderInstanceAddr) -> Response {

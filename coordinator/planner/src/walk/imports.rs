@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use nigari_config::Import;
-use nigari_graph::PlanMode;
+use nigari_graph::{Companion, PlanMode};
 use nigari_lang::Expr;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
 use nigari_value::{Diagnostic, Diagnostics, Span, Value};
 
-use super::{Purpose, Walk};
+use super::{Purpose, Sent, Walk};
 use crate::errors::Attempt;
 use crate::eval::{Each, Place};
 use crate::import_blocks;
@@ -48,6 +48,27 @@ impl Imports {
 }
 
 impl Walk<'_, '_> {
+    /// Stores them under the imported instance's name, with `-1`, `-2` and so on where a type repeats.
+    pub(super) fn adopt_companions(&mut self, sent: &Sent, companions: Vec<Companion>) -> Attempt<()> {
+        if companions.is_empty() || !matches!(self.brief.purpose, Purpose::Import { .. }) {
+            return Ok(());
+        }
+        let mut counts = BTreeMap::from([(sent.task.addr.resource.kind.to_string(), 0)]);
+        for Companion { kind, object } in companions {
+            let mut addr = sent.task.addr.clone();
+            addr.resource.kind = kind.as_str().into();
+            if let count @ 1.. = *counts.entry(kind).and_modify(|count| *count += 1).or_insert(0) {
+                addr.resource.name = format!("{}-{count}", addr.resource.name).into();
+            }
+            if self.brief.stored.instance(&addr).is_some() {
+                let detail = format!("The id also names an object for {addr}, which the state has already.");
+                return Err(self.eval.fail(Diagnostic::error("Cannot import", detail)));
+            }
+            self.findings.prior.apply(&self.eval.store(addr, sent.provider, object)?);
+        }
+        Ok(())
+    }
+
     pub(super) fn resolve_imports(&mut self, node: NodeId) -> Attempt<Imports> {
         let (eval, root, mut imports) = (self.eval, self.eval.root(), Imports::default());
         if let Purpose::Import { addr, id } = self.brief.purpose

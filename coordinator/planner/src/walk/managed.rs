@@ -138,7 +138,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     pub(super) fn finish_managed(&mut self, sent: Sent, response: Response) -> Attempt<()> {
         let (eval, node) = (self.eval, sent.task.node);
         let block = eval.outline()[node].block();
-        let Planned { prior, refreshed, mut proposal } =
+        let Planned { prior, refreshed, mut proposal, companions } =
             match eval.receive(response, Some(sent.provider), block.map(Block::source))? {
                 Outcome::Planned(planned) => *planned,
                 Outcome::Deferred(reason) => {
@@ -173,6 +173,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             self.note_drift(&sent, prior.value, current.as_ref());
         }
         self.record(&sent, current.as_ref(), is_unchanged);
+        self.adopt_companions(&sent, companions)?;
 
         let change = self.change(&sent, proposal, current.as_ref(), is_import);
         let value = match &change {

@@ -32,6 +32,7 @@ impl Walk<'_, '_> {
             prior: Some(Found { object, value }),
             refreshed: Refreshed::Same,
             proposal: Some(proposal),
+            companions: Vec::new(),
         };
         Some(Response::new(Outcome::Planned(Box::new(planned))))
     }

@@ -79,7 +79,7 @@ impl Walk<'_, '_> {
         let in_check = eval.excuse_for_check(frame, task.node, &mut response);
         let value = match eval.receive(response, Some(sent.provider), Some(block.source())) {
             Ok(Outcome::Read(found)) => {
-                self.findings.prior.apply(&eval.store(task.addr.clone(), sent.provider, &found)?);
+                self.findings.prior.apply(&eval.store(task.addr.clone(), sent.provider, found.object)?);
                 found.value
             }
             Ok(Outcome::Value(value)) => {

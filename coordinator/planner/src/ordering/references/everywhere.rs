@@ -26,7 +26,9 @@ impl References<'_, '_> {
             let mut all = Vec::from_iter(behind);
             for frame in eval.frames_of(outline[node].module) {
                 all.extend(match outline[node].kind {
-                    Kind::Resource(_) if this.values.is_unsettled(&frame, node) => this.shared(&frame, node),
+                    Kind::Resource(_) if this.values.is_unsettled(&frame, node) => {
+                        this.expansion(&frame, node)
+                    }
                     Kind::Resource(_) | Kind::Complete(_) => None,
                     _ if this.narrowing.is_wide(node) => {
                         this.values.evaluate(this.graph, &frame, node, behind)

@@ -16,7 +16,7 @@ use super::narrowing::Narrowing;
 use super::{Chain, Site, Values};
 use crate::eval::{Each, Evaluator, Frame, FrameId, Place, deeper};
 use crate::outline::{Key, Kind, NodeId, Read};
-use crate::usage::Usage;
+use crate::usage::{Usage, is_unkeyed};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Question {
@@ -26,6 +26,8 @@ enum Question {
     Outputs(FrameId, NodeId),
     /// What all the instances of a block or a call wait for alike, in its own reads or in an argument's.
     Shared(FrameId, NodeId),
+    /// The same, and then the evaluation of a block's repetition.
+    Expansion(FrameId, NodeId),
     /// The operations of a block's instances.
     Instances(FrameId, NodeId),
     /// What an instance without operations of its own waits for.
@@ -106,7 +108,7 @@ impl<'g, 'a> References<'g, 'a> {
             for frame in eval.frames_of(outline[node].module) {
                 if self.values.leaves_a_trace(node) || self.values.is_unsettled(&frame, node) {
                     match outline[node].kind {
-                        Kind::Resource(_) => self.shared(&frame, node),
+                        Kind::Resource(_) => self.expansion(&frame, node),
                         _ => self.whole(&frame, node),
                     };
                 }
@@ -137,13 +139,30 @@ impl<'g, 'a> References<'g, 'a> {
         all
     }
 
-    /// The part of [`Self::inputs`] that is the same for every key, which ends with evaluating the repetition.
+    /// The part of [`Self::inputs`] that is the same for every key.
     fn shared(&mut self, frame: &Frame, node: NodeId) -> Option<OpId> {
         self.ask(Question::Shared(frame.id, node), |this| {
             let mut all = this.other_reads(frame, &this.eval.outline()[node].reads);
             all.extend(this.entrance(frame));
-            this.evaluate(frame, node, all)
+            if this.waits_for_repetition(frame, node) { this.evaluate(frame, node, all) } else { all }
         })
+    }
+
+    /// What the readers of a block or a call wait for in its `count` or `for_each`.
+    fn expansion(&mut self, frame: &Frame, node: NodeId) -> Option<OpId> {
+        let shared = self.shared(frame, node);
+        if self.waits_for_repetition(frame, node) {
+            return shared;
+        }
+        self.ask(Question::Expansion(frame.id, node), |this| {
+            this.evaluate(frame, node, Vec::from_iter(shared))
+        })
+    }
+
+    /// Within a repeated module, OpenTofu makes a block's instances even if its `for_each` fails, unless they
+    /// read `each.value`.
+    fn waits_for_repetition(&self, frame: &Frame, node: NodeId) -> bool {
+        self.eval.outline()[node].block().is_none() || is_unkeyed(&frame.addr)
     }
 
     /// Follows the reads that narrow. They stand in `frame`, where `each` and `count` are those of `owner`.
@@ -303,7 +322,7 @@ impl<'g, 'a> References<'g, 'a> {
         all.extend(self.entrance(frame));
         match (&outline[node].kind, frame.parent.zip(outline.call_of(frame.module))) {
             (Kind::Resource(_) | Kind::Call(_), _) if self.values.is_unsettled(frame, node) => {
-                all.extend(self.shared(frame, node));
+                all.extend(self.expansion(frame, node));
                 all
             }
             (Kind::Complete(callee), _) => {
