@@ -108,6 +108,11 @@ impl<'p> Deletes<'p> {
         }
     }
 
+    /// The conditions of an unchanged object come before the deletes of its deposed ones, and no others.
+    pub fn add_unchanged(&mut self, change: &'p Change, conditions: Chain) {
+        self.last_put = Some((change, conditions));
+    }
+
     pub fn order(mut self, graph: &mut GraphBuilder) {
         if !self.has_deletes {
             return;

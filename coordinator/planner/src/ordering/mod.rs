@@ -168,6 +168,7 @@ impl<'e> Builder<'e, '_> {
         let serves_check = site.as_ref().is_some_and(|(_, node, _)| outline[*node].serves_check());
         self.producers.extend(site.zip(put));
         if change.action == Action::NoOp {
+            put.into_iter().for_each(|conditions| deletes.add_unchanged(change, conditions));
             return;
         }
 

@@ -63,9 +63,10 @@ impl Walk<'_, '_> {
     fn propose_read(&mut self, sent: &Sent, block: &Block, after: Value, reason: Reason) {
         if self.brief.options.mode == PlanMode::Normal {
             let before = Value::null(block.schema.block.implied_type().clone());
+            let previous_addr = self.brief.moves.previous(&sent.task.addr).cloned();
             self.propose(
                 sent.task.node,
-                Change { reason: Some(reason), ..sent.change(Action::Read, before, after) },
+                Change { reason: Some(reason), previous_addr, ..sent.change(Action::Read, before, after) },
             );
         }
     }
