@@ -163,8 +163,13 @@ impl Machine {
     ) -> Result<Session, Diagnostic> {
         let session =
             Session::open(run, self.dispatcher.clone(), policy(rules)?, audience, Inherited::default());
-        let context =
-            RunContext { run, workspace: Workspace::InPlace(dir.to_owned()), env: Vec::new(), max_providers };
+        let context = RunContext {
+            run,
+            workspace: Workspace::InPlace(dir.to_owned()),
+            env: Vec::new(),
+            max_providers,
+            is_encrypted: false,
+        };
         session.order(Order::Context(Arc::new(context)));
         Ok(session)
     }

@@ -11,6 +11,7 @@ import pytest
 
 from harness import environment
 from harness.backends import SERVICES, Backend, Place
+from harness.encryption import BOTH, encrypt, fixed_key
 from harness.holding import APPLY, CONFIGURATION, finish, pull, start_holding, use_backend
 from harness.processes import Processes
 from harness.project import QUIET, Project
@@ -115,6 +116,16 @@ def test_a_killed_apply_is_recovered_with_its_lock(project, backend):
     start_holding(project, environment.nigari()).kill()
     assert "Recovered run" in project.apply().text
     project.tofu("plan", "-detailed-exitcode", *QUIET)
+
+
+@on_each()
+def test_a_killed_apply_is_recovered_with_an_encrypted_state(project, backend):
+    encrypt(project, fixed_key() + BOTH)
+    start_holding(project, environment.nigari()).kill()
+    assert "Recovered run" in project.apply().text
+    project.tofu("plan", "-detailed-exitcode", *QUIET)
+    (project.folder / "encryption.tf").unlink()
+    assert "it is encrypted" in project.plan(code=1).text
 
 
 @on_each("keeps_locks")

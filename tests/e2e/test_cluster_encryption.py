@@ -9,7 +9,7 @@ OPTIONS = {"coordinator_flags": ["-lease=3s"], "worker_flags": [f"-slots={SLOTS}
 
 
 @pytest.mark.usefixtures("each_backend")
-def test_an_apply_migrates_and_tofu_reads_the_result(project, start_cluster, state_server):
+def test_an_apply_migrates_and_tofu_reads_the_result(project, start_cluster, state_server, tmp_path):
     project.write("main.tf", CONFIGURATION)
     project.tofu("init")
     project.tofu("apply", "-auto-approve")
@@ -23,7 +23,7 @@ def test_an_apply_migrates_and_tofu_reads_the_result(project, start_cluster, sta
     assert "1 added" in project.apply("saved").text
     project.tofu("plan", "-detailed-exitcode", "-var=size=2")
     assert MARKER.encode() not in state_server.state
-    assert files_with(MARKER, project.folder) == []
+    assert files_with(MARKER, tmp_path) == []
     encrypt(project, fixed_key() + BOTH)
     assert "is the wrong one" in project.plan(code=1).text
 

@@ -296,3 +296,15 @@ def test_providers_mirror_makes_the_mirror_that_tofu_makes(project: Project, reg
     registry.pages[path] = Reply(200, zip_of({"terraform-provider-a": "altered"}))
     assert "cannot be trusted" in project.nigari("providers", "mirror", "ours", code=1).text
     assert content(project.folder / "ours") == mirror
+
+
+@pytest.mark.parametrize(("lifetime", "code"), [(1000, 1), (2_000_000_000, 0)])
+def test_an_expired_key_is_refused_only_on_request(
+    project: Project, registry: Registry, lifetime: int, code: int
+) -> None:
+    registry.key = SigningKey(lifetime)
+    registry.add_provider("a", "1.0.0")
+    require(project, registry.host, a="1.0.0")
+    for tool in (project.tofu, project.nigari):
+        tool("providers", "lock", env={"OPENTOFU_ENFORCE_GPG_EXPIRATION": "true"}, code=code)
+    assert ("has expired" in project.init().stdout) == bool(code)

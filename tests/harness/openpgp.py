@@ -15,7 +15,9 @@ USER = b"Test author <author@example.com>"
 
 
 class SigningKey:
-    def __init__(self) -> None:
+    def __init__(self, lifetime: int = 0) -> None:
+        """`lifetime` is in seconds since 2020; 0 is for ever."""
+        self._lifetime = bytes([5, 9]) + struct.pack(">I", lifetime)
         self._private = rsa.generate_private_key(65537, 2048)
         numbers = self._private.public_key().public_numbers()
         self._public = bytes([VERSION, *CREATED, RSA]) + _integer(numbers.n) + _integer(numbers.e)
@@ -27,7 +29,7 @@ class SigningKey:
         """The public key, as a registry lists it."""
         user = b"\xb4" + struct.pack(">I", len(USER)) + USER
         certifies_and_signs = bytes([2, 27, 3])
-        binding = self._signature(OF_USER_ID, self._hashed_form + user, certifies_and_signs)
+        binding = self._signature(OF_USER_ID, self._hashed_form + user, certifies_and_signs + self._lifetime)
         text = base64.encodebytes(_packet(PUBLIC_KEY, self._public) + _packet(USER_ID, USER) + binding)
         return f"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{text.decode()}-----END PGP PUBLIC KEY BLOCK-----\n"
 

@@ -22,6 +22,7 @@ use crate::{builtin, provision, redact};
 
 pub(crate) struct Run {
     pub workspace: Workspace,
+    pub is_encrypted: bool,
     /// Held from a look for changed files until its findings are sent. One call's look may find another's files,
     /// which must reach the coordinator before that other call's result does.
     pub reporting: Mutex<()>,
@@ -36,6 +37,7 @@ impl Run {
     pub fn new(context: &RunContext, pool: Rc<Pool>, blobs: Option<Rc<Blobs>>) -> Rc<Self> {
         Rc::new(Self {
             workspace: Workspace::new(context, blobs),
+            is_encrypted: context.is_encrypted,
             reporting: Mutex::new(()),
             providers: Providers::new(pool, context.max_providers),
             instances: RefCell::default(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nigari_worker::{ClusterOptions, serve_cluster};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::context::Context;
+use crate::context::{Context, variable};
 use crate::error::{OrFail, Result};
 use crate::flags::{ClusterFlags, DEFAULT_POOL};
 
@@ -47,8 +47,16 @@ pub fn run(args: Args, _: &Context) -> Result {
                 _ = interrupt.recv() => {}
             }
         };
-        let options =
-            ClusterOptions { coordinators: cluster.coordinators()?, data_dir, pool, slots, max_providers };
+        let outbox_secret =
+            variable("NIGARI_OUTBOX_KEY").or_else(|| variable("NIGARI_TOKEN")).unwrap_or_default();
+        let options = ClusterOptions {
+            coordinators: cluster.coordinators()?,
+            data_dir,
+            outbox_secret,
+            pool,
+            slots,
+            max_providers,
+        };
         serve_cluster(options, drain).await.or_fail("The worker has stopped")
     })
 }

@@ -45,6 +45,9 @@ pub(super) struct Spec {
     pub max_providers: Option<u32>,
     pub bundle: Bundle,
     pub places: Places,
+    /// Whether the state is.
+    #[serde(default)]
+    pub is_encrypted: bool,
 }
 
 /// Paths as the client sees them, all absolute.
@@ -69,7 +72,6 @@ pub struct Secrets {
     /// What `-pass-env` names.
     pub env: BTreeMap<String, String>,
     /// The ciphers that the coordinator needs, if it needs any, with the keys that the client has fetched.
-    #[serde(default)]
     pub encryption: Option<Box<Encryption>>,
 }
 

@@ -107,6 +107,8 @@ pub struct RunContext {
     pub env: Vec<(String, String)>,
     /// The run's own soft cap on plugin processes; the lower of this and the worker's holds.
     pub max_providers: Option<u32>,
+    /// Whether its state is encrypted, so that its results must be too while they wait on a worker's disk.
+    pub is_encrypted: bool,
 }
 
 /// Where a run's plugins and provisioners work.

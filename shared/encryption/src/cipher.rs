@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use ring::hmac;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Envelope;
 use crate::site::Site;
-use crate::{Error, Label, Method};
+use crate::{Error, Keys, Label, Method};
 
 /// A `state` or `plan` block, or that of a remote state. The default has no method: it writes and reads plain
 /// text. Clones share the keys that any of them has fetched.
@@ -32,6 +33,14 @@ impl Cipher {
     /// `block` names the block in messages.
     pub fn new(block: &str, methods: Vec<Method>) -> Self {
         Self { block: block.to_owned(), methods: methods.into(), site: Site::Own }
+    }
+
+    /// For nigari's own files, under a secret that is long and random, as a token is.
+    pub fn of_secret(secret: &str) -> Self {
+        let key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"nigari files"), secret.as_bytes())
+            .as_ref()
+            .to_vec();
+        Self::new("", vec![Method::aes_gcm(Keys::Given { encryption: key.clone(), decryption: key })])
     }
 
     pub fn is_configured(&self) -> bool {

@@ -8,8 +8,8 @@ pub enum Error {
     #[error("it is encrypted, and neither the encryption block nor TF_ENCRYPTION has a method for it")]
     NotConfigured,
     #[error(
-        "it is not encrypted, and the {0} block takes only what is; to migrate, add a fallback block with an \
-         \"unencrypted\" method"
+        "it is not encrypted, and the {0} block has no method for plain text; to migrate, add a fallback block \
+         with an \"unencrypted\" method"
     )]
     Unencrypted(String),
     #[error("its encryption has the version {0:?}, which this nigari does not know")]

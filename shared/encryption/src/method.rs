@@ -42,6 +42,10 @@ impl Method {
         Ok(Self { address, keys, kind })
     }
 
+    pub(crate) fn aes_gcm(keys: Keys) -> Self {
+        Self { address: "aes_gcm".to_owned(), keys: Some(keys), kind: Kind::AesGcm { aad: Vec::new() } }
+    }
+
     /// Stands for a fallback that is configured wrongly, which matters only once it is needed.
     pub fn unusable(address: String, cause: String) -> Self {
         Self { address, keys: None, kind: Kind::Unusable(cause) }

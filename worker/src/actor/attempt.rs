@@ -43,7 +43,7 @@ pub async fn execute(
     let _turn =
         if may_write_files(traits, call) { Some(add_files(run, &mut completion).await) } else { None };
     if let Some(outbox) = outbox
-        && let Err(error) = outbox.finish(&completion).await
+        && let Err(error) = outbox.finish(&completion, run.is_encrypted).await
     {
         tracing::error!(%error, "cannot write a result to the outbox; it is held in memory only");
     }

@@ -15,7 +15,7 @@ const ATTEMPT: Attempt =
     Attempt { run: RUN, fence: Fence(5), serial: 1, task: Task::Change { round: 0, operation: OpId(0) } };
 
 fn start(folder: &Path) -> (Addr<Worker>, oneshot::Receiver<()>) {
-    let (outbox, kept) = Outbox::open(&folder.join("outbox")).unwrap();
+    let (outbox, kept) = Outbox::open(&folder.join("outbox"), "secret").unwrap();
     let blobs =
         Blobs::open(Coordinators::new("http://127.0.0.1:1", "unused", None).unwrap(), folder).unwrap();
     let profile = Profile { id: kept.worker, name: "test".into(), pool: "default".into(), slots: 1 };
@@ -40,6 +40,7 @@ async fn dispatch(worker: &Addr<Worker>, folder: &Path) {
         workspace: Workspace::InPlace(folder.into()),
         env: Vec::new(),
         max_providers: None,
+        is_encrypted: false,
     };
     let call = Call::Provision(Box::new(ProvisionCall {
         addr: "terraform_data.a".parse().unwrap(),

@@ -21,6 +21,8 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(200);
 pub struct ClusterOptions {
     pub coordinators: Coordinators,
     pub data_dir: PathBuf,
+    /// What the results of runs with an encrypted state are encrypted with.
+    pub outbox_secret: String,
     pub pool: String,
     pub slots: u32,
     pub max_providers: Option<u32>,
@@ -43,13 +45,14 @@ pub async fn serve_cluster(
     options: ClusterOptions,
     drain: impl Future<Output = ()> + 'static,
 ) -> Result<(), WorkerError> {
-    let ClusterOptions { coordinators, data_dir, pool, slots, max_providers } = options;
+    let ClusterOptions { coordinators, data_dir, outbox_secret, pool, slots, max_providers } = options;
     let unusable = |error| WorkerError::DataDir(data_dir.clone(), error);
     std::fs::create_dir_all(&data_dir).map_err(unusable)?;
     let folder = data_dir.canonicalize().map_err(unusable)?;
     // First, because its lock keeps a second worker out of the directory.
     let path = folder.join("outbox.redb");
-    let (outbox, kept) = Outbox::open(&path).map_err(|error| WorkerError::Outbox(path, error))?;
+    let (outbox, kept) =
+        Outbox::open(&path, &outbox_secret).map_err(|error| WorkerError::Outbox(path, error))?;
     let blobs = Blobs::open(coordinators.clone(), &folder).map_err(unusable)?;
 
     let host = whoami::hostname().unwrap_or_default();

@@ -4,6 +4,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+use nigari_encryption::{Cipher, Label, is_encrypted};
 use nigari_graph::{Attempt, Fence, Outcome, Response, WorkerId};
 use nigari_proto::cluster::Completion;
 use nigari_value::Diagnostic;
@@ -23,6 +24,10 @@ pub enum OutboxError {
         "it has format {0}, and this nigari reads format {FORMAT}; drain it with the version that wrote it"
     )]
     Format(u64),
+    #[error(
+        "it has results that were encrypted with another secret; put the earlier one in NIGARI_OUTBOX_KEY"
+    )]
+    Secret,
     #[error("{0}")]
     Storage(Arc<dyn std::error::Error + Send + Sync>),
 }
@@ -42,7 +47,7 @@ pub(crate) struct Kept {
 enum Write {
     Fence(Fence),
     Accept(Attempt),
-    Finish(Box<Completion>),
+    Finish(Attempt, Vec<u8>),
     Release(Vec<Attempt>),
 }
 
@@ -50,12 +55,16 @@ type Written = Result<(), OutboxError>;
 
 /// Writes are made in order by one thread, which commits all that are waiting with one sync.
 #[derive(Clone)]
-pub(crate) struct Outbox(mpsc::Sender<(Write, oneshot::Sender<Written>)>);
+pub(crate) struct Outbox {
+    writes: mpsc::Sender<(Write, oneshot::Sender<Written>)>,
+    cipher: Cipher,
+}
 
 impl Outbox {
-    pub fn open(path: &Path) -> Result<(Self, Kept), OutboxError> {
+    pub fn open(path: &Path, secret: &str) -> Result<(Self, Kept), OutboxError> {
         let database = open_database(path)?;
-        let kept = load(&database)?;
+        let cipher = Cipher::of_secret(secret);
+        let kept = load(&database, &cipher)?;
         let mut database = Some(database);
         let (sender, writes) = mpsc::channel::<(Write, oneshot::Sender<Written>)>();
         let path = path.to_owned();
@@ -69,13 +78,13 @@ impl Outbox {
                 replies.into_iter().for_each(|reply| drop(reply.send(result.clone())));
             }
         });
-        Ok((Self(sender), kept))
+        Ok((Self { writes: sender, cipher }, kept))
     }
 
     /// Queues the write at once; the future only waits for it to be durable.
     fn write(&self, write: Write) -> impl Future<Output = Written> + use<> {
         let (reply, written) = oneshot::channel();
-        self.0.send((write, reply)).ok();
+        self.writes.send((write, reply)).ok();
         async { written.await.map_err(storage)? }
     }
 
@@ -87,8 +96,12 @@ impl Outbox {
         self.write(Write::Accept(attempt)).await
     }
 
-    pub async fn finish(&self, completion: &Completion) -> Written {
-        self.write(Write::Finish(Box::new(completion.clone()))).await
+    pub async fn finish(&self, completion: &Completion, encrypt: bool) -> Written {
+        let mut bytes = rmp_serde::to_vec(completion).map_err(storage)?;
+        if encrypt {
+            bytes = self.cipher.encrypt(bytes, Label::default()).map_err(storage)?;
+        }
+        self.write(Write::Finish(completion.attempt, bytes)).await
     }
 
     /// If this is lost, the results are only delivered and released once more.
@@ -111,7 +124,7 @@ fn open_database(path: &Path) -> Result<Database, OutboxError> {
     })
 }
 
-fn load(database: &Database) -> Result<Kept, OutboxError> {
+fn load(database: &Database, cipher: &Cipher) -> Result<Kept, OutboxError> {
     let transaction = database.begin_write().map_err(storage)?;
     let mut facts = transaction.open_table(FACTS).map_err(storage)?;
     let mut fact = |name, first: u64| {
@@ -129,6 +142,10 @@ fn load(database: &Database) -> Result<Kept, OutboxError> {
         let (attempt, completion) = entry.map_err(storage)?;
         unreleased.push(match completion.value() {
             [] => interrupted(rmp_serde::from_slice(attempt.value()).map_err(storage)?),
+            bytes if is_encrypted(bytes) => {
+                let decrypted = cipher.decrypt(bytes).map_err(|_| OutboxError::Secret)?;
+                rmp_serde::from_slice(&decrypted.plain).map_err(storage)?
+            }
             bytes => rmp_serde::from_slice(bytes).map_err(storage)?,
         });
     }
@@ -158,9 +175,8 @@ fn commit(database: &Database, batch: Vec<Write>) -> Written {
                 transaction.open_table(FACTS).map_err(storage)?.insert("fence", fence.0).map_err(storage)?,
             ),
             Write::Accept(attempt) => drop(attempts.insert(&key(&attempt)?[..], &[][..]).map_err(storage)?),
-            Write::Finish(completion) => {
-                let bytes = rmp_serde::to_vec(&completion).map_err(storage)?;
-                attempts.insert(&key(&completion.attempt)?[..], &bytes[..]).map_err(storage)?;
+            Write::Finish(attempt, bytes) => {
+                drop(attempts.insert(&key(&attempt)?[..], &bytes[..]).map_err(storage)?)
             }
             Write::Release(released) => {
                 for attempt in released {
@@ -185,11 +201,11 @@ mod tests {
     }
 
     /// The writing thread lets go of the file a moment after its last handle is dropped.
-    fn reopen(path: &Path) -> Kept {
+    fn reopen(path: &Path, secret: &str) -> Result<Kept, OutboxError> {
         loop {
-            match Outbox::open(path) {
+            match Outbox::open(path, secret) {
                 Err(OutboxError::InUse) => std::thread::yield_now(),
-                other => return other.unwrap().1,
+                other => return other.map(|(_, kept)| kept),
             }
         }
     }
@@ -198,8 +214,8 @@ mod tests {
     fn a_restart_finds_the_identity_the_fence_and_what_was_not_released() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("outbox");
-        let (outbox, first) = Outbox::open(&path).unwrap();
-        assert!(matches!(Outbox::open(&path), Err(OutboxError::InUse)));
+        let (outbox, first) = Outbox::open(&path, "secret").unwrap();
+        assert!(matches!(Outbox::open(&path, "secret"), Err(OutboxError::InUse)));
         block_on(async {
             outbox.raise_fence(Fence(7)).await.unwrap();
             for serial in 1..=3 {
@@ -211,14 +227,15 @@ mod tests {
                     response: Response::new(Outcome::Done),
                     files: Vec::new(),
                 };
-                outbox.finish(&done).await.unwrap();
+                outbox.finish(&done, true).await.unwrap();
             }
             outbox.release(vec![attempt(1)]);
             outbox.flush().await.unwrap();
         });
         drop(outbox);
 
-        let kept = reopen(&path);
+        assert!(matches!(reopen(&path, "another"), Err(OutboxError::Secret)));
+        let kept = reopen(&path, "secret").unwrap();
         assert_eq!((kept.worker, kept.fence), (first.worker, Fence(7)));
         let outcomes: Vec<_> =
             kept.unreleased.iter().map(|each| (each.attempt.serial, &each.response.outcome)).collect();

@@ -60,6 +60,7 @@ pub(super) fn prepare(
             config: job.inputs.snapshot,
             variables,
             plugins: job.inputs.plugins,
+            is_encrypted: job.state.backend.encryption.state.encrypts(),
             backend: Some(job.state).filter(|state| !state.is_local()),
             locking: job.locking,
             rules: job.rules,

@@ -44,6 +44,7 @@ pub(super) fn drive(
         workspace: Workspace::Bundle(spec.bundle.clone()),
         env: secrets.env.clone().into_iter().collect(),
         max_providers: spec.max_providers,
+        is_encrypted: spec.is_encrypted,
     };
     session.order(Order::Context(Arc::new(context)));
     let backends =

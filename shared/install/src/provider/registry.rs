@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::package::{Location, Package};
 use super::search::Supplier;
-use super::signature;
+use super::signature::{Signer, signer};
 use crate::error::{Error, Result};
 use crate::http::Document;
 use crate::{Platform, Services};
@@ -68,8 +68,10 @@ impl ProviderRegistry<'_> {
         let keys = download.signing_keys.iter().flat_map(|keys| keys.gpg_public_keys.iter().flatten());
         let keys: Vec<&str> = keys.map(|key| key.ascii_armor.as_str()).collect();
         // OpenTofu's registry lacks the keys of many authors, and OpenTofu accepts that from it alone.
-        let enforced = env::var("OPENTOFU_ENFORCE_GPG_VALIDATION").is_ok_and(|value| value == "true");
-        if keys.is_empty() && source.host == Registry::OpenTofu.host() && !enforced {
+        if keys.is_empty()
+            && source.host == Registry::OpenTofu.host()
+            && !is_on("OPENTOFU_ENFORCE_GPG_VALIDATION")
+        {
             return Ok("checksum verified, but the registry has no signing key".to_owned());
         }
         let link = download
@@ -77,8 +79,18 @@ impl ProviderRegistry<'_> {
             .as_deref()
             .ok_or(Error::Untrusted("it is not signed".to_owned()))?;
         let signature = self.0.http.get(&document.link(link)?, None)?.0.body;
-        Ok(format!("signed with key {}", signature::signer(sums, &signature, &keys)?))
+        let Signer { id, has_expired } = signer(sums, &signature, &keys)?;
+        if has_expired && is_on("OPENTOFU_ENFORCE_GPG_EXPIRATION") {
+            return Err(Error::Untrusted(format!(
+                "its key {id} has expired, and OPENTOFU_ENFORCE_GPG_EXPIRATION is set"
+            )));
+        }
+        Ok(format!("signed with key {id}{}", if has_expired { ", which has expired" } else { "" }))
     }
+}
+
+fn is_on(variable: &str) -> bool {
+    env::var(variable).is_ok_and(|value| value == "true")
 }
 
 impl Supplier for ProviderRegistry<'_> {
