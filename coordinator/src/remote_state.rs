@@ -33,7 +33,9 @@ impl RemoteStates for Backends<'_> {
                 location.backend.env.clone_from(env);
                 location.backend.confine().map_err(|cause| cause.to_string())?;
             }
-            return location.open().and_then(|mut store| store.read()).map_err(|cause| cause.to_string());
+            let stored =
+                location.open().and_then(|mut store| store.read()).map_err(|cause| cause.to_string())?;
+            return Ok(stored.or_else(|| location.is_implicit().then(State::default)));
         };
         let unreadable = |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
         match self.files.read(&path) {

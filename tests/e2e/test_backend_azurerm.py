@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
@@ -80,7 +81,9 @@ def test_a_login_gives_a_token_for_storage(project, azure, variables, grant):
 
 def test_a_certificate_signs_an_assertion(project, azure):
     key = rsa.generate_private_key(65537, 2048)
-    certificate = azure.authority.certify("CN=client", key, x509.BasicConstraints(ca=False, path_length=None))
+    name, now = x509.Name.from_rfc4514_string("CN=client"), datetime.now(UTC)
+    unsigned = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    certificate = unsigned.sign(key, hashes.SHA256())
     legacy = serialization.PrivateFormat.PKCS12.encryption_builder().hmac_hash(hashes.SHA1())
     legacy = legacy.key_cert_algorithm(pkcs12.PBES.PBESv1SHA1And3KeyTripleDESCBC).build(b"password")
     archive = pkcs12.serialize_key_and_certificates(None, key, certificate, None, legacy)

@@ -131,3 +131,10 @@ def test_an_older_service_takes_the_state_inline_and_hides_the_holder(project, c
     project.write("older.tfstate", json.dumps(pull(project) | {"lineage": "other", "serial": 1}))
     project.nigari("state", "push", "-force", "older.tfstate")
     assert project.tofu("state", "pull").json()["lineage"] == "other"
+
+
+def test_a_source_may_name_the_block_s_own_host(project, cloud):
+    cloud.services["modules.v1"] = "/modules/"
+    project.write("call.tf", 'module "a" { source = "localterraform.com/acme/net/any" }')
+    # The stand-in has no certificate for that name, so only the block's host can give this answer.
+    assert "has no module acme/net/any" in project.init(code=1).text

@@ -112,7 +112,17 @@ def test_init_copies_a_state_there_and_another_root_reads_it(project, new_projec
 
 
 @on_each()
-def test_a_killed_apply_is_recovered_with_its_lock(project, backend):
+def test_a_root_that_was_never_applied_is_read_as_tofu_reads_it(project, place):
+    source = {"backend": "remote" if place.kind == "cloud" else place.kind, "config": place.arguments}
+    project.write("remote.tf.json", json.dumps({"data": {"terraform_remote_state": {"other": source}}}))
+    assert project.plan(code=None).code == project.tofu("plan", *QUIET, code=None).code
+
+
+@on_each()
+@pytest.mark.parametrize("form", ["plain", "encrypted"])
+def test_a_killed_apply_is_recovered_with_its_lock(project, backend, form):
+    if form == "encrypted":
+        encrypt(project, fixed_key() + BOTH)
     start_holding(project, environment.nigari()).kill()
     assert "Recovered run" in project.apply().text
     project.tofu("plan", "-detailed-exitcode", *QUIET)
@@ -161,3 +171,15 @@ def test_a_cluster_reaches_the_backend_with_the_client_s_login(project, backend,
     project.apply("-var=size=2")
     assert project.tofu("output", "-raw", "size").stdout == "2"
     project.tofu("plan", "-detailed-exitcode", "-var=size=2", *QUIET)
+
+
+@pytest.mark.parametrize("service", ["gcs", "azurerm", "kubernetes", "consul", "cloud"])
+def test_the_next_leader_adopts_the_lock(project, backend, start_cluster):
+    cluster = start_cluster(workers=1, env=backend.env, coordinator_flags=["-lease=3s"])
+    apply = project.start("apply", "-no-color")
+    apply.wait_for_log("Enter a value")
+    cluster.restart_coordinator(0)
+    assert "lock" in project.tofu("plan", *QUIET, code=1).text
+    apply.answer("yes")
+    assert apply.wait() == 0, apply.log()
+    project.tofu("plan", "-detailed-exitcode", *QUIET)

@@ -6,11 +6,11 @@ import re
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from harness import environment
 from harness.holding import start_holding, use_backend
 from harness.project import QUIET
-from harness.services.authority import pem_of
 from harness.services.google import Google, claims
 
 TOKEN_URL = "https://login.google.test/token"
@@ -48,8 +48,10 @@ def test_each_login_is_preferred_to_the_one_before(project, google):
         == "for-job"
     )
 
-    key = pem_of(rsa.generate_private_key(65537, 2048))
-    account = {"type": "service_account", "client_email": "robot@a.test", "private_key": key}
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+    )
+    account = {"type": "service_account", "client_email": "robot@a.test", "private_key": key.decode()}
     project.write("key.json", "\ufeff" + json.dumps(account | {"private_key_id": "1", "project_id": "a"}))
     assert claims(token(GOOGLE_CREDENTIALS="~/key.json"))["iss"] == "robot@a.test"
     assert token(GOOGLE_BACKEND_CREDENTIALS=json.dumps(USER | {"refresh_token": "own"})) == "for-own"

@@ -2,6 +2,7 @@
 
 import json
 
+from harness.certificates import LEAF, Certificate
 from harness.services.kubernetes import TOKEN, Kubernetes
 
 BACKEND = """
@@ -17,7 +18,7 @@ output "a" { value = 1 }
 
 def test_logins_and_refusals(project, processes, tmp_path, start_cluster):
     server = Kubernetes(processes, tmp_path / "kube")
-    folder = server.authority.folder
+    folder = server.folder
 
     def init(arguments, code=0):
         project.write("main.tf", BACKEND % arguments)
@@ -29,7 +30,7 @@ def test_logins_and_refusals(project, processes, tmp_path, start_cluster):
     assert "config_path" in init("", 1)
     assert "401" in as_user({"token": "wrong"}, 1)
     assert 'User "other"' in as_user({"token": TOKEN, "as": "other"}, 1)
-    server.authority.issue("nobody")
+    Certificate(folder / "nobody", LEAF, issuer=server.authority)
     assert 'User "nobody"' in as_user({"client-certificate": "nobody.pem", "client-key": "nobody.key"}, 1)
     assert '"gcp"' in as_user({"auth-provider": {"name": "gcp"}}, 1)
     (folder / "token").write_text(f"{TOKEN}\n")
@@ -60,7 +61,7 @@ def test_logins_and_refusals(project, processes, tmp_path, start_cluster):
 
     start_cluster(workers=1, env=server.env)
     assert '"exec" names a program' in project.plan(code=1).text
-    init(merged + 'config_context = "test"')
+    as_user({"token": TOKEN})
     assert "does not read the kubeconfig" in project.plan(code=1).text
 
     # The coordinator's own kubeconfig serves, and the client's namespace counts without being passed.
@@ -69,3 +70,8 @@ def test_logins_and_refusals(project, processes, tmp_path, start_cluster):
     assert project.outputs() == {}
     project.apply()
     assert project.outputs() == {"a": 1}
+
+    # A coordinator that would find another server does not take that one's state for this one.
+    project.env |= {"KUBE_HOST": server.url.replace("127.0.0.1", "localhost"), "KUBE_INSECURE": "true"}
+    assert "The coordinator finds another state" in project.plan(code=1).text
+    project.plan("-detailed-exitcode", "-pass-env=KUBE_HOST,KUBE_INSECURE")

@@ -145,8 +145,7 @@ class Modules(Google):
     """Plays Google's own host, and lists all that is below a prefix."""
 
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.tls.load_cert_chain(*self.authority.issue("storage", "storage.googleapis.com"))
+        super().__init__(folder, "storage.googleapis.com")
 
     def serve(self, request):
         request.headers.replace_header("Host", "storage.google.test")

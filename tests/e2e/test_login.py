@@ -3,8 +3,6 @@
 import base64
 import hashlib
 import json
-import os
-import re
 
 import pytest
 
@@ -28,12 +26,12 @@ class Host(Workspaces):
 
 @pytest.fixture
 def host(project, tmp_path):
-    for opener in ("xdg-open", "open"):
-        project.write(f"bin/{opener}", "#!/bin/sh\n").chmod(0o755)
+    browser = project.write("browser", '#!/bin/sh\necho "$1" >"$HOME/visited"\n')
+    browser.chmod(0o755)
     with Host(tmp_path / "host") as server:
         project.env |= server.env | {
             "HOME": str(project.folder),
-            "PATH": f"{project.folder}/bin:{os.environ['PATH']}",
+            "BROWSER": str(browser),
         }
         for name in ("TF_TOKEN_cloud_test", "TF_CLI_CONFIG_FILE", "XDG_CONFIG_HOME"):
             project.env.pop(name, None)
@@ -68,8 +66,9 @@ def test_oauth_takes_only_the_code_of_its_own_request(project, host):
     }
     login = project.start("login", "cloud.test")
     login.answer("yes")
-    login.wait_for_log("code_challenge=")
-    asked = fields(re.search(r"https://cloud.test/authorize\?(\S+)", login.log())[1])
+    visited = project.folder / "visited"
+    login.wait_for(lambda: visited.exists() and visited.read_text(), "the browser")
+    asked = fields(visited.read_text().strip().removeprefix("https://cloud.test/authorize?"))
     back = asked["redirect_uri"].replace("localhost", "127.0.0.1")
     assert web.get(f"{back}?code=foreign&state=other")[0] == 400
     assert web.get(f"{back}?code=own&state={asked['state']}")[0] == 200

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from harness import environment
+from harness.services.kubernetes import Kubernetes
 from system import kubernetes
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -11,11 +12,8 @@ CHART = str(DEPLOY / "helm" / "nigari")
 
 
 def test_the_api_server_accepts_the_chart(project, processes, tmp_path):
-    project.nigari("cluster", "credentials", "-out=credentials")
-    project.env = {
-        name: value for name, value in project.env.items() if not name.startswith(("HELM_", "KUBE"))
-    }
-    project.env["KUBECONFIG"] = str(kubernetes.start_api_server(processes, project.folder / "credentials"))
+    project.env = {name: value for name, value in project.env.items() if not name.startswith("HELM_")}
+    project.env["KUBECONFIG"] = str(Kubernetes(processes, tmp_path / "kubernetes").kubeconfig)
     project.env |= {f"HELM_{kind}_HOME": str(tmp_path / "helm") for kind in ("CACHE", "CONFIG", "DATA")}
 
     def helm(*args):

@@ -60,18 +60,24 @@ pub fn run(args: Args, context: &Context) -> Result {
         settings.restrict_to(args.plugin_dir.iter().map(|dir| context.dir.join(dir)));
     }
     let downloads = Downloads::new(&context.ui);
-    let services = Services::new(&settings, &downloads);
     if let Some(source) = args.from_module.as_deref().filter(|source| !source.is_empty()) {
+        let services = Services::new(&settings, &downloads);
         nigari_install::copy_module(&workdir(context), &services, source, Registry::default())?;
     }
     let mut directory = Directory::open(context, &args.variables)?;
     backend::init(context, &directory.root, &args.backend, args.input, args.lock)?;
+    if args.backend.is_enabled()
+        && let Some((name, host)) = backend::current(context, &directory.root)?.host_alias()
+    {
+        settings.set_alias(name, host);
+    }
     let in_state =
         if args.backend.is_enabled() { providers_in_state(context, &directory)? } else { BTreeSet::new() };
 
     let workdir = workdir(context);
     let registry = workdir.locked_registry().or_else(|| Registry::of(&in_state)).unwrap_or_default();
     directory.options.registry = registry;
+    let services = Services::new(&settings, &downloads);
     let config = context.ui.loaded(match args.get {
         true => ModuleInstaller::new(&workdir, &services, selection).install(&directory.options),
         false => Config::load(&context.dir, &context.data_dir, &directory.options),

@@ -264,6 +264,15 @@ impl StateLocation {
         self.backend.kind == BackendKind::Local
     }
 
+    /// Whether OpenTofu stores an empty state here as soon as it looks, so that none is ever missing.
+    pub fn is_implicit(&self) -> bool {
+        match self.backend.kind {
+            BackendKind::Gcs | BackendKind::AzureRm | BackendKind::Kubernetes => true,
+            BackendKind::S3 | BackendKind::Pg | BackendKind::Consul => self.workspace != DEFAULT_WORKSPACE,
+            BackendKind::Local | BackendKind::Http | BackendKind::Remote | BackendKind::Cloud => false,
+        }
+    }
+
     /// The file that a local state is read from.
     pub fn file(&self) -> Option<PathBuf> {
         let local = || local::Local::new(&self.backend, &Arguments::new(&self.backend));

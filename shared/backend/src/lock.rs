@@ -61,7 +61,9 @@ impl LockInfo {
 impl fmt::Display for LockInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "  ID:        {}", self.id)?;
-        let created = self.created.strftime("%F %T UTC").to_string();
+        // Not every service tells when a lock was taken.
+        let created = Some(self.created).filter(|time| *time != Timestamp::UNIX_EPOCH);
+        let created = created.map(|time| time.strftime("%F %T UTC").to_string()).unwrap_or_default();
         // Wrappers read all of these but the last, in this order.
         let fields = [
             ("Path:", &self.path),

@@ -27,6 +27,8 @@ pub struct CliConfig {
     /// For each `host` block, the services that stand in for discovery.
     pub(crate) hosts: BTreeMap<String, BTreeMap<String, String>>,
     pub(crate) oci_credentials: OciCredentials,
+    /// A name that stands for another host.
+    pub(crate) alias: Option<(String, String)>,
     pub(crate) retries: Option<u32>,
     pub(crate) timeout_seconds: Option<u32>,
 }

@@ -85,6 +85,13 @@ impl Host {
     }
 }
 
+impl CliConfig {
+    /// Lets `name` stand for `host` in the sources of modules and providers.
+    pub fn set_alias(&mut self, name: &str, host: Host) {
+        self.alias = Some((name.to_owned(), host.name));
+    }
+}
+
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)

@@ -39,6 +39,7 @@ impl<'a> Services<'a> {
 
     /// Where a host offers a service such as `providers.v1`.
     pub(crate) fn discover(&self, host: &str, service: &'static str) -> Result<Endpoint> {
+        let host = self.config.alias.as_ref().filter(|(name, _)| name == host).map_or(host, |(_, real)| real);
         // The lock is held over the request, so that parallel installs ask a host once.
         let mut discovered = self.discovered.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (host.to_owned(), service);

@@ -28,8 +28,8 @@ def refusal(status: int, message: str) -> Reply:
 class Google(StandIn):
     """Storage takes any token but `revoked`; `token` is the last. A token says how it was made."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, "*.google.test")
+    def __init__(self, folder: Path, *hosts: str) -> None:
+        super().__init__(folder, "*.google.test", *hosts)
         self.env |= {"GCE_METADATA_HOST": self.url.removeprefix("http://")}
         self.objects: dict[str, Object] = {}
         self.token = ""

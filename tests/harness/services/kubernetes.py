@@ -5,9 +5,9 @@ import ssl
 from pathlib import Path
 
 from harness import environment, web
+from harness.certificates import AUTHORITY, LEAF, Certificate
 from harness.ports import free_port
 from harness.processes import Processes
-from harness.services.authority import Authority
 from harness.waiting import wait_until
 
 TOKEN = "made-up"
@@ -20,8 +20,10 @@ class Kubernetes:
         store, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
         etcd = [f"--{kind}-client-urls={store}" for kind in ("listen", "advertise")]
         processes.start("etcd", [environment.program("etcd"), *etcd, f"--listen-peer-urls={peers}"])
-        self.url, self.authority = f"https://127.0.0.1:{port}", Authority(folder)
-        certificate, key = self.authority.issue("server")
+        folder.mkdir(parents=True)
+        self.url, self.folder = f"https://127.0.0.1:{port}", folder
+        self.authority = Certificate(folder / "authority", AUTHORITY)
+        own = Certificate(folder / "server", LEAF, issuer=self.authority)
         (folder / "users.csv").write_text(f"{TOKEN},test,test,system:masters\n")
         flags = {
             "etcd-servers": store,
@@ -30,27 +32,27 @@ class Kubernetes:
             "endpoint-reconciler-type": "none",
             "secure-port": port,
             "service-cluster-ip-range": "10.0.0.0/24",
-            "tls-cert-file": certificate,
-            "tls-private-key-file": key,
-            "client-ca-file": self.authority.file,
+            "tls-cert-file": own.path,
+            "tls-private-key-file": own.key,
+            "client-ca-file": self.authority.path,
             "token-auth-file": folder / "users.csv",
             "authorization-mode": "RBAC",
             "service-account-issuer": self.url,
-            "service-account-key-file": certificate,
-            "service-account-signing-key-file": key,
+            "service-account-key-file": own.path,
+            "service-account-signing-key-file": own.key,
         }
         processes.start(
             "api", [environment.program("kube-apiserver"), *(f"--{n}={v}" for n, v in flags.items())]
         )
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        trust.load_verify_locations(self.authority.file)
+        trust.load_verify_locations(self.authority.path)
         for path in ("readyz", "api/v1/namespaces/default"):
             wait_until(web.answers(f"{self.url}/{path}", TOKEN, trust), f"{path} to answer")
         self.kubeconfig = self.write_kubeconfig("kubeconfig", {"token": TOKEN})
         self.env = {"KUBE_CONFIG_PATH": str(self.kubeconfig)}
 
     def write_kubeconfig(self, name: str, user: dict[str, object]) -> Path:
-        cluster = {"server": self.url, "certificate-authority": self.authority.file.name}
+        cluster = {"server": self.url, "certificate-authority": self.authority.path.name}
         configuration = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -59,5 +61,5 @@ class Kubernetes:
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        (self.authority.folder / name).write_text(json.dumps(configuration))
-        return self.authority.folder / name
+        (self.folder / name).write_text(json.dumps(configuration))
+        return self.folder / name

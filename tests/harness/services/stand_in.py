@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
+from harness.certificates import AUTHORITY, LEAF, Certificate
 from harness.environment import Environment
 from harness.loopback import Handler, LoopbackServer, Reply, Request
-from harness.services.authority import Authority
 
 
 def reply(document: Any, status: int = 200) -> Reply:
@@ -29,10 +29,13 @@ class StandIn(LoopbackServer):
     def __init__(self, folder: Path, *hosts: str) -> None:
         super().__init__()
         self.RequestHandlerClass = _Tunnel
-        self.authority = Authority(folder)
+        folder.mkdir(parents=True)
+        authority = Certificate(folder / "authority", AUTHORITY)
+        names = ",".join(f"DNS:{host}" for host in hosts)
+        own = Certificate(folder / "server", LEAF, f"subjectAltName={names}", issuer=authority)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.tls.load_cert_chain(*self.authority.issue("server", *hosts))
-        self.env: Environment = {"HTTPS_PROXY": self.url, "SSL_CERT_FILE": str(self.authority.file)}
+        self.tls.load_cert_chain(own.path, own.key)
+        self.env: Environment = {"HTTPS_PROXY": self.url, "SSL_CERT_FILE": str(authority.path)}
         self._turn = threading.Lock()
 
     def answer(self, request: Request) -> Reply:

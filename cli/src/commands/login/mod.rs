@@ -9,7 +9,7 @@ use nigari_install::{CliConfig, Host, TokenStore};
 use serde_json::Value;
 
 use self::oauth::Authorization;
-use crate::context::Context;
+use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};
 use crate::flags::InputArgs;
 use crate::ui::Echo;
@@ -112,7 +112,8 @@ fn paste(context: &Context, client: &Client, host: &Host, api: &Url) -> Result<S
 /// Without a browser, the user opens the page.
 fn visit(context: &Context, page: &Url) {
     context.ui.line(format_args!("Go on at this page, which a browser may now open:\n    {page}"));
-    let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let mut opener = Command::new(variable("BROWSER").as_deref().unwrap_or(usual));
     if let Err(error) =
         opener.arg(page.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     {

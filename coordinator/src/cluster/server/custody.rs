@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nigari_backend::{StateLocation, StateStore};
+use nigari_backend::{BackendKind, StateLocation, StateStore};
 use nigari_state::State;
 use nigari_store::{Journal, StoreError};
 use nigari_value::{Diagnostic, Diagnostics};
@@ -54,7 +54,20 @@ impl ClusterCustody {
         };
         let secrets = lock(&self.live.secrets).clone().unwrap_or_default();
         (location.backend.encryption, location.backend.env) = (secrets.confined_encryption(), secrets.env);
-        location.backend.confine().and_then(|()| location.open()).map_err(unusable)
+        location.backend.confine().map_err(unusable)?;
+        // For these two the environment chooses the server, and another server would have an empty state.
+        if matches!(location.backend.kind, BackendKind::Kubernetes | BackendKind::Consul) {
+            let (found, meant) =
+                (location.name_in_cluster().map_err(unusable)?, self.entry.record().state.clone());
+            if found != meant {
+                let detail = format!(
+                    "The client's is {meant}, and the coordinator's {found}. Pass the variables that name the \
+                     server, such as KUBE_HOST or CONSUL_HTTP_ADDR, with -pass-env."
+                );
+                return Err(Diagnostic::error("The coordinator finds another state", detail));
+            }
+        }
+        location.open().map_err(unusable)
     }
 
     /// Writes all that followers will need, and then the record that says the run has ended.

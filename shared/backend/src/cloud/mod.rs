@@ -8,6 +8,7 @@ mod mapping;
 mod organization;
 mod store;
 
+use nigari_install::Host;
 use nigari_value::Type;
 
 use self::api::Api;
@@ -15,7 +16,7 @@ use self::mapping::Mapping;
 use self::organization::Organization;
 use crate::arguments::{Arguments, object_type};
 use crate::bytes::{Backend, ByteStore};
-use crate::{BackendKind, Naming, Result, versioned};
+use crate::{BackendConfig, BackendKind, Naming, Result, versioned};
 
 pub(crate) const PLACE_VARIABLES: &[(&str, &str)] =
     &[("hostname", "TF_CLOUD_HOSTNAME"), ("organization", "TF_CLOUD_ORGANIZATION")];
@@ -33,6 +34,18 @@ pub(crate) fn schema(kind: BackendKind) -> Type {
 /// Invalid arguments show when the backend is used.
 pub(crate) fn naming(kind: BackendKind, arguments: &Arguments) -> Naming {
     Mapping::new(kind, arguments).map_or(Naming::WithoutDefault, |mapping| mapping.naming())
+}
+
+impl BackendConfig {
+    /// The host name by which sources may refer to this backend's own host, and that host.
+    pub fn host_alias(&self) -> Option<(&'static str, Host)> {
+        let alias = match self.kind {
+            BackendKind::Cloud => "localterraform.com",
+            BackendKind::Remote => "localtofu.com",
+            _ => return None,
+        };
+        Some((alias, Cloud::new(self.kind, &Arguments::new(self)).ok()?.organization.api.host))
+    }
 }
 
 pub(crate) struct Cloud {
