@@ -32,6 +32,7 @@ class Aws(LoopbackServer):
         self.faults: dict[str, list[Reply]] = {}
 
     def answer(self, request: Request) -> Reply:
+        self.last = request
         who = re.search(r"Credential=([^/]*)|$", request.headers.get("Authorization", ""))[1]
         target = request.headers.get("X-Amz-Target", "").rpartition(".")[2]
         form = dict(parse_qsl(request.body.decode())) if request.method == "POST" and not target else {}
@@ -246,3 +247,23 @@ def test_a_recovery_repairs_the_digest_that_a_killed_run_did_not_write(project, 
     start_holding(project, environment.nigari()).kill()
     aws.items["states/app-md5"]["Digest"]["S"] = "0" * 32
     assert "Recovered run" in project.apply().text
+
+
+def test_an_instance_s_role_is_found_without_a_token_unless_that_is_forbidden(project, aws):
+    del project.env["AWS_ACCESS_KEY_ID"], project.env["AWS_EC2_METADATA_DISABLED"]
+    aws.faults["PUT"] = [Reply(403)] * 9
+    use_s3(project)
+    assert (
+        "instance's role" in project.nigari("init", code=1, env={"AWS_EC2_METADATA_V1_DISABLED": "true"}).text
+    )
+    project.init()
+    assert aws.readers == ["instance"]
+
+
+def test_a_wrong_clock_gives_way_to_the_server_s(project, aws):
+    use_s3(project)
+    aws.faults["GET"] = [refusal(403, "RequestTimeTooSkewed", Date="Mon, 01 Jan 2001 00:00:00 GMT")]
+    project.env["TF_APPEND_USER_AGENT"] = " job/7 "
+    project.init()
+    assert aws.last.headers["X-Amz-Date"].startswith("20010101")
+    assert aws.last.headers["User-Agent"].endswith(" job/7")

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import time
 from collections.abc import Callable, Iterator
 
 import pytest
@@ -16,6 +17,8 @@ from harness.postgres import PASSWORD, Postgres
 from harness.processes import Processes, prose
 from harness.project import QUIET, Project
 from harness.state import instances
+
+USUAL_SNAPSHOT_SECONDS = 3
 
 
 @pytest.fixture
@@ -275,3 +278,40 @@ def test_a_cluster_tells_states_behind_one_address_apart(project, new_project, s
     project.start("apply", "-no-color").wait_for_log("yes")
     project.plan(code=1)
     other.plan()
+
+
+def test_flags_for_local_files_do_not_stop_a_run_on_another_backend(project: Project, state_server) -> None:
+    use_backend(project, "http", {"address": state_server.url})
+    project.init()
+    assert "no effect" not in project.apply("-backup=-").text
+    assert "no effect" in project.apply("-state-out=other", "-var=size=2").text
+    assert project.nigari("output", "-state=other", "-json").json()["size"]["value"] == 2
+
+
+@pytest.mark.parametrize("kind", ["cloud", "s3", "oss"])
+def test_validating_needs_no_backend(project: Project, kind: str) -> None:
+    use_backend(project, kind, {"hostname": "127.0.0.1:1"} if kind == "cloud" else {})
+    project.init("-backend=false")
+    project.nigari("validate")
+
+
+def test_the_pause_between_snapshots_can_be_set(project: Project, state_server) -> None:
+    use_backend(project, "http", {"address": state_server.url})
+    project.init()
+    project.env["TF_STATE_PERSIST_INTERVAL"] = "soon"
+    assert "TF_STATE_PERSIST_INTERVAL" in project.apply(code=1).text
+    project.env["TF_STATE_PERSIST_INTERVAL"] = "3600"
+    holder = start_holding(project, environment.nigari())
+    time.sleep(USUAL_SNAPSHOT_SECONDS + 1)
+    assert not instances(json.loads(state_server.state))
+    finish(project, holder)
+    assert len(instances(json.loads(state_server.state))) == 2
+
+
+def test_a_coordinator_opens_the_state_that_the_client_s_variables_name(project, postgres, start_cluster):
+    start_cluster(workers=1)
+    project.env |= {"PG_SCHEMA_NAME": "team", "NIGARI_PASS_ENV": "PGPASSWORD"}
+    use_backend(project, "pg", {"conn_str": postgres.conn_str()})
+    project.init()
+    project.apply()
+    assert "terraform_data" in postgres.query("SELECT data FROM team.states")

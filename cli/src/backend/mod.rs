@@ -5,7 +5,9 @@ mod migrate;
 mod remote_version;
 mod selection;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use nigari_backend::{BackendConfig, BackendKind, BackendRecord, Backup, StateLocation, StatePaths};
 use nigari_config::{BackendArguments, RootModule};
@@ -15,7 +17,7 @@ pub use self::init::{InitArgs, init};
 pub use self::remote_version::RemoteVersionArgs;
 pub use self::selection::{select, workspace, workspace_override};
 use crate::configuration::Directory;
-use crate::context::Context;
+use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};
 use crate::flags::VarArgs;
 
@@ -52,7 +54,7 @@ impl StateArgs {
 
 /// The state of the selected workspace.
 pub fn locate(context: &Context, root: &RootModule, args: &StateArgs) -> Result<StateLocation> {
-    let backend = with_paths(current(context, root)?, args.paths())?;
+    let backend = with_paths(context, current(context, root)?, args.paths());
     Ok(backend.locate(&workspace(context)?))
 }
 
@@ -64,25 +66,25 @@ pub fn load_and_locate(context: &Context, variables: &VarArgs, args: &StateArgs)
 /// The state as `init` left it, for a saved plan, which must not depend on the directory's configuration.
 pub fn initialised(context: &Context, args: &StateArgs) -> Result<StateLocation> {
     let backend = recorded(context)?.map_or_else(|| implied(context), |record| Ok(record.config))?;
-    Ok(with_paths(backend, args.paths())?.locate(&workspace(context)?))
+    Ok(with_paths(context, backend, args.paths()).locate(&workspace(context)?))
 }
 
 /// A state file by its path, whatever the directory's backend is. As in OpenTofu, it is plain text.
 pub fn locate_file(context: &Context, path: PathBuf) -> Result<StateLocation> {
-    let backend = with_paths(implied(context)?, StatePaths { state: Some(path), ..StatePaths::default() })?;
+    let backend =
+        with_paths(context, implied(context)?, StatePaths { state: Some(path), ..StatePaths::default() });
     Ok(backend.locate(nigari_backend::DEFAULT_WORKSPACE))
 }
 
-pub fn with_paths(mut backend: BackendConfig, paths: StatePaths) -> Result<BackendConfig> {
-    if backend.kind != BackendKind::Local && paths != StatePaths::default() {
-        let detail = format!(
-            "-state, -state-out and -backup name local files, and this directory's backend is \"{}\".",
-            backend.kind
-        );
-        return Err(Error::new("These flags need the local backend", detail));
+/// Wrappers pass these flags whatever the backend is, and OpenTofu then goes on without them.
+pub fn with_paths(context: &Context, mut backend: BackendConfig, paths: StatePaths) -> BackendConfig {
+    if backend.kind == BackendKind::Local {
+        backend.paths = paths;
+    } else if paths.state.is_some() || paths.state_out.is_some() || matches!(paths.backup, Backup::At(_)) {
+        let detail = format!("They name local files, and this directory's backend is \"{}\".", backend.kind);
+        context.ui.warn("-state, -state-out and -backup have no effect", detail);
     }
-    backend.paths = paths;
-    Ok(backend)
+    backend
 }
 
 /// The directory's backend. It is an error if the `backend` block is not what `init` last saw.
@@ -104,6 +106,18 @@ fn as_initialised(context: &Context, root: &RootModule) -> Result<BackendConfig>
         (_, Some(_)) => format!("The backend block has changed since the last init. {CHANGE_ADVICE}"),
     };
     Err(Error::new("Backend initialization required, please run \"nigari init\"", reason))
+}
+
+/// The shortest pause between an apply's snapshots, if the user has set one.
+pub fn persist_interval() -> Result<Option<Duration>> {
+    let Some(text) = variable("TF_STATE_PERSIST_INTERVAL") else { return Ok(None) };
+    let seconds: NonZeroU32 = text.trim().parse().map_err(|_| {
+        Error::new(
+            "Invalid TF_STATE_PERSIST_INTERVAL",
+            format!("{text:?} is not a number of seconds, 1 or more."),
+        )
+    })?;
+    Ok(Some(Duration::from_secs(seconds.get().into())))
 }
 
 const CHANGE_ADVICE: &str = "Run \"nigari init -migrate-state\" to copy the state to the new place, \

@@ -41,7 +41,8 @@ pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<R
         Goal::ApplySaved(plan) => plan.origin.pool.as_deref(),
         _ => None,
     };
-    let rules = execution.rules(execution.pool.as_deref().or(planned_in).unwrap_or(DEFAULT_POOL));
+    let mut rules = execution.rules(execution.pool.as_deref().or(planned_in).unwrap_or(DEFAULT_POOL));
+    rules.snapshot_every = crate::backend::persist_interval()?;
     let job = nigari_coordinator::Job {
         goal: job.goal,
         inputs: job.inputs,

@@ -59,6 +59,7 @@ impl ExecutionArgs {
             limits: self.limit.clone(),
             rates: self.rate.clone(),
             spread: self.spread.clone(),
+            snapshot_every: None,
         }
     }
 }

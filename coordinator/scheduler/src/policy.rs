@@ -57,6 +57,9 @@ pub struct Rules {
     pub limits: Vec<Limit>,
     pub rates: Vec<Rate>,
     pub spread: Vec<Pattern>,
+    /// The shortest pause between snapshots, if it is not the usual one.
+    #[serde(default)]
+    pub snapshot_every: Option<std::time::Duration>,
 }
 
 /// Rules with their patterns compiled.

@@ -1,7 +1,7 @@
 //! Signs requests and sends them, with credentials that are renewed before they expire.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{
@@ -21,12 +21,17 @@ use crate::{Error, Refusal, Service, Settings, endpoint};
 /// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(300);
 
+/// AWS refuses a signature whose time is five minutes off.
+const TOLERATED_SKEW: Duration = Duration::from_secs(240);
+
 pub struct Aws {
     settings: Settings,
     profiles: Profiles,
     region: String,
     client: Client,
     cached: Mutex<Option<Credentials>>,
+    /// AWS's time and when it told it, once this machine's clock has proved wrong.
+    correction: Mutex<Option<(SystemTime, Instant)>>,
 }
 
 impl Aws {
@@ -54,7 +59,14 @@ impl Aws {
             ..nigari_http::Settings::default()
         });
         let client = client.map_err(|error| Error::Config(error.to_string()))?;
-        Ok(Self { settings, profiles, region, client, cached: Mutex::default() })
+        Ok(Self {
+            settings,
+            profiles,
+            region,
+            client,
+            cached: Mutex::default(),
+            correction: Mutex::default(),
+        })
     }
 
     pub fn region(&self) -> &str {
@@ -109,7 +121,27 @@ impl Aws {
                 signature.map_err(|error| nigari_http::Error::Invalid(format!("cannot sign: {error}")))?;
             Ok(request.borrowed().headers(signature))
         };
-        Ok(self.client.send_with(&mut signed, &Refusal::asks_for_retry)?)
+        let asks_for_retry =
+            |response: &Response| self.corrects_clock(response) || Refusal::asks_for_retry(response);
+        Ok(self.client.send_with(&mut signed, &asks_for_retry)?)
+    }
+
+    fn now(&self) -> SystemTime {
+        let correction = *self.correction.lock().unwrap_or_else(PoisonError::into_inner);
+        correction.map_or_else(SystemTime::now, |(time, told)| time + told.elapsed())
+    }
+
+    /// Takes over the time of a refusal that this machine's clock may have caused.
+    fn corrects_clock(&self, response: &Response) -> bool {
+        let Some(time) = response.date().filter(|_| matches!(response.status.as_u16(), 400 | 403)) else {
+            return false;
+        };
+        let is_off =
+            time.duration_since(self.now()).unwrap_or_else(|behind| behind.duration()) > TOLERATED_SKEW;
+        if is_off {
+            *self.correction.lock().unwrap_or_else(PoisonError::into_inner) = Some((time, Instant::now()));
+        }
+        is_off
     }
 
     /// Calls an operation such as `TrentService.Decrypt` of a service that speaks JSON.
@@ -150,7 +182,7 @@ impl Aws {
             .identity(&identity)
             .region(&self.region)
             .name(service.name())
-            .time(SystemTime::now())
+            .time(self.now())
             .settings(settings)
             .build()?;
         let signable = SignableRequest::new(

@@ -1,16 +1,12 @@
 //! Which source of credentials is asked. The sources are AWS's, and the order is that of its SDK for Go, which
 //! OpenTofu uses. The one for Rust would prefer a default profile to a web identity, and SSO to a profile's keys.
 
-use std::time::Duration;
-
 use aws_config::credential_process::CredentialProcessProvider;
-use aws_config::ecs::EcsCredentialsProvider;
-use aws_config::imds::credentials::ImdsCredentialsProvider;
 use aws_config::profile::Profile;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::sso::SsoCredentialsProvider;
-use aws_config::{BehaviorVersion, Region, imds};
+use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 
@@ -212,51 +208,8 @@ impl Search<'_> {
             .await
     }
 
-    async fn machine(&self) -> Result<Credentials> {
-        let variables = ["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
-        if variables.iter().any(|name| process_variable(name).is_some()) {
-            self.container().await
-        } else {
-            self.instance().await
-        }
-    }
-
-    async fn container(&self) -> Result<Credentials> {
-        let transport = Transport::direct(Duration::from_secs(5))?;
-        let provider = EcsCredentialsProvider::builder().configure(&self.config(&transport)).build();
-        ask(provider, "the container's role", &transport).await
-    }
-
-    async fn instance(&self) -> Result<Credentials> {
-        const ORIGIN: &str = "arguments, variables, a profile or the instance's role";
-        let Self { settings, profiles, .. } = *self;
-        if settings.skip_metadata.unwrap_or_else(|| profiles.is_on(settings, "ec2_metadata_disabled")) {
-            let cause = "none are set, and the instance's metadata is turned off".to_owned();
-            return Err(Error::Credentials { origin: ORIGIN.to_owned(), cause, is_transient: false });
-        }
-        let invalid = |error: &dyn std::fmt::Display| {
-            Error::Config(format!("the metadata endpoint is invalid: {error}"))
-        };
-        let transport = Transport::direct(Duration::from_secs(2))?;
-        let config = self.config(&transport);
-        let mut client = imds::Client::builder().configure(&config);
-        let endpoint = (settings.metadata_endpoint.clone())
-            .or_else(|| profiles.setting(settings, "ec2_metadata_service_endpoint"))
-            .or_else(|| settings.variable(&["AWS_METADATA_URL"]));
-        if let Some(endpoint) = endpoint {
-            client = client.endpoint(endpoint).map_err(|error| invalid(&error))?;
-        }
-        let mode = settings.metadata_endpoint_mode.clone();
-        if let Some(mode) = mode.or_else(|| profiles.setting(settings, "ec2_metadata_service_endpoint_mode"))
-        {
-            client = client.endpoint_mode(mode.parse().map_err(|error| invalid(&error))?);
-        }
-        let provider = ImdsCredentialsProvider::builder().configure(&config).imds_client(client.build());
-        ask(provider.build(), ORIGIN, &transport).await
-    }
-
     /// The transport does the retrying.
-    fn config(&self, transport: &Transport) -> ProviderConfig {
+    pub fn config(&self, transport: &Transport) -> ProviderConfig {
         ProviderConfig::without_region()
             .with_region(Some(Region::new(self.region.to_owned())))
             .with_behavior_version(Some(BehaviorVersion::latest()))
@@ -265,7 +218,11 @@ impl Search<'_> {
     }
 }
 
-async fn ask(provider: impl ProvideCredentials, origin: &str, transport: &Transport) -> Result<Credentials> {
+pub(crate) async fn ask(
+    provider: impl ProvideCredentials,
+    origin: &str,
+    transport: &Transport,
+) -> Result<Credentials> {
     provider.provide_credentials().await.map_err(|error| Error::Credentials {
         origin: origin.to_owned(),
         cause: with_causes(&error),

@@ -8,6 +8,7 @@ mod client;
 mod credentials;
 mod endpoint;
 mod error;
+mod machine;
 mod profile;
 mod settings;
 mod sts;

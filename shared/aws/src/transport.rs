@@ -18,7 +18,7 @@ use crate::Refusal;
 
 #[derive(Clone)]
 pub(crate) struct Transport {
-    client: Client,
+    pub client: Client,
     /// Whether the last call failed in a way that may pass. The SDK's errors hide that.
     in_outage: Arc<AtomicBool>,
 }

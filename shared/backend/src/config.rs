@@ -184,6 +184,9 @@ impl BackendConfig {
     /// Turns the variables that choose the state's place into arguments, so that a coordinator opens the same state.
     pub fn pin(&mut self) {
         let variables = match self.kind {
+            BackendKind::Http => http::PLACE_VARIABLES,
+            BackendKind::S3 => s3::PLACE_VARIABLES,
+            BackendKind::Pg => pg::PLACE_VARIABLES,
             BackendKind::Gcs => gcs::PLACE_VARIABLES,
             BackendKind::AzureRm => azurerm::PLACE_VARIABLES,
             BackendKind::Kubernetes => kubernetes::PLACE_VARIABLES,

@@ -13,6 +13,15 @@ use crate::arguments::{Arguments, object_type};
 use crate::bytes::{Backend, ByteStore, Payload, admit};
 use crate::{Error, LockInfo, Result};
 
+pub(crate) const PLACE_VARIABLES: &[(&str, &str)] = &[
+    ("address", "TF_HTTP_ADDRESS"),
+    ("update_method", "TF_HTTP_UPDATE_METHOD"),
+    ("lock_address", "TF_HTTP_LOCK_ADDRESS"),
+    ("lock_method", "TF_HTTP_LOCK_METHOD"),
+    ("unlock_address", "TF_HTTP_UNLOCK_ADDRESS"),
+    ("unlock_method", "TF_HTTP_UNLOCK_METHOD"),
+];
+
 pub(crate) fn schema() -> Type {
     object_type(&[
         (

@@ -73,7 +73,7 @@ impl Client {
     fn with_connector(settings: Settings, tls: TlsConnector) -> Self {
         let Settings { proxies, retries, silence, follow_redirects, .. } = settings;
         let config = Agent::config_builder()
-            .user_agent(concat!("nigari/", env!("CARGO_PKG_VERSION")))
+            .user_agent(user_agent())
             .http_status_as_error(false)
             .allow_non_standard_methods(true)
             .max_redirects(0)
@@ -221,6 +221,14 @@ impl Client {
     ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         self.agent.run(self.agent.configure_request(request?).proxy(proxy).build())
     }
+}
+
+/// Access policies and audit logs go by what `TF_APPEND_USER_AGENT` adds.
+fn user_agent() -> String {
+    let added = std::env::var("TF_APPEND_USER_AGENT").unwrap_or_default();
+    let words = [concat!("nigari/", env!("CARGO_PKG_VERSION"))].into_iter().chain(added.split_whitespace());
+    let words: Vec<_> = words.collect();
+    words.join(" ").replace(|character: char| character != ' ' && !character.is_ascii_graphic(), "?")
 }
 
 /// A body that gives its end apart from the rest, and only if it is still wanted.

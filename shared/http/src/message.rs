@@ -1,6 +1,7 @@
 //! Requests, answers and their URLs.
 
 use std::borrow::Cow;
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, Method, StatusCode};
@@ -100,6 +101,11 @@ pub struct Response<Body = Vec<u8>> {
 impl<Body> Response<Body> {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The time by the server's clock.
+    pub fn date(&self) -> Option<SystemTime> {
+        httpdate::parse_http_date(self.header("date")?).ok()
     }
 
     pub(crate) fn with_body<Other>(self, body: Other) -> (Response<Other>, Body) {

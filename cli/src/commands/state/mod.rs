@@ -83,19 +83,19 @@ impl EditArgs {
             None => backend::load_and_locate(context, &self.variables, &StateArgs::default())?,
         };
         self.remote_version.check(context, &location)?;
-        with_backup(location, self.backup.clone())
+        Ok(with_backup(context, location, self.backup.clone()))
     }
 }
 
 /// An edit by hand always leaves a copy of a local state.
-fn with_backup(location: StateLocation, path: Option<PathBuf>) -> Result<StateLocation> {
+fn with_backup(context: &Context, location: StateLocation, path: Option<PathBuf>) -> StateLocation {
     let backup = match path.filter(|path| path.as_os_str() != "-") {
         Some(path) => Backup::At(path),
         None if location.is_local() => Backup::Timestamped,
-        None => return Ok(location),
+        None => return location,
     };
     let paths = StatePaths { backup, ..location.backend.paths.clone() };
-    Ok(StateLocation { backend: backend::with_paths(location.backend, paths)?, ..location })
+    StateLocation { backend: backend::with_paths(context, location.backend, paths), ..location }
 }
 
 fn require_stored(state: &State) -> Result {

@@ -38,7 +38,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     require_stored(&held.state)?;
     let mut other = None;
     if let Some(path) = args.state_out {
-        let out = with_backup(backend::locate_file(context, path)?, args.backup_out)?;
+        let out = with_backup(context, backend::locate_file(context, path)?, args.backup_out);
         if out.key().or_fail("Invalid -state-out")? != location.key().or_fail("Invalid backend")? {
             other = Some(hold_state(context, &out, args.edit.lock, OPERATION)?);
         }

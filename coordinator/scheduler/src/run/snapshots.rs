@@ -29,9 +29,15 @@ pub(super) struct Snapshots {
     /// When the latest write began.
     began: Duration,
     is_hurried: bool,
+    /// The run's own shortest pause.
+    every: Option<Duration>,
 }
 
 impl Snapshots {
+    pub fn new(every: Option<Duration>) -> Self {
+        Self { every, ..Self::default() }
+    }
+
     /// The ledger has changed.
     pub fn touch(&mut self, cx: &Context) {
         let pause = self.shortest_pause(cx);
@@ -43,7 +49,7 @@ impl Snapshots {
     }
 
     fn shortest_pause(&self, cx: &Context) -> Duration {
-        if self.is_hurried { HURRIED_PAUSE } else { cx.timing.snapshot_every }
+        if self.is_hurried { HURRIED_PAUSE } else { self.every.unwrap_or(cx.timing.snapshot_every) }
     }
 
     pub fn keep(&mut self, worker: WorkerId, attempt: Attempt, cx: &Context) {
@@ -70,7 +76,7 @@ impl Snapshots {
     pub fn saved(&mut self, cx: &mut Context) {
         release(self.saving.take().unwrap_or_default(), cx);
         let pause = cx.now.saturating_sub(self.began).saturating_mul(PAUSE_FACTOR).min(LONGEST_PAUSE);
-        let pause = if self.is_hurried { HURRIED_PAUSE } else { pause.max(cx.timing.snapshot_every) };
+        let pause = if self.is_hurried { HURRIED_PAUSE } else { pause.max(self.shortest_pause(cx)) };
         self.due = self.due.map(|_| cx.now.saturating_add(pause));
     }
 

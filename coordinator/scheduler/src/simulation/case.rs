@@ -55,6 +55,7 @@ impl Case {
         let instances: Vec<_> = (0..16).map(instance).collect();
         let rules = Rules {
             pool: String::new(),
+            snapshot_every: None,
             parallelism: rng.random_bool(0.4).then(|| rng.random_range(1..6)),
             limits: Vec::from_iter(
                 rng.random_range(0..3_u32)

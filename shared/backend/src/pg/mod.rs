@@ -20,6 +20,9 @@ const SESSION_PREFIX: &str = "nigari ";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+pub(crate) const PLACE_VARIABLES: &[(&str, &str)] =
+    &[("schema_name", "PG_SCHEMA_NAME"), ("table_name", "PG_TABLE_NAME"), ("index_name", "PG_INDEX_NAME")];
+
 pub(crate) fn schema() -> Type {
     object_type(&[
         (Type::String, "conn_str schema_name table_name index_name"),
@@ -152,7 +155,9 @@ impl Pg {
             }
         }
         for (exists, name, create) in &self.setup {
-            if !client.query_one(*exists, &[name])?.try_get::<_, bool>(0)? {
+            let is_there = |client: &mut Client| client.query_one(*exists, &[name])?.try_get::<_, bool>(0);
+            // Roots that are initialised together race to create it, and the losers get an error.
+            if !is_there(&mut client)? && client.batch_execute(create).is_err() && !is_there(&mut client)? {
                 client.batch_execute(create)?;
             }
         }

@@ -16,6 +16,9 @@ use crate::arguments::{Arguments, object_type};
 use crate::bytes::{Backend, ByteStore};
 use crate::{BackendConfig, DEFAULT_WORKSPACE, Error, Result};
 
+pub(crate) const PLACE_VARIABLES: &[(&str, &str)] =
+    &[("region", "AWS_REGION"), ("region", "AWS_DEFAULT_REGION")];
+
 pub(crate) fn schema() -> Type {
     let (set, map) = (Type::set(Type::String), Type::map(Type::String));
     let role = "role_arn duration policy session_name";
