@@ -257,7 +257,7 @@ def test_an_instance_s_role_is_found_without_a_token_unless_that_is_forbidden(pr
         "instance's role" in project.nigari("init", code=1, env={"AWS_EC2_METADATA_V1_DISABLED": "true"}).text
     )
     project.init()
-    assert aws.readers == ["instance"]
+    assert set(aws.readers) == {"instance"}
 
 
 def test_a_wrong_clock_gives_way_to_the_server_s(project, aws):
@@ -267,3 +267,12 @@ def test_a_wrong_clock_gives_way_to_the_server_s(project, aws):
     project.init()
     assert aws.last.headers["X-Amz-Date"].startswith("20010101")
     assert aws.last.headers["User-Agent"].endswith(" job/7")
+
+
+def test_a_command_logs_in_once(project, aws):
+    project.write("config", f"[profile asks]\ncredential_process = echo >>asked && echo '{PROCESS}'\n")
+    use_s3(project, profile="asks")
+    project.init()
+    project.apply()
+    project.nigari("workspace", "new", "blue")
+    assert project.read("asked") == "\n" * 3

@@ -1,16 +1,18 @@
 //! The `s3` backend: an object for each workspace, locked by a lock file, a DynamoDB item, or both.
 
 mod bucket;
+mod login;
 mod store;
 mod table;
 
-use nigari_aws::{Aws, Refusal, Settings};
+use nigari_aws::Refusal;
 pub(crate) use nigari_aws::{
     FILE_ARGUMENTS as CREDENTIAL_FILE_ARGUMENTS, FILE_VARIABLES as CREDENTIAL_FILE_VARIABLES,
 };
 use nigari_value::{Type, Value};
 
 use self::bucket::Bucket;
+use self::login::Login;
 use self::table::Table;
 use crate::arguments::{Arguments, object_type};
 use crate::bytes::{Backend, ByteStore};
@@ -62,7 +64,7 @@ pub(crate) fn schema() -> Type {
 }
 
 pub(crate) struct S3 {
-    settings: Settings,
+    login: Login,
     bucket: Bucket,
     table: Option<Table>,
     use_lockfile: bool,
@@ -115,8 +117,7 @@ impl S3 {
             }
         }
         Ok(Self {
-            settings: Settings::from_arguments(&config.arguments, &config.dir, &config.env)
-                .map_err(invalid)?,
+            login: Login::new(config)?,
             bucket: Bucket::new(arguments)?,
             table: arguments.text("dynamodb_table", &[]).map(|name| Table { name }),
             use_lockfile: arguments.flag("use_lockfile", &[])?,
@@ -125,10 +126,6 @@ impl S3 {
             state_tags: arguments.pairs("state_tags"),
             lock_tags: arguments.pairs("lock_tags"),
         })
-    }
-
-    fn connect(&self) -> Result<Aws> {
-        Aws::new(self.settings.clone()).map_err(invalid)
     }
 
     /// OpenTofu takes the default workspace's key as it is, and cleans the others'.
@@ -142,7 +139,7 @@ impl S3 {
 
 impl Backend for S3 {
     fn workspaces(self: Box<Self>) -> Result<Vec<String>> {
-        let keys = self.bucket.list(&self.connect()?, &self.workspace_prefix)?;
+        let keys = self.bucket.list(&*self.login.connect()?, &self.workspace_prefix)?;
         let names = keys.iter().filter_map(|key| {
             let (name, _) = key.strip_prefix(&self.workspace_prefix)?.split_once('/')?;
             (self.object_key(name) == *key).then(|| name.to_owned())
@@ -155,7 +152,7 @@ impl Backend for S3 {
     }
 
     fn open(self: Box<Self>, workspace: &str) -> Result<Box<dyn ByteStore>> {
-        let (aws, key) = (self.connect()?, self.object_key(workspace));
+        let (aws, key) = (self.login.connect()?, self.object_key(workspace));
         Ok(Box::new(store::ObjectStore::new(*self, aws, key)))
     }
 }

@@ -1,5 +1,6 @@
 //! One state in S3, with its locks and its digest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nigari_aws::Aws;
@@ -14,7 +15,7 @@ const DIGEST: &str = "Digest";
 
 pub(super) struct ObjectStore {
     s3: S3,
-    aws: Aws,
+    aws: Arc<Aws>,
     key: String,
     lock_key: String,
     /// `bucket/key`, which is also the id of the lock's item.
@@ -29,7 +30,7 @@ pub(super) struct ObjectStore {
 }
 
 impl ObjectStore {
-    pub fn new(s3: S3, aws: Aws, key: String) -> Self {
+    pub fn new(s3: S3, aws: Arc<Aws>, key: String) -> Self {
         let path = format!("{}/{key}", s3.bucket.name);
         Self {
             s3,
