@@ -197,3 +197,21 @@ def test_a_function_runs_in_its_modules_provider_which_lasts_until_then(project,
     assert [event["region"] for event in lab.events("configure")].count("east") == 2
     project.write("more.tf", 'output "lost" { value = provider::lab::in_west("x") }')
     assert 'no function "in_west"' in project.plan(code=1).text
+
+
+def test_functions_are_called_together(project, lab):
+    lab.configure("""
+        provider "lab" {}
+        resource "terraform_data" "seed" { input = "c" }
+        locals { each = [for n in range(3) : provider::lab::shout("together a${n}")] }
+        resource "terraform_data" "planned" {
+          count = 3
+          input = provider::lab::shout("together b${count.index}")
+        }
+        resource "terraform_data" "applied" {
+          input = [for n in range(3) : provider::lab::shout("together ${terraform_data.seed.output}${n}")]
+        }
+        output "all" { value = [local.each[2], terraform_data.planned[1].output, terraform_data.applied.output[0]] }
+    """)
+    project.apply()
+    assert project.outputs() == {"all": ["TOGETHER A2", "TOGETHER B1", "TOGETHER C0"]}

@@ -144,24 +144,69 @@ def test_a_second_interrupt_ends_a_command_and_its_children(project):
     assert statuses(project) == ["tainted"]
 
 
-def test_a_key_in_the_agent_logs_in(project, processes, sshd, remote):
+def test_a_file_for_a_folder_is_named_after_it_as_by_opentofu(project, sshd, remote):
+    configure(project, connection(sshd), block('provisioner "file"', content='"x"', destination=f'"{remote}/"'))
+    project.apply()
+    assert [(path.name, path.read_text()) for path in remote.iterdir()] == [(remote.name, "x")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ecdsa", {"Ciphers": "aes128-gcm@openssh.com", "KexAlgorithms": "ecdh-sha2-nistp384"}),
+        ("ed25519", {"Ciphers": "aes256-ctr", "MACs": "hmac-sha2-256", "KexAlgorithms": "ecdh-sha2-nistp256"}),
+        ("ecdsa", {"Ciphers": "aes128-ctr", "MACs": "hmac-sha1", "KexAlgorithms": "diffie-hellman-group14-sha256"}),
+    ],
+)
+def test_a_hardened_or_an_old_host_is_reached(project, processes, tmp_path, kind, options):
+    sshd = Sshd(processes, tmp_path / "sshd", **options)
+    key = sshd.new_key("other", kind)
+    sshd.client_key.with_suffix(".pub").write_text(key.with_suffix(".pub").read_text())
+    script = block('provisioner "remote-exec"', inline='["expr 6000 + 789"]')
+    configure(project, connection(sshd, private_key=f'file("{key}")', timeout='"20s"'), script)
+    assert "6789" in project.apply().text
+
+
+def certify(project, sshd, key, authority, *flags):
+    keygen = environment.program("ssh-keygen")
+    project.run(keygen, "-s", str(authority), "-I", "test", *flags, f"{key}.pub")
+
+
+@pytest.mark.parametrize(("name", "code"), [("127.0.0.1", 0), ("elsewhere", 1)])
+def test_a_host_is_trusted_by_a_certificate_for_its_name(project, processes, sshd, tmp_path, name, code):
+    authority = sshd.new_key("authority", "ecdsa")
+    certify(project, sshd, sshd.host_key, authority, "-h", "-n", name)
+    options = {"HostKey": str(sshd.host_key), "HostCertificate": f"{sshd.host_key}-cert.pub"}
+    certified = Sshd(processes, tmp_path / "certified", **options)
+    login = connection(certified, host_key=f'file("{authority}.pub")', timeout='"1s"' if code else "null")
+    configure(project, login, block('provisioner "remote-exec"', inline='["true"]'))
+    project.apply(code=code)
+
+
+@pytest.mark.parametrize("holds", ["key", "certificate"])
+def test_the_agent_logs_in_and_is_forwarded_unless_it_is_off(project, processes, sshd, holds):
     programs = environment.program("sshd").resolve().parent
+    if holds == "certificate":
+        authority = sshd.new_key("authority")
+        certify(project, sshd, sshd.client_key, authority, "-n", sshd.user)
+        trusted = "cert-authority " + authority.with_suffix(".pub").read_text()
+        sshd.client_key.with_suffix(".pub").write_text(trusted)
     with tempfile.TemporaryDirectory() as short:
         project.env["SSH_AUTH_SOCK"] = f"{short}/agent"
         agent = processes.start("agent", [programs / "ssh-agent", "-D", "-a", f"{short}/agent"])
         agent.wait_for_log("Agent pid")
         project.run(programs / "ssh-add", str(sshd.client_key))
-        upload = block('provisioner "file"', content='"x"', destination=f'"{remote}/file"')
-        configure(project, connection(sshd, private_key="null", agent="null"), upload)
-        project.apply()
-    assert (remote / "file").read_text() == "x"
+        script = block('provisioner "remote-exec"', inline='["ssh-add -l"]')
+        configure(project, connection(sshd, private_key="null", agent="null", timeout='"20s"'), script)
+        assert "(RSA)" in project.apply().text
+        if holds == "key":
+            configure(project, connection(sshd), script)
+            assert "exit status: 2" in project.apply("-replace=terraform_data.a", code=1).text
 
 
 def test_a_certificate_logs_in_through_a_proxy(project, sshd, remote):
     key, authority = sshd.new_key("certified"), sshd.new_key("authority")
-    project.run(
-        environment.program("ssh-keygen"), "-s", str(authority), "-I", "test", "-n", sshd.user, f"{key}.pub"
-    )
+    certify(project, sshd, key, authority, "-n", sshd.user)
     trusted = sshd.client_key.with_suffix(".pub")
     trusted.write_text("cert-authority " + authority.with_suffix(".pub").read_text())
     requests = []

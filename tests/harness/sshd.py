@@ -19,7 +19,7 @@ exec "$@"
 
 
 class Sshd:
-    def __init__(self, processes: Processes, folder: Path) -> None:
+    def __init__(self, processes: Processes, folder: Path, **options: str) -> None:
         folder.mkdir()
         self.folder, self.port, self.user = folder, free_port(), getpass.getuser()
         self.host_key, self.client_key = self.new_key("host"), self.new_key("client", "rsa")
@@ -35,6 +35,7 @@ class Sshd:
             "PerSourcePenalties": "no",
             # So that a session finds the scp that came with this server.
             "SetEnv": f"PATH={sshd.parent}:/usr/bin:/bin",
+            **options,
         }
         (folder / "config").write_text("".join(f"{name} {value}\n" for name, value in settings.items()))
         wrapper = ["unshare", "--mount", "sh", "-c", AS_ROOT, "sh"] if os.geteuid() == 0 else []

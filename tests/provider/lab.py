@@ -16,7 +16,8 @@ A `lab_thing` misbehaves as its `mood` says:
     renewed           applies once a lease has been renewed twice
     chatty            prints a megabyte
 
-A `token` that begins with `once` logs in one time only.
+A `token` that begins with `once` logs in one time only. A function answers a text that begins with `together` only
+once three such calls wait.
 """
 
 import json
@@ -47,6 +48,7 @@ class Lab:
         self.protocol, self.log_path = protocol, Path(os.environ["LAB_LOG"])
         self.config: dict[str, Any] = {}
         self.stopped, self.renewed = threading.Event(), threading.Event()
+        self.meeting = threading.Barrier(3)
         self.log("start", secrets=[name for name in os.environ if name.startswith("NIGARI_")])
         self.log("environment", variables=dict(os.environ), folder=os.getcwd())
 
@@ -219,6 +221,8 @@ class Lab:
     def call(self, request: Any) -> Any:
         text = decode(request.arguments[0])
         self.log("call", name=request.name, text=text)
+        if text.startswith("together"):
+            self.meeting.wait(60)
         if request.name != "shout":
             return pb.CallReply(value=encode(f"{text} in {self.config.get('region')}"))
         if not text:

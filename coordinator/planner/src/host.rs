@@ -23,6 +23,10 @@ pub trait Workers {
     fn receive(&self) -> Option<(Ticket, Response)>;
     /// Blocks for the answer to this request.
     fn call(&self, request: Request) -> Response;
+    /// Blocks for the answers to all these requests, which it gives in their order.
+    fn call_together(&self, requests: Vec<Request>) -> Vec<Response> {
+        requests.into_iter().map(|request| self.call(request)).collect()
+    }
     /// The phase has work for this provider instance, so it is to log in now. It comes before its first request.
     fn open(&self, _provider: &Arc<ProviderSetup>) {}
     /// No more calls will come for this provider instance. The end of a phase closes all the others.

@@ -90,6 +90,11 @@ impl<'a, 'p> Execution<'a, 'p> {
         self.session.order(Order::Execute { round: self.round, workload });
         loop {
             match self.session.next()? {
+                Inbound::Evaluate(operation) if self.applier.calls_providers(operation) => {
+                    let ready = [vec![operation], self.session.take_evaluations()].concat();
+                    self.applier.prefetch(&ready);
+                    ready.into_iter().for_each(|operation| self.start(operation));
+                }
                 Inbound::Evaluate(operation) => self.start(operation),
                 Inbound::Executing(summary) => self.session.announce(Event::Pace(self.pace(&summary))),
                 Inbound::Executed(summary) => {

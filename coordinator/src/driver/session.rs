@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use actix::Addr;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use foldhash::HashMap;
-use nigari_graph::{Outcome, ProviderId, ProviderSetup, Request, Response, RunId, Task};
+use foldhash::{HashMap, HashSet};
+use nigari_graph::{OpId, Outcome, ProviderId, ProviderSetup, Request, Response, RunId, Task};
 use nigari_planner::{Ticket, Workers};
 use nigari_scheduler::{Cause, Demand, Effect, Policy};
 use nigari_value::addr::InstanceAddr;
@@ -145,6 +145,17 @@ impl Session {
         }
     }
 
+    /// The operations that have come to be evaluated, ahead of their turn.
+    pub fn take_evaluations(&self) -> Vec<OpId> {
+        let mut operations = Vec::new();
+        self.backlog.borrow_mut().retain(|inbound| {
+            let Inbound::Evaluate(operation) = inbound else { return true };
+            operations.push(*operation);
+            false
+        });
+        operations
+    }
+
     /// Fails if the run has been interrupted, or has lost its dispatcher.
     pub fn check(&self) -> Result<(), Halt> {
         while !self.inbox.is_empty() {
@@ -203,18 +214,32 @@ impl Workers for Session {
     }
 
     fn call(&self, request: Request) -> Response {
-        let is_function = Demand::of(&request).effect == Effect::Function;
-        let task = Task::Call(self.submit(request));
-        let mut searched = self.backlog.borrow().len();
-        while (is_function || self.interruption.get().is_none()) && self.wait(None).is_ok() {
+        self.call_together(vec![request]).pop().unwrap_or_else(|| Response::failure(cancelled()))
+    }
+
+    fn call_together(&self, requests: Vec<Request>) -> Vec<Response> {
+        let outlast_interrupts =
+            requests.iter().all(|request| Demand::of(request).effect == Effect::Function);
+        let calls: Vec<_> = requests.into_iter().map(|request| Task::Call(self.submit(request))).collect();
+        let mut awaited: HashSet<_> = calls.iter().copied().collect();
+        let (mut responses, mut searched) = (HashMap::default(), self.backlog.borrow().len());
+        while !awaited.is_empty()
+            && (outlast_interrupts || self.interruption.get().is_none())
+            && self.wait(None).is_ok()
+        {
             let mut backlog = self.backlog.borrow_mut();
-            let found = backlog.range(searched..).position(|inbound| inbound.task() == Some(task));
-            if let Some((_, response)) = found.and_then(|at| backlog.remove(searched + at)?.into_response()) {
-                return response;
+            for inbound in backlog.split_off(searched) {
+                match inbound.task().is_some_and(|task| awaited.remove(&task)) {
+                    true => responses.extend(inbound.into_response()),
+                    false => backlog.push_back(inbound),
+                }
             }
             searched = backlog.len();
         }
-        Response::failure(cancelled())
+        calls
+            .iter()
+            .map(|call| responses.remove(call).unwrap_or_else(|| Response::failure(cancelled())))
+            .collect()
     }
 
     fn open(&self, setup: &Arc<ProviderSetup>) {

@@ -7,7 +7,10 @@ use std::{fs, io};
 
 use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
 
-use super::{RESERVE_DIVISOR, pid};
+use super::pid;
+
+/// Memory is short when less than this share of it is left.
+const RESERVE_DIVISOR: u64 = 10;
 
 /// Has a child killed when this process dies. The kernel goes by the *thread* that started it.
 pub(crate) struct Tether;

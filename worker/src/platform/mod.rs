@@ -27,6 +27,3 @@ pub(crate) fn family(root: Pid, mut parents: Vec<(Pid, Pid)>) -> Vec<Pid> {
 fn pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok().filter(|number| *number > 0)?)
 }
-
-/// Memory is short when less than this share of it is left.
-const RESERVE_DIVISOR: u64 = 10;

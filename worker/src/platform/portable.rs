@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::Pid;
 
-use super::{RESERVE_DIVISOR, pid};
+use super::pid;
 
 /// Has a child killed when this process dies: a shell waits for a line from us, and gets the end of its input.
 pub(crate) struct Tether(pub(super) Child);
@@ -38,20 +38,15 @@ pub(crate) fn parents() -> Vec<(Pid, Pid)> {
         let mut ids = line.split_whitespace().map(pid);
         ids.next()?.zip(ids.next()?)
     };
-    list(&["-o", "pid=", "-o", "ppid="]).lines().filter_map(pair).collect()
+    let listed = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output();
+    String::from_utf8_lossy(&listed.map(|listed| listed.stdout).unwrap_or_default())
+        .lines()
+        .filter_map(pair)
+        .collect()
 }
 
-/// By the shares of it that all processes have.
+/// No portable measure is reliable enough to end a login for, and macOS swaps where Linux would kill.
+#[cfg(not(target_os = "linux"))]
 pub(crate) fn is_memory_short() -> bool {
-    is_short_with(&list(&["-o", "%mem="]))
-}
-
-pub(super) fn is_short_with(percentages: &str) -> bool {
-    let used: f64 = percentages.split_whitespace().filter_map(|share| share.parse::<f64>().ok()).sum();
-    100.0 - used < 100.0 / RESERVE_DIVISOR as f64
-}
-
-pub(super) fn list(columns: &[&str]) -> String {
-    let listed = Command::new("ps").arg("-A").args(columns).env("LC_ALL", "C").output();
-    listed.map(|listed| String::from_utf8_lossy(&listed.stdout).into_owned()).unwrap_or_default()
+    false
 }

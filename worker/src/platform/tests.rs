@@ -39,15 +39,6 @@ fn both_forms_find_a_processs_family() {
     shell.wait().unwrap();
 }
 
-#[test]
-fn the_portable_form_adds_up_the_processes_memory() {
-    assert!(!portable::is_short_with(" 40.5\n 0.0\n 45.0\n"));
-    assert!(portable::is_short_with(" 40.5\n 6.0\n 45.0\n"));
-    let shares = portable::list(&["-o", "%mem="]);
-    assert!(!shares.is_empty() && shares.split_whitespace().all(|share| share.parse::<f64>().is_ok()));
-    assert_eq!(portable::is_memory_short(), portable::is_short_with(&shares));
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn memory_is_short_on_the_machine_or_in_the_container() {

@@ -27,7 +27,7 @@ enum Command {
     Show(describe::ShowArgs),
     /// Follow a run, answer it, and collect its result
     Attach(Streamed<attach::Args>),
-    /// Interrupt a run, as Ctrl-C would; a second time stops its providers
+    /// Interrupt a run, as Ctrl-C would; a second time stops its providers, and a third kills them
     Cancel(Selection),
     /// Drop the results of a dead run that the state has moved on without
     Discard(discard::Args),

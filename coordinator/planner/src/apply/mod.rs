@@ -2,6 +2,7 @@
 //! state: it evaluates what an operation needs, and keeps the results that later expressions read.
 
 mod conclusion;
+mod prefetch;
 mod records;
 mod settled;
 mod setup;

@@ -45,7 +45,7 @@ impl Place<'_, '_> {
         span: &Span,
     ) -> Result<Value, CallError> {
         if name.starts_with("provider::") {
-            return self.call_provider(name, arguments);
+            return self.call_provider(name, arguments, None);
         }
         let settings = &self.eval.settings;
         let impure = match settings.phase {

@@ -1,5 +1,6 @@
 //! Calls providers' functions, each in the provider instance that its module is given.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,20 +10,55 @@ use nigari_lang::{CallError, Error};
 use nigari_value::schema::ProviderSchema;
 use nigari_value::{Diagnostic, Value, did_you_mean};
 
-use super::{Phase, Place};
+use super::{Evaluator, Phase, Place};
 use crate::errors::unexpected_answer;
-use crate::outline::provider_function;
+use crate::outline::{NodeId, provider_function};
+
+/// A function's result follows from its provider's configuration, its name and its arguments.
+type Question = (ProviderId, String, Vec<Value>);
+
+/// Calls that are yet to be made.
+pub(super) type Wanted = HashMap<Question, Arc<ProviderSetup>>;
 
 #[derive(Default)]
 pub(super) struct Answers {
-    /// A function's result follows from its arguments and its provider's configuration.
-    results: HashMap<(ProviderId, String, Vec<Value>), Value>,
+    results: HashMap<Question, Result<Value, Error>>,
     /// The functions that each instance lists once it is configured.
     listed: HashMap<ProviderId, Arc<ProviderSchema>>,
+    /// Whether each node that has been looked at calls any.
+    pub callers: HashMap<NodeId, bool>,
+}
+
+impl Evaluator<'_> {
+    /// Makes these calls together, and tells whether there were any.
+    pub(super) fn fetch(&self, wanted: Wanted) -> bool {
+        let request = |(question, setup): (Question, _)| {
+            let call = Call::Function { name: question.1.clone(), arguments: question.2.clone() };
+            (question, Request { provider: Some(setup), call })
+        };
+        let (questions, requests): (Vec<_>, Vec<_>) = wanted.into_iter().map(request).unzip();
+        let results = self.program.host.workers.call_together(requests).into_iter().map(|response| {
+            match response.outcome {
+                Outcome::Value(value) => Ok(value),
+                // Only the function's own refusal is for `try` to catch.
+                Outcome::Failed => Err(Error::from(response.diagnostics)),
+                _ => Err(fatal(response)),
+            }
+        });
+        let any = !questions.is_empty();
+        self.calls.borrow_mut().providers.results.extend(questions.into_iter().zip(results));
+        any
+    }
 }
 
 impl Place<'_, '_> {
-    pub(super) fn call_provider(&self, name: &str, arguments: &[Value]) -> Result<Value, CallError> {
+    /// With `wanted`, a call that has not been made yet is only noted there, and its result is unknown.
+    pub(super) fn call_provider(
+        &self,
+        name: &str,
+        arguments: &[Value],
+        wanted: Option<&RefCell<Wanted>>,
+    ) -> Result<Value, CallError> {
         let (eval, program) = (self.eval, &self.eval.program);
         let module = &program.config[self.frame.module];
         let (local, function) =
@@ -64,7 +100,15 @@ impl Place<'_, '_> {
             )));
         };
         nigari_functions::call_with_signature(&signature, arguments, |arguments| {
-            Ok(self.result_of(setup()?, function, arguments)?)
+            let setup = setup()?;
+            let question = (setup.id, function.to_owned(), arguments.to_vec());
+            let result = || eval.calls.borrow().providers.results.get(&question).cloned();
+            match (result(), wanted) {
+                (Some(known), _) => return Ok(known?),
+                (None, Some(wanted)) => drop(wanted.borrow_mut().insert(question.clone(), setup)),
+                (None, None) => drop(eval.fetch(Wanted::from_iter([(question.clone(), setup)]))),
+            }
+            Ok(result().unwrap_or_else(|| Ok(Value::unknown(signature.return_type.clone())))?)
         })
     }
 
@@ -78,24 +122,6 @@ impl Place<'_, '_> {
         let Outcome::Schema(listed) = &response.outcome else { return Err(fatal(response)) };
         self.eval.calls.borrow_mut().providers.listed.insert(id, listed.clone());
         Ok(listed.clone())
-    }
-
-    fn result_of(&self, setup: Arc<ProviderSetup>, name: &str, arguments: &[Value]) -> Result<Value, Error> {
-        let question = (setup.id, name.to_owned(), arguments.to_vec());
-        if let Some(result) = self.eval.calls.borrow().providers.results.get(&question) {
-            return Ok(result.clone());
-        }
-        let call = Call::Function { name: name.to_owned(), arguments: arguments.to_vec() };
-        let response = self.eval.program.host.workers.call(Request { provider: Some(setup), call });
-        match response.outcome {
-            Outcome::Value(value) => {
-                self.eval.calls.borrow_mut().providers.results.insert(question, value.clone());
-                Ok(value)
-            }
-            // Only the function's own refusal is for `try` to catch.
-            Outcome::Failed => Err(Error::from(response.diagnostics)),
-            _ => Err(fatal(response)),
-        }
     }
 }
 

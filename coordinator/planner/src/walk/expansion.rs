@@ -25,6 +25,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.expect_rules(node);
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
+                eval.prefetch(frames.iter().map(|frame| (frame.clone(), node, InstanceKey::None)));
                 all(frames, |frame| self.settle(&frame, node, || eval.named(&frame, node)).map(drop))
             }
             Kind::Check(check) => {
@@ -37,7 +38,15 @@ impl<'e, 'a> Walk<'e, 'a> {
                     .for_each(|key| eval.add_child(&frame, node, key));
                 Ok(())
             }),
-            Kind::Resource(block) => self.visit_block(node, block, frames),
+            Kind::Resource(block) => {
+                let queued = self.queue.len();
+                let result = self.visit_block(node, block, frames);
+                eval.prefetch(self.queue.range(queued..).filter_map(|task| match &task.role {
+                    Role::Declared { frame, .. } => Some((frame.clone(), node, task.addr.key.clone())),
+                    Role::Surplus { .. } => None,
+                }));
+                result
+            }
             Kind::Leftover(addr) => {
                 self.visit_stored(node, addr, |_| None);
                 Ok(())
