@@ -211,7 +211,9 @@ def test_functions_are_called_together(project, lab):
         resource "terraform_data" "applied" {
           input = [for n in range(3) : provider::lab::shout("together ${terraform_data.seed.output}${n}")]
         }
-        output "all" { value = [local.each[2], terraform_data.planned[1].output, terraform_data.applied.output[0]] }
+        output "all" {
+          value = [local.each[2], terraform_data.planned[1].output, terraform_data.applied.output[0]]
+        }
     """)
     project.apply()
     assert project.outputs() == {"all": ["TOGETHER A2", "TOGETHER B1", "TOGETHER C0"]}

@@ -145,7 +145,9 @@ def test_a_second_interrupt_ends_a_command_and_its_children(project):
 
 
 def test_a_file_for_a_folder_is_named_after_it_as_by_opentofu(project, sshd, remote):
-    configure(project, connection(sshd), block('provisioner "file"', content='"x"', destination=f'"{remote}/"'))
+    configure(
+        project, connection(sshd), block('provisioner "file"', content='"x"', destination=f'"{remote}/"')
+    )
     project.apply()
     assert [(path.name, path.read_text()) for path in remote.iterdir()] == [(remote.name, "x")]
 
@@ -154,8 +156,14 @@ def test_a_file_for_a_folder_is_named_after_it_as_by_opentofu(project, sshd, rem
     ("kind", "options"),
     [
         ("ecdsa", {"Ciphers": "aes128-gcm@openssh.com", "KexAlgorithms": "ecdh-sha2-nistp384"}),
-        ("ed25519", {"Ciphers": "aes256-ctr", "MACs": "hmac-sha2-256", "KexAlgorithms": "ecdh-sha2-nistp256"}),
-        ("ecdsa", {"Ciphers": "aes128-ctr", "MACs": "hmac-sha1", "KexAlgorithms": "diffie-hellman-group14-sha256"}),
+        (
+            "ed25519",
+            {"Ciphers": "aes256-ctr", "MACs": "hmac-sha2-256", "KexAlgorithms": "ecdh-sha2-nistp256"},
+        ),
+        (
+            "ecdsa",
+            {"Ciphers": "aes128-ctr", "MACs": "hmac-sha1", "KexAlgorithms": "diffie-hellman-group14-sha256"},
+        ),
     ],
 )
 def test_a_hardened_or_an_old_host_is_reached(project, processes, tmp_path, kind, options):

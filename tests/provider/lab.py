@@ -16,8 +16,8 @@ A `lab_thing` misbehaves as its `mood` says:
     renewed           applies once a lease has been renewed twice
     chatty            prints a megabyte
 
-A `token` that begins with `once` logs in one time only. A function answers a text that begins with `together` only
-once three such calls wait.
+A `token` that begins with `once` logs in one time only.
+A function answers a text that begins with `together` only once three such calls wait.
 """
 
 import json

@@ -28,7 +28,7 @@ pub struct Args {
     /// Serve the runs that ask for this pool
     #[arg(long, value_name = "NAME", default_value = DEFAULT_POOL)]
     pool: String,
-    /// Stop idle provider processes above this number [default: 32]
+    /// Stop idle provider processes above this number
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_providers: Option<u32>,
 }

@@ -63,10 +63,7 @@ impl<'a> Validation<'_, 'a> {
     fn visit(&mut self, frame: &Frame, node: NodeId) -> Attempt<()> {
         let eval = self.eval;
         match &eval.outline()[node].kind {
-            Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
-                eval.prefetch([(eval.frame(frame.id), node, InstanceKey::None)].into_iter());
-                eval.named(frame, node).map(drop)
-            }
+            Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => eval.named(frame, node).map(drop),
             Kind::Check(check) => eval.assert(frame, node, check),
             Kind::Call(_) => {
                 eval.add_child(frame, node, InstanceKey::None);

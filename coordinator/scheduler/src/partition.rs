@@ -28,6 +28,8 @@ struct Provider {
     worker: Option<WorkerId>,
     /// Whether that has to be the home worker.
     at_home: bool,
+    /// Whether it may not be able to log in again, so that its worker is waited for while it is away.
+    logs_in_once: bool,
     /// The workers that were asked for a process, with their answers.
     processes: Map<WorkerId, Option<Opening>>,
     /// How many of them have not answered.
@@ -96,6 +98,7 @@ impl Partition {
             addr: addr.clone(),
             worker: None,
             at_home: false,
+            logs_in_once: false,
             processes: Map::default(),
             opening: 0,
             has_failed: false,
@@ -121,6 +124,10 @@ impl Partition {
 
     pub fn keep_at_home(&mut self, index: ProviderIndex) {
         self.providers[index.0].at_home = true;
+    }
+
+    pub fn keep_to_one_login(&mut self, index: ProviderIndex) {
+        self.providers[index.0].logs_in_once = true;
     }
 
     /// Every process has stopped.
@@ -166,7 +173,15 @@ impl Partition {
         }
     }
 
-    /// The worker has gone, or has connected anew and tells what it still has.
+    /// The worker has gone, and will not answer what it was asked.
+    pub fn stop_awaiting(&mut self, worker: WorkerId) {
+        for provider in self.providers.iter_mut().filter(|each| each.processes.get(&worker) == Some(&None)) {
+            provider.processes.remove(&worker);
+            provider.opening -= 1;
+        }
+    }
+
+    /// The worker has connected anew, and tells what it still has.
     pub fn forget_processes_on(&mut self, worker: WorkerId) {
         for provider in &mut self.providers {
             provider.opening -= usize::from(provider.processes.remove(&worker) == Some(None));
@@ -201,12 +216,15 @@ impl Partition {
         }
     }
 
-    /// A worker for a call that takes no slot: the one with the provider's first process, unless that is away.
+    /// A worker for a call that takes no slot: the one with the provider's first process, while that may have calls.
     pub fn place_function(&mut self, job: &Job, workers: Workers) -> Option<WorkerId> {
         let spare = workers.least_busy()?;
         let preferred = match job.needs.provider {
             _ if job.needs.at_home => Some(self.home(workers, spare)),
-            Some(index) => self.first(index, None, workers, spare).ok(),
+            Some(index) => match self.first(index, None, workers, spare) {
+                Err(Gate::Worker(_)) => return None,
+                first => first.ok(),
+            },
             None => None,
         };
         preferred.filter(|&id| workers.is_present(id)).or(Some(spare))
@@ -240,6 +258,11 @@ impl Partition {
     ) -> Result<WorkerId, Gate> {
         let provider = &self.providers[index.0];
         let assigned = provider.worker.filter(|&id| workers.is_present(id));
+        let is_away =
+            |&id: &WorkerId| workers.presence(id) == Some(Presence::Away) && provider.is_open_on(id);
+        if let Some(away) = provider.worker.filter(is_away).filter(|_| provider.logs_in_once) {
+            return Err(Gate::Worker(away));
+        }
         let first = match assigned {
             _ if provider.changing > 0 => return assigned.ok_or(Gate::Provider(index)),
             _ if provider.at_home => self.home(workers, assigned.unwrap_or(spare)),

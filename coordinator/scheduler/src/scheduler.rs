@@ -122,7 +122,7 @@ impl Scheduler {
             Event::Away { worker } => {
                 let cx = &mut self.context;
                 cx.fleet.leave(worker, cx.healthy_time, cx.timing.grace);
-                self.runs.values_mut().for_each(|run| run.forget_processes_on(worker));
+                self.runs.values_mut().for_each(|run| run.stop_awaiting(worker));
                 self.fleet_changed();
             }
             Event::Answered { worker, attempt } => self.end(worker, attempt, Fate::Answered),

@@ -1,6 +1,7 @@
 //! The values of variables, locals and outputs.
 
 use nigari_config::{Output, Variable};
+use nigari_value::addr::InstanceKey;
 use nigari_value::{Diagnostic, Marks, Value};
 
 use super::frame::remember;
@@ -15,6 +16,11 @@ impl Evaluator<'_> {
 
     fn remembered(&self, frame: &Frame, node: NodeId) -> Attempt<Value> {
         let slot = frame.slot(node);
+        if slot.value.get().is_none() && slot.collection.get().is_none() && self.calls_providers(node) {
+            self.prefetch(
+                self.frame_at(&frame.addr).map(|frame| (frame, node, InstanceKey::None)).into_iter(),
+            );
+        }
         let Kind::Variable(variable) = self.outline()[node].kind else {
             return remember(&slot.value, || match self.outline()[node].kind {
                 Kind::Local(local) => Place::new(self, frame, Each::None).evaluate(&local.expr),

@@ -36,6 +36,9 @@ impl Run {
         if meets_ephemerals || route.uses_files {
             self.partition.keep_at_home(index);
         }
+        if route.sharing == Sharing::OneProcess {
+            self.partition.keep_to_one_login(index);
+        }
         self.residents.unopened.push_back(index);
     }
 
@@ -60,6 +63,10 @@ impl Run {
     pub fn close_phase(&mut self) {
         self.partition.clear();
         self.residents = Residents { room: self.residents.room, ..Residents::default() };
+    }
+
+    pub fn stop_awaiting(&mut self, worker: WorkerId) {
+        self.partition.stop_awaiting(worker);
     }
 
     pub fn forget_processes_on(&mut self, worker: WorkerId) {

@@ -130,6 +130,24 @@ fn under_a_cap_each_provider_instance_does_all_its_work_in_one_stay() {
 }
 
 #[test]
+fn a_worker_that_is_briefly_away_keeps_a_provider_that_may_not_log_in_again() {
+    for (provider, used) in [("vault", 1), ("aws", 2)] {
+        let (mut bench, run, policy) = (Bench::new(2, 5), RunId(0), Policy::new(Rules::default()).unwrap());
+        let route = route(&policy, provider);
+        bench.after(Duration::ZERO, Event::Open { run, policy: policy.into(), history: History::default() });
+        bench.after(Duration::ZERO, Event::OpenProvider { run, route, meets_ephemerals: false });
+        bench.run();
+        let first = bench.logins[0];
+        bench.after(Duration::ZERO, Event::Away { worker: first });
+        bench.submit(0, Rules::default(), creates(3, |index| index.checked_sub(1)), |_| provider);
+        bench.join(10 * CHANGE, first.0, "", 5);
+        bench.run();
+        let workers: BTreeSet<_> = bench.calls.iter().map(|(worker, _)| *worker).chain([first]).collect();
+        assert_eq!((workers.len(), bench.summaries[&run].succeeded), (used, 3), "{provider}");
+    }
+}
+
+#[test]
 fn providers_are_dealt_out_over_the_workers() {
     let mut bench = Bench::new(3, 5);
     bench.submit(0, Rules::default(), creates(150, |_| None), |index| ["a", "b", "c"][index / 50]);

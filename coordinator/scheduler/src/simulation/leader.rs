@@ -9,7 +9,7 @@ use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 use nigari_value::addr::ProviderInstanceAddr;
 use rand::RngExt;
 
-use super::case::{PRIOR_SERIAL, doubt};
+use super::case::{PRIOR_SERIAL, PROVIDERS, doubt, route};
 use super::world::{Connection, FromWorker, GRACE, Happening, LEASE, Millis, ROLL_CALL, ToWorker, World};
 use crate::{
     Command, Demand, Effect, Entry, Event, History, LateResult, Ledger, Mark, Place, Record, Scheduler, Step,
@@ -174,6 +174,10 @@ impl World {
                     index,
                     Event::Execute { run, round: 0, workload: self.cases[run.0 as usize].workload() },
                 );
+                for name in PROVIDERS {
+                    let route = route(&self.cases[run.0 as usize].policy, name);
+                    self.feed(index, Event::OpenProvider { run, route, meets_ephemerals: false });
+                }
             }
             Input::Stepped(run, operation, step) => self.feed(index, Event::Stepped { run, operation, step }),
             Input::Commit(run, length) => self.commit(index, run, length),
