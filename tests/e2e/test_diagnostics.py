@@ -144,3 +144,14 @@ def test_only_a_comment_may_hold_bytes_that_are_not_utf8(project):
     assert "Line 3 is not valid UTF-8" in project.plan(code=1).stderr
     (project.folder / "main.tf").write_bytes(comments + b'output "a" { value = }\n')
     assert "main.tf:3" in project.plan(code=1).stderr
+
+
+def test_neither_a_secrets_keys_nor_a_secret_backend_are_told(project):
+    project.env["TF_VAR_words"] = '{ hunter2 = ["hunter2"] }'
+    words = 'variable "words" {\n type = map(any)\n sensitive = true\n}\n'
+    for block in (
+        "locals { either = true ? { for key, value in var.words : key => value } : { other = 1 } }",
+        'data "terraform_remote_state" "other" { backend = values(var.words)[0][0] }',
+    ):
+        project.write("main.tf", words + block)
+        assert "hunter2" not in project.plan(code=1).text

@@ -44,7 +44,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     // A failed plan is saved too: it cannot be applied, but `show` can tell how far it got.
     args.out.as_ref().map(|path| plan_file::write(context, path, &plan, &args.run.variables)).transpose()?;
     ending.result?;
-    let has_work = plan.has_changes() || !plan.deferred.is_empty();
+    let has_work = plan.has_changes() || plan.drops_data_sources() || !plan.deferred.is_empty();
     if let Some(path) = args.out.filter(|_| has_work && !context.in_automation()) {
         let path = path.to_string_lossy();
         let word = shlex::try_quote(&path).unwrap_or_else(|_| path.clone());

@@ -161,6 +161,14 @@ impl<'a> Surveyor<'_, 'a> {
             ..Settings::new(Phase::Plan, self.program.inputs.variables.clone())
         };
         let eval = Evaluator::new(self.program.clone(), settings);
+        if options.mode == PlanMode::Normal {
+            let imports = self.program.config.root().imports.iter();
+            eval.report(
+                imports
+                    .filter_map(|import| eval.outline().import_target(import).err())
+                    .collect::<Diagnostics>(),
+            );
+        }
         let selection = Selection::new(eval.outline(), options, stored);
         let mut findings = walk(&eval, Brief { options, selection: &selection, stored, moves, purpose });
         found.extend(eval.take_diagnostics());

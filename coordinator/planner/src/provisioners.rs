@@ -9,7 +9,7 @@ use nigari_value::schema::{Attribute, Block};
 use nigari_value::{Diagnostic, Type, Value};
 
 use crate::errors::Attempt;
-use crate::eval::Place;
+use crate::eval::{Phase, Place};
 use crate::outline::Outline;
 use crate::removed;
 
@@ -78,7 +78,9 @@ pub(crate) fn evaluate(
         .filter_map(|name| config.get_attr(name))
         .filter(|value| !value.is_null())
         .collect();
-    if given.is_empty() || given.iter().filter(|value| value.is_known()).count() > 1 {
+    // OpenTofu finds a null command only when it comes to run it.
+    let may_lack = provisioner.kind == "local-exec" && place.eval.settings.phase != Phase::Apply;
+    if (given.is_empty() && !may_lack) || given.iter().filter(|value| value.is_known()).count() > 1 {
         let detail = format!(
             "The \"{}\" provisioner takes exactly one of: {}.",
             provisioner.kind,

@@ -42,10 +42,19 @@ fn found(
         return Err(error("defaults", "\"defaults\" must be an object or a map.".to_owned()));
     }
     let workspace = workspace.as_str().unwrap_or("default");
-    let state =
-        states.read(addr, backend, &argument("config"), workspace).map_err(|cause| error("config", cause))?;
+    let is_secret = |name| config.get_attr(name).is_some_and(|value| !value.deep_marks().is_empty());
+    let hidden = |mut text: String| {
+        for (name, value) in [("backend", backend), ("workspace", workspace)] {
+            if is_secret(name) && !value.is_empty() {
+                text = text.replace(value, "(sensitive value)");
+            }
+        }
+        text
+    };
+    let state = states.read(addr, backend, &argument("config"), workspace);
+    let state = state.map_err(|cause| error("config", hidden(cause)))?;
     let state = state.ok_or_else(|| {
-        error("workspace", format!("That backend has no state for the workspace \"{workspace}\"."))
+        error("workspace", hidden(format!("That backend has no state for the workspace \"{workspace}\".")))
     })?;
     let stored = state.outputs.iter().map(|(name, output)| (name.into(), output.value.clone()));
     let outputs = defaults.as_entries().unwrap_or_default().iter().cloned().chain(stored);

@@ -127,18 +127,15 @@ fn contains(targets: &[Target], addr: &InstanceAddr) -> bool {
     targets.iter().any(|target| target.contains(addr))
 }
 
-/// A target takes what depends on it along, and an exclusion spares what it depends on.
+/// By the state's dependencies, a target takes what depends on it along, and an exclusion spares what it depends
+/// on. An exclusion also spares the objects of a provider that is configured from it.
 fn doomed(outline: &Outline, options: &PlanOptions, state: &State) -> BTreeSet<InstanceAddr> {
     let sparing = !options.excludes.is_empty();
     let mut neighbours: BTreeMap<ConfigResource, BTreeSet<ConfigResource>> = BTreeMap::new();
     for (addr, resource) in state.resources() {
         let block = addr.config();
-        let written =
-            outline.block_of(&block).and_then(|node| outline[node].block()).map(|block| &block.dependencies);
         let objects = resource.instances.values().flat_map(|instance| instance.objects());
-        for dependency in
-            objects.map(|(_, object)| &object.dependencies).chain(written).flat_map(|all| all.iter())
-        {
+        for dependency in objects.flat_map(|(_, object)| object.dependencies.iter()) {
             let (from, to) = if sparing { (&block, dependency) } else { (dependency, &block) };
             neighbours.entry(from.clone()).or_default().insert(to.clone());
         }
@@ -146,6 +143,19 @@ fn doomed(outline: &Outline, options: &PlanOptions, state: &State) -> BTreeSet<I
     let named = if sparing { &options.excludes } else { &options.targets };
     let all = || state.instances().map(|(addr, _)| addr);
     let mut reached: BTreeSet<_> = all().filter(|addr| contains(named, addr)).collect();
+    let is_excluded = |id: &NodeId| {
+        outline[*id]
+            .resource()
+            .is_some_and(|block| options.excludes.iter().any(|target| target.touches(block)))
+    };
+    for (addr, resource) in state.resources() {
+        if outline
+            .provider(&resource.provider)
+            .is_some_and(|node| outline[node].ancestors.iter().any(is_excluded))
+        {
+            reached.extend(state.instances_of(addr).map(|(instance, _)| instance));
+        }
+    }
     let mut queue: Vec<_> = reached.iter().map(InstanceAddr::abs_resource).collect();
     let mut seen = BTreeSet::new();
     while let Some(resource) = queue.pop() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use nigari_config::Snapshot;
 use nigari_state::{CheckResult, State};
-use nigari_value::addr::{InstanceAddr, ModuleInstance, ProviderInstanceAddr, ProviderSource, Target};
+use nigari_value::addr::{InstanceAddr, Mode, ModuleInstance, ProviderInstanceAddr, ProviderSource, Target};
 use nigari_value::schema::ProviderSchema;
 use nigari_value::{Path, Value};
 use serde::{Deserialize, Serialize};
@@ -74,6 +74,8 @@ pub struct ValueInstance {
     pub module: ModuleInstance,
     /// Its address within the module, such as `local.a`.
     pub name: Arc<str>,
+    /// A module's output that the plan knew in full, and that stays so. As in OpenTofu, a saved plan forgets it.
+    pub planned: Option<Value>,
 }
 
 impl fmt::Display for ValueInstance {
@@ -143,6 +145,15 @@ impl Plan {
             || self.outputs.iter().any(|output| output.action != Action::NoOp)
             || (self.options.mode == PlanMode::RefreshOnly
                 && self.drift.iter().any(|drift| drift.action != Action::NoOp))
+    }
+
+    /// Whether it is a whole destroy of a state that has data sources, which no change shows.
+    pub fn drops_data_sources(&self) -> bool {
+        let PlanOptions { mode, targets, excludes, .. } = &self.options;
+        *mode == PlanMode::Destroy
+            && targets.is_empty()
+            && excludes.is_empty()
+            && self.prior_state.resources().any(|(addr, _)| addr.resource.mode == Mode::Data)
     }
 
     /// The resource instance that an operation is about.

@@ -53,6 +53,7 @@ pub fn decode(bytes: &[u8]) -> Result<Plan, Error> {
     if digest != Sha256::digest(body).as_slice() {
         return Err(Error::Damaged);
     }
-    let plan: Plan = rmp_serde::from_slice(body)?;
+    let mut plan: Plan = rmp_serde::from_slice(body)?;
+    plan.values.iter_mut().for_each(|value| value.planned = None);
     if plan.graph.is_well_formed() { Ok(plan) } else { Err(Error::Damaged) }
 }

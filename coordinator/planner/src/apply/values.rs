@@ -11,7 +11,8 @@ use crate::errors::Attempt;
 use crate::eval::{Each, Evaluator, Frame, Place};
 use crate::outline::{Kind, NodeId};
 
-/// Where each of a plan's value instances is declared. `None` if one is not.
+/// Finds where each of a plan's value instances is declared, and fixes those that the plan knew. `None` if one is
+/// not declared.
 pub(super) fn locate(eval: &Evaluator, plan: &Plan) -> Option<Vec<(Rc<Frame>, NodeId)>> {
     let outline = eval.outline();
     let mut modules: HashMap<_, HashMap<_, _>> = HashMap::default();
@@ -20,7 +21,9 @@ pub(super) fn locate(eval: &Evaluator, plan: &Plan) -> Option<Vec<(Rc<Frame>, No
         let names = modules.entry(frame.module).or_insert_with(|| {
             outline.nodes_of(frame.module).map(|id| (outline[id].kind.name(), id)).collect()
         });
-        Some((frame, *names.get(&*value.name)?))
+        let node = *names.get(&*value.name)?;
+        value.planned.iter().for_each(|planned| frame.fix(node, planned.clone()));
+        Some((frame, node))
     });
     sites.collect()
 }
@@ -34,7 +37,7 @@ impl Applier<'_> {
     pub(super) fn evaluate(&self, frame: &Frame, node: NodeId) -> Attempt<()> {
         let eval = &self.eval;
         match eval.outline()[node].kind {
-            Kind::Output(output) if self.shown_output(node).is_some() => {
+            Kind::Output(output) if self.shown_output(node).or(frame.value(node)).is_some() => {
                 eval.check_output(&Place::new(eval, frame, Each::None), node, output)
             }
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => eval.named(frame, node).map(drop),

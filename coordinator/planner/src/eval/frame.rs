@@ -84,6 +84,16 @@ impl Frame {
         self.slot(node).members.borrow_mut().instances.insert(key, instance);
     }
 
+    /// A named value, if it has been evaluated.
+    pub fn value(&self, node: NodeId) -> Option<&Value> {
+        self.slot(node).value.get()?.as_ref().ok()
+    }
+
+    /// Gives a named value its result, so that it is never evaluated.
+    pub fn fix(&self, node: NodeId, value: Value) {
+        self.slot(node).value.get_or_init(|| Ok(value));
+    }
+
     /// Makes a resource unknown as a whole if it has no instances.
     pub fn hide_if_empty(&self, node: NodeId) {
         let mut members = self.slot(node).members.borrow_mut();

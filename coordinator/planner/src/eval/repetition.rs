@@ -52,7 +52,11 @@ impl Evaluator<'_> {
         let value = match self.outline()[node].mirrors {
             Some(source) => self.instance(frame, source, &InstanceKey::Str(key.clone()))?,
             None => match self.collection(frame, node, expr)? {
-                set if matches!(set.kind(), Kind::Set(_)) => Some(key.into()),
+                set if matches!(set.kind(), Kind::Set(_)) => {
+                    let keys = set.as_items().unwrap_or_default();
+                    let found = keys.binary_search_by(|other| other.as_str().cmp(&Some(key.as_str())));
+                    (found.is_ok() || !set.is_wholly_known()).then(|| key.into())
+                }
                 unknown if unknown.is_unknown() => Some(Value::DYNAMIC),
                 map => map.get_attr(key).cloned(),
             },

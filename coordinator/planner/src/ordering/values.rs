@@ -7,7 +7,7 @@ use nigari_graph::{GraphBuilder, OpId, Operation, ValueId, ValueInstance};
 
 use crate::checks::has_rules;
 use crate::eval::{Frame, FrameId};
-use crate::outline::{NodeId, Outline};
+use crate::outline::{Kind, NodeId, Outline};
 use crate::walk::Progress;
 
 pub(crate) struct Values<'v> {
@@ -61,7 +61,15 @@ impl<'v> Values<'v> {
         }
         let operation = graph.add(Operation::Evaluate(ValueId(self.instances.len() as u32)));
         let name = self.names.entry(node).or_insert_with(|| self.outline[node].kind.name().into());
-        self.instances.push(ValueInstance { module: frame.addr.clone(), name: name.clone() });
+        let is_inner_output = matches!(self.outline[node].kind, Kind::Output(_)) && frame.parent.is_some();
+        let planned = frame
+            .value(node)
+            .filter(|value| is_inner_output && value.is_wholly_known() && !value.deep_marks().is_ephemeral());
+        self.instances.push(ValueInstance {
+            module: frame.addr.clone(),
+            name: name.clone(),
+            planned: planned.cloned(),
+        });
         self.operations.push((node, operation));
         before.into_iter().for_each(|first| graph.order(first, operation));
         Some(operation)

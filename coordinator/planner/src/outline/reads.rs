@@ -81,6 +81,13 @@ impl<'o, 'a> Reader<'o, 'a> {
             else {
                 continue;
             };
+            if matches!(&*traversal.root, "count" | "each" | "self") {
+                let detail = format!(
+                    "\"{}\" has no value in depends_on, which is the same for every instance.",
+                    traversal.root
+                );
+                self.found.push(Diagnostic::error("Invalid depends_on", detail).at(&traversal.span));
+            }
             self.references(vec![nigari_lang::Reference {
                 traversal,
                 bound_keys: Vec::new(),

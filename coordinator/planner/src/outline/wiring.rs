@@ -168,8 +168,9 @@ impl<'a> Outline<'a> {
             let keys = import.to.module.iter().map(|(_, key)| key).chain([&import.to.key]);
             reader.latently(|reader| keys.flatten().chain([&import.id]).for_each(|expr| reader.expr(expr)));
             found.extend(reader.found);
-            if let Some(target) = found.take(self.import_target(import)) {
-                waits.entry(target).or_default().extend(reader.reads.iter().map(|read| read.node));
+            if let Ok(target) = self.import_target(import) {
+                let reads = reader.reads.iter().map(|read| read.node);
+                waits.entry(target).or_default().extend(reads.filter(|&read| read != target));
             }
         }
         waits

@@ -23,6 +23,11 @@ impl<'e, 'a> Walk<'e, 'a> {
         let (eval, outline) = (self.eval, self.eval.outline());
         let frames = eval.frames_of(outline[node].module);
         self.expect_rules(node);
+        if outline[node].resource().is_none() {
+            let may_change =
+                outline[node].waits.iter().any(|first| self.findings.progress[first.index()].may_change);
+            self.progress(node).may_change = may_change;
+        }
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
                 eval.prefetch(frames.iter().map(|frame| (frame.clone(), node, InstanceKey::None)));
@@ -72,9 +77,16 @@ impl<'e, 'a> Walk<'e, 'a> {
     /// Evaluates a node, and notes it if the apply has to do that again in a step of its own.
     fn settle<T>(&mut self, frame: &Frame, node: NodeId, work: impl FnOnce() -> T) -> T {
         let (result, is_settled) = self.eval.watching(work);
-        // `for_each = a` cannot fail, and the apply never evaluates it as a whole.
-        if !is_settled && self.eval.outline()[node].mirrors.is_none() {
+        let outlined = &self.eval.outline()[node];
+        let is_unsettled = match outlined.kind {
+            // It has to keep its planned value even if one that it is made from does not.
+            Kind::Output(_) if frame.parent.is_some() => !is_settled || self.progress(node).may_change,
+            // `for_each = a` cannot fail, and the apply never evaluates it as a whole.
+            _ => !is_settled && outlined.mirrors.is_none(),
+        };
+        if is_unsettled {
             self.findings.unsettled.insert((frame.id, node));
+            self.progress(node).may_change |= outlined.resource().is_none();
         }
         result
     }

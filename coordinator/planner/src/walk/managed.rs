@@ -82,7 +82,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         let sent = Sent { task, provider, config, forced };
         match self.foregone_delete(&sent.task).filter(|_| matches!(goal, Goal::Delete)) {
-            Some(response) => self.finish_managed(sent, response),
+            Some(response) => eval.setup(provider).and_then(|_| self.finish_managed(sent, response)),
             None => self.ask_to_plan(sent, prior, goal),
         }
     }

@@ -62,6 +62,8 @@ pub(crate) struct Progress {
     pub finished: bool,
     /// It waits for something that is deferred, so all its instances are.
     pub postponed: bool,
+    /// It is a named value or a module that is unsettled in some instance, or that reads one.
+    may_change: bool,
     /// Some or all of its instances are deferred.
     defers: bool,
     /// The module instances in which it has something to do while applying.

@@ -173,7 +173,10 @@ pub(crate) fn imports(
         let target = target_block(&to, root, descendants);
         if let Some(written) = &provider_ref
             && (!to.module.is_empty()
-                || target.is_some_and(|target| target.provider_ref.local != written.local))
+                || target.is_some_and(|target| {
+                    // An implied reference has the span of its block.
+                    target.provider_ref.local != written.local || target.provider_ref.span == target.span
+                }))
         {
             let detail = "An import uses the provider of its target. Set provider on the resource block, \
                           or providers on its module block.";

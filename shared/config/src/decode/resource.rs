@@ -119,8 +119,15 @@ fn ignore_changes(lifecycle: &Content, report: &mut Report) -> IgnoreChanges {
     let mut paths = Vec::new();
     for entry in meta::items(lifecycle, "ignore_changes", report) {
         match meta::unquoted(entry, report).as_traversal() {
-            Ok(traversal) => paths.push((traversal.to_path(), entry.span.clone())),
-            Err(_) => {
+            Ok(traversal)
+                if !traversal
+                    .steps
+                    .iter()
+                    .any(|step| step.literal_key().is_some_and(|key| key.is_null())) =>
+            {
+                paths.push((traversal.to_path(), entry.span.clone()));
+            }
+            _ => {
                 let detail = "Name an argument, with constant keys only, or write ignore_changes = all.";
                 report.error(&entry.span, "Invalid ignore_changes entry", detail);
             }

@@ -20,11 +20,12 @@ impl Evaluator<'_> {
     }
 
     fn choose(&mut self, decider: &Value, span: &Span, [yes, no]: [Attempt; 2], spans: [&Span; 2]) -> Value {
+        // The names of a marked value's attributes are part of the secret.
+        let is_secret = !(yes.value.deep_marks() | no.value.deep_marks()).is_empty();
         let Some(ty) = result_type(&yes.value, &no.value) else {
-            let detail = format!(
-                "The two results must have a type in common, but {}.",
-                mismatch(yes.value.ty(), no.value.ty())
-            );
+            let why =
+                if is_secret { "they do not".to_owned() } else { mismatch(yes.value.ty(), no.value.ty()) };
+            let detail = format!("The two results must have a type in common, but {why}.");
             return self.fail(&spans[0].to(spans[1]), "Inconsistent conditional result types", detail);
         };
         let marks = decider.marks() | yes.value.marks() | no.value.marks();
@@ -39,7 +40,8 @@ impl Evaluator<'_> {
             };
         self.errors.extend(chosen.errors);
         let value = convert(&chosen.value, &ty).unwrap_or_else(|error| {
-            let detail = format!("This result cannot take the type that it shares with the other: {error}.");
+            let why = if is_secret { String::new() } else { format!(": {error}") };
+            let detail = format!("This result cannot take the type that it shares with the other{why}.");
             self.fail(span, "Inconsistent conditional result types", detail);
             Value::unknown(ty)
         });
