@@ -23,20 +23,35 @@ pub struct Directory {
 
 impl Directory {
     pub fn open(context: &Context, variables: &VarArgs) -> Result<Self> {
-        Self::with_inputs(context, collect(context, variables)?)
+        Self::with_inputs(context, ".", collect(context, variables)?)
     }
 
-    fn with_inputs(context: &Context, inputs: Inputs) -> Result<Self> {
+    fn with_inputs(context: &Context, root: &str, inputs: Inputs) -> Result<Self> {
         let workspace = backend::workspace(context)?.into();
-        let options =
-            LoadOptions { inputs, workspace, registry: workdir(context).registry(), unset: Unset::Unknown };
+        let options = LoadOptions {
+            inputs,
+            workspace,
+            registry: workdir(context).registry(),
+            unset: Unset::Unknown,
+            root: root.into(),
+        };
         let root = context.ui.loaded(RootModule::load(&context.dir, &options))?;
         Ok(Self { options, root })
     }
 
     /// Opens it for a command that needs every variable, and asks for the missing ones if it may.
     pub fn open_to_plan(context: &Context, variables: &VarArgs, may_ask: bool) -> Result<Self> {
-        let mut directory = Self::open(context, variables)?;
+        Self::open_to_plan_in(context, ".", variables, may_ask)
+    }
+
+    /// With the root module in another folder. Variable files, providers and the state stay the working directory's.
+    pub fn open_to_plan_in(
+        context: &Context,
+        root: &str,
+        variables: &VarArgs,
+        may_ask: bool,
+    ) -> Result<Self> {
+        let mut directory = Self::with_inputs(context, root, collect(context, variables)?)?;
         let missing = directory.options.inputs.missing(&directory.root.module);
         if may_ask && context.ui.shows_text() && !missing.is_empty() {
             let mut inputs = directory.options.inputs.clone();
@@ -48,7 +63,7 @@ impl Directory {
                     context.ui.ask(&question, variable.description.as_deref().unwrap_or_default(), echo)?,
                 );
             }
-            directory = Self::with_inputs(context, inputs)?;
+            directory = Self::with_inputs(context, root, inputs)?;
         }
         directory.options.unset = Unset::Error;
         Ok(directory)
@@ -102,6 +117,8 @@ pub fn collect(context: &Context, variables: &VarArgs) -> Result<Inputs> {
 }
 
 fn for_planner(context: &Context, config: Config, inputs: &Inputs) -> Result<nigari_planner::Inputs> {
+    crate::environment::warn_of_unsupported(&context.ui);
+    context.ui.choose_deprecations(&config);
     let variables = given(context, inputs, config.root())?;
     let settings = CliConfig::load(&context.original_dir)?;
     let overridden = settings.dev_overrides(config.snapshot.registry);

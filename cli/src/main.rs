@@ -8,6 +8,7 @@ mod context;
 mod downloads;
 mod encryption;
 mod engine;
+mod environment;
 mod error;
 mod flags;
 mod follow;

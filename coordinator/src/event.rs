@@ -28,6 +28,7 @@ pub enum Event {
         step: Arc<Step>,
         succeeded: bool,
         id: Option<String>,
+        id_key: IdKey,
         elapsed: Duration,
     },
     /// A line that a provisioner printed.
@@ -61,6 +62,26 @@ pub struct Step {
     pub activity: Activity,
     /// The id of the object as it was, unless it is sensitive.
     pub id: Option<String>,
+    #[serde(default)]
+    pub id_key: IdKey,
+}
+
+/// The attribute that serves as an object's id.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum IdKey {
+    #[default]
+    Id,
+    /// For a type that has no `id`.
+    Name,
+}
+
+impl IdKey {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Id => "id",
+            Self::Name => "name",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

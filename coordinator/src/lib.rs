@@ -26,7 +26,7 @@ mod summary;
 mod timeline;
 
 pub use dispatcher::{Census, WorkerSummary};
-pub use event::{Activity, Applied, Event, Limitation, Pace, Progress, Report, Step, Verdict};
+pub use event::{Activity, Applied, Event, IdKey, Limitation, Pace, Progress, Report, Step, Verdict};
 pub use handle::Run;
 pub use job::{Approval, Goal, Job, Rounds};
 pub use last_apply::LastApply;

@@ -8,67 +8,89 @@ use nigari_value::Path;
 use nigari_value::addr::{DeposedKey, InstanceAddr};
 use serde::Deserialize;
 
-use crate::{Activity, Step};
+use crate::{Activity, IdKey, Step};
+
+type Label = (IdKey, Option<String>);
+
+const NO_ID: Label = (IdKey::Id, None);
 
 impl Step {
     /// `None` for a call that is not worth a line, such as a validation.
     pub(crate) fn of(call: &Call) -> Option<Arc<Self>> {
-        let step = |addr: &InstanceAddr, activity, deposed: Option<&DeposedKey>, id| {
-            Some(Arc::new(Self { addr: addr.clone(), deposed: deposed.cloned(), activity, id }))
+        let step = |addr: &InstanceAddr, activity, deposed: Option<&DeposedKey>, (id_key, id)| {
+            Some(Arc::new(Self { addr: addr.clone(), deposed: deposed.cloned(), activity, id, id_key }))
         };
         match call {
             Call::Plan(call) => match &call.prior {
-                Prior::ImportByIdentity(_) => step(&call.addr, Activity::Import, None, None),
-                Prior::Import { id } => step(&call.addr, Activity::Import, None, Some(id.clone())),
+                Prior::ImportByIdentity(_) => step(&call.addr, Activity::Import, None, NO_ID),
+                Prior::Import { id } => {
+                    step(&call.addr, Activity::Import, None, (IdKey::Id, Some(id.clone())))
+                }
                 Prior::Stored(object) | Prior::Moved { object, .. } if call.refresh => {
-                    step(&call.addr, Activity::Refresh, None, id_of(object))
+                    step(&call.addr, Activity::Refresh, None, label(object))
                 }
                 _ => None,
             },
             Call::Apply(call) => match &call.write {
-                Write::Create { .. } => step(&call.addr, Activity::Create, None, None),
-                Write::Update { prior, .. } => step(&call.addr, Activity::Update, None, id_of(prior)),
+                Write::Create { .. } => step(&call.addr, Activity::Create, None, NO_ID),
+                Write::Update { prior, .. } => step(&call.addr, Activity::Update, None, label(prior)),
                 Write::Delete { prior, deposed, .. } => {
-                    step(&call.addr, Activity::Delete, deposed.as_ref(), id_of(prior))
+                    step(&call.addr, Activity::Delete, deposed.as_ref(), label(prior))
                 }
             },
             Call::Provision(call) => {
-                step(&call.addr, Activity::Provision(call.provisioner.clone()), None, None)
+                step(&call.addr, Activity::Provision(call.provisioner.clone()), None, NO_ID)
             }
-            Call::ReadData(call) => step(&call.addr, Activity::Read, None, None),
-            Call::OpenEphemeral { addr, .. } => step(addr, Activity::Open, None, None),
-            Call::CloseEphemeral { addr } => step(addr, Activity::Close, None, None),
+            Call::ReadData(call) => step(&call.addr, Activity::Read, None, NO_ID),
+            Call::OpenEphemeral { addr, .. } => step(addr, Activity::Open, None, NO_ID),
+            Call::CloseEphemeral { addr } => step(addr, Activity::Close, None, NO_ID),
             _ => None,
         }
     }
 }
 
 /// The id of the object that a call made or read.
-pub(crate) fn resulting_id(response: &Response) -> Option<String> {
+pub(crate) fn resulting_id(response: Option<&Response>) -> Label {
+    response.and_then(resulting_object).map_or(NO_ID, label)
+}
+
+fn resulting_object(response: &Response) -> Option<&Object> {
     match &response.outcome {
-        Outcome::Read(found) => id_of(&found.object),
+        Outcome::Read(found) => Some(&found.object),
         Outcome::Planned(planned) => match &planned.refreshed {
-            Refreshed::Same => id_of(&planned.prior.as_ref()?.object),
-            Refreshed::Changed(found) => id_of(&found.object),
+            Refreshed::Same => Some(&planned.prior.as_ref()?.object),
+            Refreshed::Changed(found) => Some(&found.object),
             Refreshed::Gone => None,
         },
         _ => response.edits.iter().find_map(|edit| match edit {
-            Edit::Put { object, .. } => id_of(object),
+            Edit::Put { object, .. } => Some(&**object),
             _ => None,
         }),
     }
 }
 
 pub(crate) fn id_of(object: &Object) -> Option<String> {
-    #[derive(Deserialize)]
+    let (IdKey::Id, id) = label(object) else { return None };
+    id
+}
+
+fn label(object: &Object) -> Label {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
     struct Identified {
-        id: Option<String>,
+        id: serde_json::Value,
+        name: serde_json::Value,
     }
 
-    let hides_id = |path: &Path| path.first().is_none_or(|step| step.name().is_some_and(|name| name == "id"));
-    match &object.attributes {
-        _ if object.sensitive_paths.iter().any(hides_id) => None,
-        Attributes::Json(text) => serde_json::from_str::<Identified>(text).ok()?.id,
-        Attributes::Flat(attributes) => attributes.get("id").cloned(),
-    }
+    let [id, name] = match &object.attributes {
+        Attributes::Json(text) => {
+            let Identified { id, name } = serde_json::from_str(text).unwrap_or_default();
+            [id, name].map(|value| value.as_str().map(str::to_owned))
+        }
+        Attributes::Flat(attributes) => ["id", "name"].map(|key| attributes.get(key).cloned()),
+    };
+    let (key, value) = if id.is_some() { (IdKey::Id, id) } else { (IdKey::Name, name) };
+    let hides =
+        |path: &Path| path.first().is_none_or(|step| step.name().is_some_and(|name| name == key.as_str()));
+    (key, value.filter(|_| !object.sensitive_paths.iter().any(hides)))
 }

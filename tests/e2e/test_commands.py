@@ -1,5 +1,6 @@
 """The command line as a person or a script meets it: questions, interrupts, exit codes and refusals."""
 
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -181,3 +182,46 @@ def test_a_directory_reached_by_a_link_is_spelt_as_in_opentofu(
     project.apply()
     assert project.outputs() == {"a": [str(link), str(link), "read"]}
     project.tofu("plan", "-detailed-exitcode")
+
+
+@pytest.mark.parametrize(("level", "warned"), [("all", ["far", "near"]), ("local", ["near"]), ("none", [])])
+def test_deprecation_chooses_the_modules_that_warn(project: Project, level: str, warned: list[str]) -> None:
+    for name in ("near", "far"):
+        advice = f'deprecated = "{name}-advice"'
+        project.write(
+            f"{name}/main.tf", f'variable "v" {{ {advice} }}\noutput "o" {{\n value = 1\n {advice}\n}}'
+        )
+    project.write(
+        "main.tf",
+        f"""
+        module "near" {{
+          source = "./near"
+          v      = 1
+        }}
+        module "far" {{
+          source = "{project.folder}/far"
+          v      = 1
+        }}
+        output "both" {{ value = [module.near.o, module.far.o] }}
+        """,
+    )
+    project.init()
+    said = project.plan("-consolidate-warnings=false", f"-deprecation=module:{level}").stdout
+    assert sorted(re.findall(r"(\w+)-advice", said)) == sorted(warned * 2)
+
+
+def test_import_reads_the_configuration_that_it_is_pointed_to(project: Project) -> None:
+    project.write("elsewhere/key", "k")
+    project.write(
+        "elsewhere/main.tf",
+        'resource "terraform_data" "a" { for_each = toset([file("${path.module}/key")]) }',
+    )
+    assert "absent" in project.nigari("import", "-config=absent", "terraform_data.a", "id", code=1).stderr
+    project.nigari("import", "-config=elsewhere", 'terraform_data.a["k"]', "id")
+    assert listed(project) == ['terraform_data.a["k"]']
+
+
+def test_a_variable_that_only_opentofu_follows_is_named(project: Project) -> None:
+    project.write("main.tf", ONE)
+    said = project.nigari("plan", env={"TF_WARN_OUTPUT_ERRORS": "1"}).text
+    assert "Warning: TF_WARN_OUTPUT_ERRORS is not supported" in said

@@ -48,3 +48,39 @@ def test_drift_shows_only_what_the_changes_read(project, reader, shown):
     ours = drift(project.plan("-var=round=2").stdout)
     assert ours == drift(project.tofu("plan", *QUIET, "-var=round=2").stdout)
     assert re.findall(r"# local_file\.(\S+) has been deleted", "\n".join(ours)) == shown
+
+
+CHANGING = """
+    terraform {
+      required_providers {
+        restapi = { source = "hashicorp/restapi" }
+      }
+    }
+    variable "api" {}
+    provider "restapi" {
+      uri                  = var.api
+      write_returns_object = true
+    }
+    resource "restapi_object" "a" {
+      path = "/objects"
+      data = jsonencode({ name = "a", read = "first", unread = "first" })
+    }
+    # It is overdue, so its provider reports it as gone.
+    resource "time_rotating" "a" {
+      rfc3339       = "2020-01-01T00:00:00Z"
+      rotation_days = 1
+      triggers      = { read = "first", unread = "first" }
+    }
+    output "read" { value = [restapi_object.a.api_data["read"], time_rotating.a.triggers["read"]] }
+"""
+
+
+def test_drift_in_a_map_shows_only_the_elements_that_are_read(project, ledger):
+    project.write("main.tf", CHANGING)
+    project.init()
+    project.apply()
+    (created,) = ledger.all()
+    created.body |= {"read": "second", "unread": "second"}
+    ours = drift(project.plan().stdout)
+    assert ours == drift(project.tofu("plan", *QUIET).stdout)
+    assert re.findall(r'"(\w*read)"', "".join(ours)) == ["read", "read"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from harness.lab import Lab
 from harness.project import Project
 
 ROOT = """
@@ -152,6 +153,37 @@ def test_the_message_streams_are_opentofus(estate: Project) -> None:
     # nigari also tells that a destroy has left no outputs.
     differences[-1].remove(json.dumps([["info", "outputs"], "", {}, {}]))
     assert not any(differences), "\n".join(line for step in differences for line in step)
+
+
+@pytest.mark.parametrize("last", ["true", "false"])
+def test_provisioners_run_inside_their_change(project: Project, last: str) -> None:
+    provisioners = [("create", "true"), ("create", "true"), ("destroy", "true"), ("destroy", last)]
+    blocks = [
+        f'provisioner "local-exec" {{\n when = {when}\n command = "{run}"\n}}' for when, run in provisioners
+    ]
+    project.write("main.tf", "\n".join(['resource "terraform_data" "a" {', *blocks, "}"]))
+    hooks = []
+    for tool, state in ((project.nigari, "ours"), (project.tofu, "theirs")):
+        flags = ["-auto-approve", "-json", f"-state={state}"]
+        lines = "".join(
+            tool(command, *flags, code=None).stdout for command in ("apply", "destroy")
+        ).splitlines()
+        hooks.append(
+            [(one["type"], one["hook"].get("id_key")) for one in map(json.loads, lines) if "hook" in one]
+        )
+    assert hooks[0] == hooks[1]
+    assert hooks[0][-1][0] == ("apply_complete" if last == "true" else "apply_errored")
+
+
+def test_an_object_without_an_id_goes_by_its_name(project: Project, lab: Lab) -> None:
+    lab.configure('resource "lab_thing" "a" { name = "first" }')
+    project.apply()
+    state = project.state()
+    state["resources"][0]["instances"][0]["attributes"]["id"] = None
+    project.write("terraform.tfstate", json.dumps(state))
+    messages = map(json.loads, project.plan("-json", code=None).stdout.splitlines())
+    (hook,) = [message["hook"] for message in messages if message["type"] == "refresh_start"]
+    assert (hook["id_key"], hook["id_value"]) == ("name", "first")
 
 
 def test_json_into_writes_what_json_would_print_beside_the_text(project: Project) -> None:

@@ -51,6 +51,16 @@ def test_an_object_with_destroy_false_is_forgotten_and_never_deleted(project):
     assert ["skip_destroy" in entry for _, _, entry in objects(project.state())] == [False]
 
 
+def test_a_destroy_that_leaves_objects_behind_fails_unless_told_not_to(project):
+    project.write("main.tf", KEPT)
+    project.apply()
+    assert "2 object(s) left the state" in project.destroy(code=1).stderr
+    assert not list(objects(project.state()))
+    project.apply()
+    project.plan("-destroy", "-out=saved")
+    project.nigari("apply", "-suppress-forget-errors", "saved")
+
+
 def test_prevent_destroy_reads_variables(project):
     guarded = """
         variable "guard" { type = bool }

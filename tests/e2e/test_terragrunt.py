@@ -8,6 +8,7 @@ import pytest
 from harness import environment
 from harness.processes import Result
 from harness.project import Project
+from harness.registry import zip_of
 
 ROOT = """
     remote_state {
@@ -31,6 +32,14 @@ DEPENDENT = """
       mock_outputs = { name = "mock" }
     }
     inputs = { prefix = dependency.network.outputs.name }
+"""
+FROM_REGISTRY = """
+    terraform {
+      required_providers {
+        null = { source = "registry.test/acme/null" }
+      }
+    }
+    resource "null_resource" "a" {}
 """
 
 
@@ -81,3 +90,24 @@ def test_units_that_depend_on_each_other_run_from_saved_plans(linked, request, w
     assert terragrunt(linked, "run", "--all", "destroy").text.count("1 destroyed") == 2
     if where == "cluster":
         assert len(linked.nigari("runs", "list", "-json").json()) == 9
+
+
+@pytest.mark.parametrize("kind", ["server", "folder"])
+def test_units_that_start_together_share_a_provider(linked, registry, tmp_path, kind):
+    """Without its cache server, Terragrunt gives all units one `TF_PLUGIN_CACHE_DIR`."""
+    (binary,) = environment.provider_mirror().glob("registry.opentofu.org/hashicorp/null/*/*/terraform-*")
+    launcher = {"terraform-provider-null_v1.0.0": f"#!/bin/sh\nexec {binary}\n"}
+    registry.add_provider("null", "1.0.0", zip_of(launcher))
+    services = f'{{ "providers.v1" = "{registry.url}/v1/providers/" }}'
+    linked.write("cli.tfrc", f'host "registry.test" {{\n services = {services}\n}}\n')
+    for unit in range(4):
+        linked.write(f"{unit}/terragrunt.hcl", "")
+        linked.write(f"{unit}/main.tf", FROM_REGISTRY)
+    flags = ["--provider-cache", "--provider-cache-registry-names=registry.test"] if kind == "server" else []
+    assert terragrunt(linked, "run", "--all", *flags, "apply").text.count("1 added") == 4
+    installed = linked.folder.glob(
+        "*/.terragrunt-cache/*/*/.terraform/providers/registry.test/acme/null/1.0.0/*64"
+    )
+    (shared,) = {package.resolve() for package in installed}
+    assert shared.is_relative_to(tmp_path / "cache")
+    assert kind == "folder" or len(registry.downloads()) == 1

@@ -189,6 +189,7 @@ def test_warnings_follow_the_plan_and_a_rule_ends_them(project):
         ('terraform { required_version = "< 1" }', "init", "tfexec version"),
         ('terraform {\n backend "local" {}\n}', "plan", "tfexec no init"),
         ('module "m" { source = "example.test/a/b/c" }', "plan", "tfexec no init"),
+        ('resource "absent_thing" "a" {}', "init", "terratest no provider"),
         (ONE, "apply one two", "tfexec usage"),
         (ONE, "workspace select absent", "tfexec no workspace"),
         (ONE, "workspace new default", "tfexec workspace exists"),

@@ -20,8 +20,8 @@ use crate::flags::{InputArgs, LockArgs};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Backend")]
 pub struct InitArgs {
-    /// Set up the backend
-    #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
+    /// Set up the backend; also spelt -cloud
+    #[arg(long, alias = "cloud", action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
     backend: bool,
     /// More arguments for the backend block: a file of them, or one as NAME=VALUE
     #[arg(long, value_name = "FILE|NAME=VALUE")]

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nigari_coordinator::{Approval, Goal, Rounds};
-use nigari_graph::{PlanMode, PlanOptions};
+use nigari_graph::{Plan, PlanMode, PlanOptions};
+use nigari_render::Tally;
 
 use crate::context::Context;
 use crate::engine::{self, Job};
@@ -38,6 +39,9 @@ pub struct FreshArgs {
     /// Plan and apply again while a round defers something; implies -allow-deferral
     #[arg(long)]
     converge: bool,
+    /// Let a destroy succeed although it leaves objects behind, as `destroy = false` asks
+    #[arg(long)]
+    suppress_forget_errors: bool,
     #[command(flatten)]
     secrets: SecretArgs,
     #[command(flatten)]
@@ -78,7 +82,26 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
         approval: if args.auto_approve { Approval::Given } else { Approval::Ask },
         rounds: if args.converge { Rounds::Converge } else { Rounds::One },
     };
-    follow(context, args.run.start(context, presentation, goal)?, presentation).result
+    let ending = follow(context, args.run.start(context, presentation, goal)?, presentation);
+    ending.result?;
+    ending.plan.map_or(Ok(()), |plan| check_left_behind(&plan, &args))
+}
+
+/// A script takes a destroy's success to mean that nothing remains.
+fn check_left_behind(plan: &Plan, args: &FreshArgs) -> Result {
+    let forgotten = Tally::of(plan).forget;
+    if plan.options.mode != PlanMode::Destroy
+        || forgotten == 0
+        || args.suppress_forget_errors
+        || args.run.execution.detach
+    {
+        return Ok(());
+    }
+    let detail = format!(
+        "{forgotten} object(s) left the state and still exist, as their configuration asks. \
+         With -suppress-forget-errors this is no error."
+    );
+    Err(Error::new("The destroy left objects behind", detail))
 }
 
 fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
@@ -98,5 +121,6 @@ fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     state.backend.encryption = encryption;
     let job = Job { inputs, state, goal: Goal::ApplySaved(plan.clone()), lock: args.run.lock };
     let run = engine::start(context, job, &args.run.execution)?;
-    follow_saved(context, run, Presentation { purpose, ..presentation }, &plan).result
+    follow_saved(context, run, Presentation { purpose, ..presentation }, &plan).result?;
+    check_left_behind(&plan, &args)
 }

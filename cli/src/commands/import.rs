@@ -1,10 +1,12 @@
 //! `nigari import`: puts an existing object into the state, without a plan.
 
+use std::path::PathBuf;
+
 use nigari_render::Palette;
 use nigari_value::addr::InstanceAddr;
 
 use crate::backend::StateArgs;
-use crate::configuration::{self, Directory};
+use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
 use crate::error::{Error, Result};
@@ -17,6 +19,12 @@ pub struct Args {
     address: InstanceAddr,
     /// What the provider knows the object by
     id: String,
+    /// Read the configuration in this folder, with the working directory's state and providers
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    config: PathBuf,
+    /// One object is imported, whatever this says
+    #[arg(long, value_name = "N", hide = true)]
+    parallelism: Option<u32>,
     #[command(flatten)]
     variables: VarArgs,
     #[command(flatten)]
@@ -30,8 +38,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    configuration::require_files(context)?;
-    let directory = Directory::open_to_plan(context, &args.variables, args.input.enabled())?;
+    let root = args.config.strip_prefix(&context.dir).unwrap_or(&args.config);
+    let root = nigari_config::clean_path(&root.to_string_lossy());
+    if !nigari_config::has_configuration(&context.dir.join(&root)) {
+        let detail =
+            format!("{} has no .tf or .tofu files to import into.", context.dir.join(&root).display());
+        return Err(Error::new("No configuration files", detail));
+    }
+    let directory = Directory::open_to_plan_in(context, &root, &args.variables, args.input.enabled())?;
     let location = directory.locate(context, &args.state)?;
     let inputs = directory.load(context)?;
     args.remote_version.check(context, &location)?;

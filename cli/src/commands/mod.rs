@@ -32,13 +32,14 @@ mod workspace;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, ArgAction, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
 use crate::error::Result;
 use crate::flags::{Streamed, ViewArgs};
 
+const VERSION_HELP: &str = "Print the OpenTofu version that nigari follows, and then its own";
 const EXAMPLES: &str = "Examples:
   nigari init && nigari apply           apply the configuration in this directory
   nigari plan -out=change.plan          save a plan to review
@@ -48,6 +49,7 @@ const EXAMPLES: &str = "Examples:
 /// Plans and applies OpenTofu configurations, on one machine or many.
 #[derive(Parser)]
 #[command(name = "nigari", args_override_self = true, max_term_width = 110, after_help = EXAMPLES)]
+#[command(arg = Arg::new("version").long("version").action(ArgAction::SetTrue).help(VERSION_HELP))]
 pub struct Cli {
     /// Change into this directory first
     #[arg(long, value_name = "DIR")]
@@ -118,9 +120,9 @@ pub enum Command {
     /// Describe the language, for editors
     Metadata(metadata::Args),
     /// Get and save a token for a host
-    Login(login::Args),
+    Login(Streamed<login::Args>),
     /// Forget a host's token
-    Logout(login::LogoutArgs),
+    Logout(Streamed<login::LogoutArgs>),
     /// Print nigari's version
     Version(version::Args),
     /// Print a completion script for a shell
@@ -158,8 +160,8 @@ impl Command {
             Self::Get(args) => args.run(context, get::run),
             Self::Providers(args) => providers::run(args, context),
             Self::Metadata(args) => metadata::run(args, context),
-            Self::Login(args) => login::run(args, context),
-            Self::Logout(args) => login::logout(args, context),
+            Self::Login(args) => args.run(context, login::run),
+            Self::Logout(args) => args.run(context, login::logout),
             Self::Version(args) => version::run(args, context),
             Self::Completions(args) => completions::run(args, context),
         }

@@ -11,7 +11,7 @@ use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
 use crate::error::{OrFail, Result};
-use crate::flags::VarArgs;
+use crate::flags::{Streamed, VarArgs};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -25,17 +25,17 @@ pub struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Record the providers' checksums in the lock file, for any platforms
-    Lock(provider_packages::LockArgs),
+    Lock(Streamed<provider_packages::LockArgs>),
     /// Copy the providers' packages into a mirror
-    Mirror(provider_packages::MirrorArgs),
+    Mirror(Streamed<provider_packages::MirrorArgs>),
     /// Print the providers' schemas
     Schema(SchemaArgs),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     match args.command {
-        Some(Command::Lock(args)) => return provider_packages::lock(args, context),
-        Some(Command::Mirror(args)) => return provider_packages::mirror(args, context),
+        Some(Command::Lock(args)) => return args.run(context, provider_packages::lock),
+        Some(Command::Mirror(args)) => return args.run(context, provider_packages::mirror),
         Some(Command::Schema(args)) => return schema(args, context),
         None => {}
     }

@@ -19,6 +19,7 @@ pub use self::planning::PlanningArgs;
 pub use self::run::RunArgs;
 pub use self::variables::VarArgs;
 use crate::context::variable;
+use crate::ui::Deprecations;
 
 /// How output looks. Every command accepts these.
 #[derive(Args, Clone, Copy)]
@@ -39,6 +40,9 @@ pub struct ViewArgs {
     /// Leave out the lines about each object's progress
     #[arg(long, global = true)]
     pub concise: bool,
+    /// Warn of the deprecated variables and outputs of these modules
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "WHICH")]
+    pub deprecation: Deprecations,
 }
 
 impl Default for ViewArgs {
@@ -49,6 +53,7 @@ impl Default for ViewArgs {
             consolidate_warnings: true,
             consolidate_errors: false,
             concise: false,
+            deprecation: Deprecations::All,
         }
     }
 }

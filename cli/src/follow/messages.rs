@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nigari_coordinator::{Activity, Event, Report, Step, Verdict};
+use nigari_coordinator::{Activity, Event, IdKey, Report, Step, Verdict};
 use nigari_graph::Plan;
 use nigari_render::Error;
 use nigari_render::json::stream::{Operation, Stream};
@@ -35,10 +35,10 @@ impl MessageView {
             Event::Notice(notice) => stream.log(notice),
             Event::Detached(id) => stream.log(&format!("The run goes on as {id}")),
             Event::Began { step, .. } => {
-                hook(stream, step, Moment::Start, Details::with_id(step.id.as_deref()))
+                hook(stream, step, Moment::Start, Details::with_id(step.id_key, step.id.as_deref()))
             }
-            Event::Ended { step, succeeded: true, id, elapsed, .. } => {
-                hook(stream, step, Moment::Complete, Details::with_id(id.as_deref()).after(*elapsed))
+            Event::Ended { step, succeeded: true, id, id_key, elapsed, .. } => {
+                hook(stream, step, Moment::Complete, Details::with_id(*id_key, id.as_deref()).after(*elapsed))
             }
             Event::Ended { step, elapsed, .. } => {
                 hook(stream, step, Moment::Errored, Details::default().after(*elapsed))
@@ -77,8 +77,8 @@ impl View for MessageView {
     }
 
     fn show(&mut self, events: &[Event]) -> crate::error::Result {
-        let events = self.provisioning.reorder(events);
         events.iter().for_each(|event| self.running.observe(event));
+        let events = self.provisioning.reorder(events);
         for stretch in events.split_inclusive(|event| matches!(event, Event::Diagnostics(_))) {
             self.ui.messages(|stream| stretch.iter().try_for_each(|event| self.write(stream, event)));
             // Beside the text, its view hands them over, and they reach both.
@@ -125,8 +125,8 @@ struct Details<'a> {
 }
 
 impl<'a> Details<'a> {
-    fn with_id(id: Option<&'a str>) -> Self {
-        Self { id_key: id.map(|_| "id"), id_value: id, ..Self::default() }
+    fn with_id(key: IdKey, id: Option<&'a str>) -> Self {
+        Self { id_key: id.map(|_| key.as_str()), id_value: id, ..Self::default() }
     }
 
     fn after(self, elapsed: Duration) -> Self {
@@ -175,7 +175,7 @@ fn hook(stream: &mut Stream, step: &Step, moment: Moment, details: Details) -> R
 /// A hook's message, after the address.
 fn event(step: &Step, moment: Moment, details: &Details) -> String {
     let (doing, noun) = wording::words(&step.activity);
-    let id = wording::identified(details.id_value);
+    let id = wording::identified(details.id_key.unwrap_or_default(), details.id_value);
     let elapsed = wording::clock(Duration::from_secs(details.elapsed_seconds.unwrap_or_default()));
     match (&step.activity, moment) {
         (Activity::Provision(name), Moment::Start) => format!("Provisioning with '{name}'..."),

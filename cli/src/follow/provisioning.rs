@@ -1,9 +1,10 @@
-//! Holds back the end of a create until its provisioners have run, since a stream's readers take it for the
-//! object's last word.
+//! Makes provisioners a part of their create or delete, as the readers of a stream expect: it starts before the
+//! first of them, ends after the last, and fails with any.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use nigari_coordinator::{Activity, Event};
+use nigari_coordinator::{Activity, Event, IdKey, Step};
 use nigari_graph::{Half, Operation, Plan};
 use nigari_value::addr::InstanceAddr;
 
@@ -11,19 +12,34 @@ use nigari_value::addr::InstanceAddr;
 pub struct Provisioning {
     /// How many provisioners each create has yet to run.
     remaining: HashMap<InstanceAddr, usize>,
+    /// The ends of those creates.
     held: HashMap<InstanceAddr, Event>,
+    /// The deletes that have provisioners, each with whether its start has been told.
+    deletes: HashMap<InstanceAddr, (Arc<Step>, bool)>,
 }
 
 impl Provisioning {
     pub fn expect(&mut self, plan: &Plan) {
-        self.remaining.clear();
-        let provisions = plan
-            .graph
-            .operations()
-            .iter()
-            .filter(|each| matches!(each, Operation::Provision(_, Half::Put, _)));
-        for addr in provisions.filter_map(|provision| plan.address_of(*provision)) {
-            *self.remaining.entry(addr.clone()).or_default() += 1;
+        *self = Self::default();
+        for operation in plan.graph.operations() {
+            let Operation::Provision(change, half, _) = *operation else { continue };
+            let Some(change) = plan.change(change) else { continue };
+            let addr = change.addr.clone();
+            if half == Half::Put {
+                *self.remaining.entry(addr).or_default() += 1;
+                continue;
+            }
+            let id =
+                change.before.get_attr("id").filter(|id| (id.marks() | change.before.marks()).is_empty());
+            let id = id.and_then(|id| id.as_str()).map(str::to_owned);
+            let step = Step {
+                addr: addr.clone(),
+                deposed: change.deposed,
+                activity: Activity::Delete,
+                id,
+                id_key: IdKey::Id,
+            };
+            self.deletes.insert(addr, (Arc::new(step), false));
         }
     }
 
@@ -38,15 +54,42 @@ impl Provisioning {
                     self.held.insert(step.addr.clone(), event.clone());
                     continue;
                 }
+                Event::Began { step, .. }
+                    if step.activity == Activity::Delete
+                        && self.deletes.remove(&step.addr).is_some_and(|(_, is_told)| is_told) =>
+                {
+                    continue;
+                }
+                Event::Began { key, step, worker } if matches!(step.activity, Activity::Provision(_)) => {
+                    if !self.held.contains_key(&step.addr)
+                        && let Some((delete, is_told @ false)) = self.deletes.get_mut(&step.addr)
+                    {
+                        *is_told = true;
+                        told.push(Event::Began { key: *key, step: delete.clone(), worker: worker.clone() });
+                    }
+                }
                 // The objects exist, even if the run ended before their provisioners.
                 Event::Finished(_) => told.extend(self.held.drain().map(|(_, created)| created)),
                 Event::Planned { plan, .. } => self.expect(plan),
                 _ => {}
             }
             told.push(event.clone());
-            told.extend(self.released_by(event));
+            told.extend(self.released_by(event).or_else(|| self.failed_delete(event)));
         }
         told
+    }
+
+    fn failed_delete(&mut self, event: &Event) -> Option<Event> {
+        let Event::Ended { key, step, succeeded: false, elapsed, .. } = event else { return None };
+        let (step, _) = self.deletes.remove(&step.addr).filter(|(_, is_told)| *is_told)?;
+        Some(Event::Ended {
+            key: *key,
+            step,
+            succeeded: false,
+            id: None,
+            id_key: IdKey::Id,
+            elapsed: *elapsed,
+        })
     }
 
     fn released_by(&mut self, event: &Event) -> Option<Event> {

@@ -72,10 +72,10 @@ impl TextView {
             Event::Ended { step, succeeded: false, elapsed, .. } => {
                 self.line(format_args!("{red}{}{reset}", wording::failed(step, *elapsed)));
             }
-            Event::Ended { step, id, elapsed, .. }
+            Event::Ended { step, id, id_key, elapsed, .. }
                 if !matches!(step.activity, Activity::Refresh | Activity::Provision(_)) =>
             {
-                self.line(wording::completed(step, id.as_deref(), *elapsed));
+                self.line(wording::completed(step, *id_key, id.as_deref(), *elapsed));
             }
             Event::Output { step, line } => self.line(wording::printed(step, line)),
             _ => {}

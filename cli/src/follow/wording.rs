@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use nigari_coordinator::{Activity, Applied, Step};
+use nigari_coordinator::{Activity, Applied, IdKey, Step};
 use nigari_render::Tally;
 use nigari_render::text::harmless;
 
@@ -35,15 +35,21 @@ pub fn subject(step: &Step) -> impl Display {
     })
 }
 
-pub fn identified(id: Option<&str>) -> impl Display {
-    fmt::from_fn(move |f| id.map_or(Ok(()), |id| write!(f, " [id={}]", harmless(id))))
+pub fn identified<'a>(key: &'a str, id: Option<&'a str>) -> impl Display {
+    fmt::from_fn(move |f| id.map_or(Ok(()), |id| write!(f, " [{key}={}]", harmless(id))))
 }
 
 pub fn began(step: &Step) -> impl Display {
     fmt::from_fn(|f| match &step.activity {
         Activity::Provision(name) => write!(f, "{}: Provisioning with '{name}'...", subject(step)),
         activity => {
-            write!(f, "{}: {}...{}", subject(step), words(activity).0, identified(step.id.as_deref()))
+            write!(
+                f,
+                "{}: {}...{}",
+                subject(step),
+                words(activity).0,
+                identified(step.id_key.as_str(), step.id.as_deref())
+            )
         }
     })
 }
@@ -52,10 +58,16 @@ pub fn still(step: &Step, age: Duration) -> String {
     format!("{}: Still {}... [{} elapsed]", subject(step), doing(&step.activity), clock(age))
 }
 
-pub fn completed(step: &Step, id: Option<&str>, elapsed: Duration) -> impl Display {
+pub fn completed(step: &Step, key: IdKey, id: Option<&str>, elapsed: Duration) -> impl Display {
     let noun = words(&step.activity).1;
     fmt::from_fn(move |f| {
-        write!(f, "{}: {noun} complete after {}{}", subject(step), clock(elapsed), identified(id))
+        write!(
+            f,
+            "{}: {noun} complete after {}{}",
+            subject(step),
+            clock(elapsed),
+            identified(key.as_str(), id)
+        )
     })
 }
 

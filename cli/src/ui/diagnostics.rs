@@ -2,10 +2,11 @@
 
 use std::io;
 
-use nigari_config::Loaded;
+use nigari_config::{Config, Loaded};
 use nigari_render::DiagnosticOptions;
 use nigari_value::{Diagnostic, Diagnostics, Sources};
 
+use super::deprecation::QuietModules;
 use super::{Ui, palette};
 use crate::error::{Error, Result};
 use crate::program;
@@ -13,6 +14,7 @@ use crate::program;
 #[derive(Default)]
 pub(super) struct Routing {
     sources: Sources,
+    quiet: QuietModules,
     /// Otherwise they join the errors on standard error.
     warnings_on_stdout: bool,
     /// Collects all diagnostics for a document that the command prints.
@@ -25,6 +27,11 @@ impl Ui {
     /// Makes files available for the snippets of later diagnostics.
     pub fn add_sources(&self, sources: &Sources) {
         self.shared().routing.sources.extend(sources);
+    }
+
+    /// Applies `-deprecation` to this configuration's modules.
+    pub fn choose_deprecations(&self, config: &Config) {
+        self.shared().routing.quiet = QuietModules::of(config, self.view.deprecation);
     }
 
     /// OpenTofu prints warnings on standard output. So do we, unless a program reads a value there.
@@ -44,7 +51,8 @@ impl Ui {
     }
 
     pub fn diagnostics(&self, diagnostics: &Diagnostics) {
-        let diagnostics: Diagnostics = diagnostics.iter().map(as_called).collect();
+        let wanted = diagnostics.iter().filter(|one| !self.shared().routing.quiet.hide(one));
+        let diagnostics: Diagnostics = wanted.map(as_called).collect();
         if diagnostics.is_empty() {
             return;
         }

@@ -1,5 +1,6 @@
 //! The terminal: results on standard output, errors on standard error, and questions.
 
+mod deprecation;
 mod diagnostics;
 mod prompt;
 mod stream;
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nigari_render::Palette;
 use nigari_render::text::Style;
 
+pub use self::deprecation::Deprecations;
 use self::diagnostics::Routing;
 pub use self::prompt::Echo;
 pub use self::stream::Sink;

@@ -34,7 +34,7 @@ mod walk;
 
 pub use apply::{Applier, Ending, Step};
 pub use console::Console;
-pub use eval::Impure;
+pub use eval::{Impure, deprecated};
 pub use host::{Host, Inputs, RemoteStates, Ticket, Workers};
 pub use import::import;
 pub use planning::plan;

@@ -135,11 +135,13 @@ impl Run {
         let Some(step) = work.step else { return };
         // A change that an earlier leader dispatched has no flight here, and still deserves its line.
         if flight.is_some() || response.is_some() {
+            let (id_key, id) = resulting_id(response);
             self.events.push(Event::Ended {
                 key: key(task),
                 step,
                 succeeded,
-                id: response.and_then(resulting_id),
+                id,
+                id_key,
                 elapsed: flight.map(|(began, _)| began.elapsed()).unwrap_or_default(),
             });
         }

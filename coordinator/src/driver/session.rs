@@ -19,7 +19,7 @@ use super::Halt;
 use crate::custody::Custody;
 use crate::dispatcher::{Audience, Dispatcher, Inbound, Inherited, Interruption, Open, Order, Orders, Work};
 use crate::recovery::Bystander;
-use crate::{Activity, Event, Step, Verdict};
+use crate::{Activity, Event, IdKey, Step, Verdict};
 
 /// Enough to spread the cost of a message, and few enough that workers are not kept idle.
 const BATCH: usize = 64;
@@ -258,10 +258,16 @@ impl Workers for Session {
     fn note_read(&self, addr: &InstanceAddr, succeeded: bool, elapsed: Duration) {
         // No attempt has this key.
         let key = u64::MAX;
-        let step = Arc::new(Step { addr: addr.clone(), deposed: None, activity: Activity::Read, id: None });
+        let step = Arc::new(Step {
+            addr: addr.clone(),
+            deposed: None,
+            activity: Activity::Read,
+            id: None,
+            id_key: IdKey::Id,
+        });
         self.announce_all(vec![
             Event::Began { key, step: step.clone(), worker: "coordinator".into() },
-            Event::Ended { key, step, succeeded, id: None, elapsed },
+            Event::Ended { key, step, succeeded, id: None, id_key: IdKey::Id, elapsed },
         ]);
     }
 }

@@ -165,7 +165,7 @@ impl Early<'_> {
             }
             (Subject::Local(_), _) => Err(undeclared()),
             (Subject::PathModule, _) => Ok(Value::string(self.dir)),
-            (Subject::PathRoot, _) => Ok(Value::string(".")),
+            (Subject::PathRoot, _) => Ok(Value::string(self.surroundings.options.root.clone())),
             (Subject::PathCwd, Some(root)) => Ok(Value::string(root.to_string_lossy())),
             (Subject::Workspace, _) => Ok(Value::string(self.surroundings.options.workspace.clone())),
             _ => Err(refuse(

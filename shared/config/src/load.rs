@@ -30,12 +30,20 @@ pub struct LoadOptions {
     pub workspace: ArcStr,
     pub registry: Registry,
     pub unset: Unset,
+    /// The root module's folder, from the working directory: `.`, except under `import -config`.
+    pub root: ArcStr,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
         let workspace = arcstr::literal!("default");
-        Self { inputs: Inputs::default(), workspace, registry: Registry::default(), unset: Unset::Error }
+        Self {
+            inputs: Inputs::default(),
+            workspace,
+            registry: Registry::default(),
+            unset: Unset::Error,
+            root: arcstr::literal!("."),
+        }
     }
 }
 
@@ -72,7 +80,13 @@ impl Config {
     /// Loads without a disk. `inputs` is consulted only where early evaluation gave something ephemeral.
     pub fn from_snapshot(snapshot: &Snapshot, inputs: &Inputs) -> Loaded<Self> {
         let Snapshot { workspace, registry, .. } = snapshot.clone();
-        let options = LoadOptions { inputs: inputs.clone(), workspace, registry, unset: Unset::Unknown };
+        let options = LoadOptions {
+            inputs: inputs.clone(),
+            workspace,
+            registry,
+            unset: Unset::Unknown,
+            ..LoadOptions::default()
+        };
         let surroundings = Surroundings::new(&options, None);
         surroundings.evaluated.replace(snapshot.evaluated.clone());
         let (config, report) = build(&surroundings, &mut snapshot.locations.clone(), snapshot.clone());
@@ -96,7 +110,7 @@ fn build(
         over_limit: false,
         report: Report { sources: inputs.sources.clone(), ..Report::default() },
     };
-    let root = Module::empty(ModuleId::ROOT, ModulePath::root(), None, ".".into());
+    let root = Module::empty(ModuleId::ROOT, ModulePath::root(), None, surroundings.options.root.clone());
     let loaded = loader.load(root, None, &Handover::default());
     let Loader { mut snapshot, modules, report, .. } = loader;
     snapshot.evaluated = surroundings.evaluated.take();

@@ -35,10 +35,10 @@ pub struct BackendArguments {
 impl RootModule {
     pub fn load(dir: &Path, options: &LoadOptions) -> Loaded<Self> {
         let mut report = Report { sources: options.inputs.sources.clone(), ..Report::default() };
-        let files = report.ok(files::read_module(dir, "."));
+        let files = report.ok(files::read_module(dir, &options.root));
         let declared = files.and_then(|files| Declarations::gather(&files, &mut report));
         let root = declared.map(|declared| {
-            let mut module = Module::empty(ModuleId::ROOT, ModulePath::root(), None, ".".into());
+            let mut module = Module::empty(ModuleId::ROOT, ModulePath::root(), None, options.root.clone());
             if settings::check_version(&declared, &mut report) {
                 named::add_variables_and_locals(&mut module, &declared, &mut report);
                 module.backend = settings::backend(&declared, &mut report);
@@ -63,7 +63,7 @@ impl RootModule {
         Early {
             surroundings,
             key: "",
-            dir: ".",
+            dir: &self.options.root,
             variables: &self.module.variables,
             locals: &self.module.locals,
             caller: None,

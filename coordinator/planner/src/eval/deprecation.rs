@@ -8,6 +8,14 @@ use super::{Evaluator, Frame, Place};
 use crate::errors::Attempt;
 use crate::outline::{Kind, NodeId};
 
+const OUTPUT: &str = "Deprecated output";
+pub(super) const VARIABLE: &str = "Deprecated variable";
+
+/// For a warning of a called module's deprecated variable or output, its address, without instance keys.
+pub fn deprecated(diagnostic: &Diagnostic) -> Option<&str> {
+    diagnostic.address.as_deref().filter(|_| [OUTPUT, VARIABLE].contains(&diagnostic.summary.as_str()))
+}
+
 /// Outputs of one module get different tracers, as far as these go round.
 fn tracer(module: &Module, output: &Output) -> Marks {
     let earlier = module.outputs.values().take_while(|other| other.name != output.name);
@@ -48,7 +56,7 @@ impl Place<'_, '_> {
             let outputs = config[child].outputs.values().filter(|output| output.deprecated.is_some());
             for output in outputs.filter(|output| named.is_none_or(|name| *name == output.name)) {
                 if tracers.contains(tracer(&config[child], output)) {
-                    self.eval.report(warning(&name, output, &traversal.span));
+                    self.eval.report(warning(&name, &config[child], output, &traversal.span));
                 }
             }
         }
@@ -56,11 +64,13 @@ impl Place<'_, '_> {
     }
 }
 
-fn warning(call: &str, output: &Output, span: &Span) -> Diagnostic {
+fn warning(call: &str, module: &Module, output: &Output, span: &Span) -> Diagnostic {
     let advice = output.deprecated.as_deref().unwrap_or_default();
     let detail = format!(
         "This value comes from the output {:?} of module.{call}, which is deprecated: {advice}",
         output.name
     );
-    Diagnostic::warning("Deprecated output", detail).at(span)
+    Diagnostic::warning(OUTPUT, detail)
+        .at(span)
+        .with_address(format_args!("{}.output.{}", module.path, output.name))
 }

@@ -27,6 +27,7 @@ use nigari_graph::ProviderSetup;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance};
 use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
 
+pub use self::deprecation::deprecated;
 pub(crate) use self::frame::{Frame, FrameId, Instance};
 pub use self::functions::Impure;
 pub(crate) use self::place::{Each, Place};

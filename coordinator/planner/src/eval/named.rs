@@ -61,7 +61,12 @@ impl Evaluator<'_> {
             variable.deprecated.as_ref().filter(|_| given.is_some() && self.settings.phase == Phase::Plan)
         {
             let detail = format!("The variable \"{}\" is deprecated: {advice}", variable.name);
-            self.report(Diagnostic::warning("Deprecated variable", detail).at(span));
+            let path = &self.program.config[frame.module].path;
+            let address = (!path.is_root()).then(|| format!("{path}.var.{}", variable.name));
+            self.report(Diagnostic {
+                address,
+                ..Diagnostic::warning(super::deprecation::VARIABLE, detail).at(span)
+            });
         }
         variable.finalize(given, argument.map(|argument| &argument.expr.span)).map_err(|error| {
             match caller.zip(argument).filter(|_| variable.marks().is_empty()) {
