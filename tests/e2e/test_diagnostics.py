@@ -118,6 +118,11 @@ def test_the_warnings_are_those_of_opentofu(project):
         output "all" { value = module.m } # warns
         output "old" { value = [for each in module.m : each.old] } # warns
         output "new" { value = [for each in module.m : each.new] }
+        data "terraform_remote_state" "other" {
+          backend = "local"
+          config  = { path = "other.tfstate" }
+        }
+        output "theirs" { value = data.terraform_remote_state.other.outputs.old } # warns
         check "later" {
           assert {
             condition     = random_string.word.result != "" # warns
@@ -125,6 +130,10 @@ def test_the_warnings_are_those_of_opentofu(project):
           }
         }
         """,
+    )
+    outputs = {"old": {"value": 1, "type": "number", "deprecated": "Gone soon."}}
+    project.write(
+        "other.tfstate", json.dumps({"version": 4, "serial": 1, "lineage": "l", "outputs": outputs})
     )
     project.init()
     lines = project.read("main.tf").splitlines()

@@ -5,15 +5,22 @@ use nigari_value::{Diagnostic, Type, Value};
 
 use crate::errors::Attempt;
 use crate::eval::{Each, Evaluator, Place, entries_of};
+use crate::outline::Outline;
 
 /// Reports what is wrong with the ids, as far as they are known.
 pub(crate) fn validate(eval: &Evaluator) {
     let root = eval.root();
-    for import in &eval.program.config.root().imports {
+    let imports = eval.program.config.root().imports.iter();
+    for import in imports.filter(|import| eval.outline().import_target(import).is_ok()) {
         let all = repetitions(&Place::new(eval, &root, Each::None), import).ok().flatten();
         // A failure is reported already.
         all.into_iter().flatten().for_each(|each| drop(id(&Place::new(eval, &root, each), import)));
     }
+}
+
+/// Validation leaves these errors to the plan, which may be asked to generate the blocks.
+pub(crate) fn undeclared_targets(outline: &Outline) -> Vec<Diagnostic> {
+    outline.config.root().imports.iter().filter_map(|import| outline.import_target(import).err()).collect()
 }
 
 /// `None` if they are not known yet.

@@ -33,7 +33,8 @@ impl Evaluator<'_> {
             return Ok(Reading::Call(Call::OpenEphemeral { addr, config }));
         }
         let (record, began) = (self.settings.phase == Phase::Apply, Instant::now());
-        let Some(mut response) = remote_state::read(block, &addr, &config, self.program.host.remote_states)
+        let Some(mut response) =
+            remote_state::read(self.outline(), block, &addr, &config, self.program.host.remote_states)
         else {
             let call = ReadCall { addr, config, provider_meta: self.provider_meta(node)?, record };
             return Ok(Reading::Call(Call::ReadData(Box::new(call))));

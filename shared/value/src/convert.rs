@@ -50,6 +50,16 @@ fn check_value(value: &Value, to: &Type) -> Result<(), PathError> {
         (Kind::Object(entries), Type::Object(object)) => {
             check_attributes(object, |name, to| entries.get(name).map(|part| check_value(part, to)))
         }
+        (Kind::Object(entries), Type::Map(to)) if !to.is_dynamic() => {
+            entries.iter().try_for_each(|(key, part)| {
+                check_value(part, to).map_err(|error| error.inside(PathStep::Key(key.clone())))
+            })
+        }
+        (Kind::Tuple(items), Type::List(to) | Type::Set(to)) if !to.is_dynamic() => {
+            (0..).zip(items.iter()).try_for_each(|(index, part)| {
+                check_value(part, to).map_err(|error| error.inside(PathStep::Index(index)))
+            })
+        }
         _ => check(value.ty(), to),
     }
 }

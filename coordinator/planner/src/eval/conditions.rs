@@ -137,6 +137,11 @@ impl Evaluator<'_> {
             Owner::Variable => as_message(self.validation_message(place, &rule.error_message)?)?,
             _ => as_message(place.evaluate(&rule.error_message)?)?,
         };
+        if failure.owner != Owner::Variable && message.is_known() && !message.marks().is_empty() {
+            let detail =
+                "It is made from a sensitive or ephemeral value, so it is withheld when the condition fails.";
+            self.report(Diagnostic::warning("Error message is secret", detail).at(&rule.error_message.span));
+        }
         match holds {
             Some(true) => return Ok(Verdict::new(CheckStatus::Pass)),
             Some(false) if is_validating && failure.owner == Owner::Variable && message.is_unknown() => {

@@ -131,6 +131,9 @@ impl Evaluator<'_> {
 
     /// The arguments of a resource instance. An ephemeral value is refused wherever it would be stored.
     pub fn arguments(&self, place: &Place, block: &Block) -> Attempt<Value> {
+        if let Some(error) = block.self_reference.get().filter(|_| self.settings.phase != Phase::Validate) {
+            return Err(self.fail(error.clone()));
+        }
         let (body, schema) = (&block.config.body, &block.schema.block);
         let config = place.decode(body, schema)?;
         if block.addr.resource.mode == Mode::Ephemeral || !config.deep_marks().is_ephemeral() {

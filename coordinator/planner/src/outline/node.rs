@@ -1,5 +1,6 @@
 //! The nodes of an outline.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use nigari_config::{
@@ -8,9 +9,9 @@ use nigari_config::{
 };
 use nigari_graph::IgnoreChanges;
 use nigari_lang::{Expr, Traversal};
-use nigari_value::Span;
 use nigari_value::addr::{ConfigResource, InstanceKey, ProviderConfigAddr};
 use nigari_value::schema::ResourceSchema;
+use nigari_value::{Diagnostic, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(u32);
@@ -85,6 +86,8 @@ pub(crate) struct Block<'a> {
     pub dependencies: Arc<[ConfigResource]>,
     /// The same without the blocks that only the state has.
     pub declared_dependencies: Arc<[ConfigResource]>,
+    /// The error for each instance, if its arguments name the block itself.
+    pub self_reference: OnceCell<Diagnostic>,
 }
 
 /// A reference, resolved.
@@ -212,6 +215,7 @@ impl<'a> Block<'a> {
             ignore_changes,
             dependencies: Arc::default(),
             declared_dependencies: Arc::default(),
+            self_reference: OnceCell::new(),
         }
     }
 

@@ -75,7 +75,8 @@ impl<'a> Outline<'a> {
             }
             Kind::Provider(addr, Some(block)) => {
                 if let Some(schema) = schemas.get(&addr.source) {
-                    reader.body(&block.body, &schema.provider);
+                    // One that nothing uses is never evaluated.
+                    reader.latently(|reader| reader.body(&block.body, &schema.provider));
                 }
             }
             Kind::Provider(_, None) | Kind::Complete(_) | Kind::Leftover(_) => {}
@@ -86,6 +87,8 @@ impl<'a> Outline<'a> {
 
     fn read_block(&self, id: NodeId, block: &Block<'a>, reader: &mut Reader) {
         let config = block.config;
+        // Only an instance can refer to itself, so the arguments may if there is none.
+        let in_repetition = reader.reads.len();
         reader.body(&config.body, &block.schema.block);
         reader.conditions(&config.preconditions);
         config.lifecycle.prevent_destroy.iter().for_each(|expr| reader.expr(expr));
@@ -95,10 +98,13 @@ impl<'a> Outline<'a> {
             .iter()
             .filter(|key| key.site == KeySite::Block)
             .for_each(|key| reader.latently(|reader| reader.expr(&key.expr)));
-        for read in reader.reads.iter().filter(|read| read.node == id) {
+        if let Some((position, read)) = reader.reads.iter().enumerate().find(|(_, read)| read.node == id) {
             let detail = format!("The configuration of {} cannot refer to itself.", config.addr);
             let span = read.traversal.as_ref().map_or(&config.span, |traversal| &traversal.span);
-            reader.found.push(Diagnostic::error("Block refers to itself", detail).at(span));
+            let error = block
+                .self_reference
+                .get_or_init(|| Diagnostic::error("Block refers to itself", detail).at(span));
+            reader.found.extend((position < in_repetition).then(|| error.clone()));
         }
         reader.depends_on(&config.depends_on);
         config.lifecycle.replace_triggered_by.iter().for_each(|trigger| reader.trigger(trigger));

@@ -96,7 +96,15 @@ fn dependency(expr: &Expr, report: &mut Report) -> Option<DependsOn> {
         Subject::Call(_) => indexed + 1,
         _ => 0,
     };
-    if rest.len() > allowed {
+    let is_own =
+        matches!(subject, Subject::EachKey | Subject::EachValue | Subject::CountIndex | Subject::SelfObject);
+    if is_own {
+        report.mismatch(
+            &expr.span,
+            "Invalid depends_on entry",
+            format!("{subject} has no value in depends_on."),
+        );
+    } else if rest.len() > allowed {
         let detail = format!("depends_on takes whole objects, such as {subject}, and not their attributes.");
         report.mismatch(&expr.span, "Invalid depends_on entry", detail);
     }
