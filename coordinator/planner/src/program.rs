@@ -61,7 +61,7 @@ impl<'a> Program<'a> {
             host,
             schemas,
             providers,
-            outline: outline.ok_or(found)?,
+            outline: outline.ok_or(found)?.without_import_dependencies(),
         }))
     }
 }

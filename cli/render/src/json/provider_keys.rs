@@ -63,14 +63,14 @@ fn passed_from<'a>(
     module: &Module,
     local: &'a LocalProvider,
 ) -> Option<(&'a Module, &'a LocalProvider)> {
-    let parent = &config[module.parent?];
+    // A block of its own gives a module an entry, even an empty one for a configuration that is passed.
+    let parent = &config[module.parent.filter(|_| !module.providers.contains_key(local))?];
     if let Some(passed) =
         config.call_of(module.id)?.providers.iter().find(|passed| passed.in_child.local == *local)
     {
         return Some((parent, &passed.in_parent.local));
     }
     let inherits = local.alias.is_none()
-        && !module.providers.contains_key(local)
         && parent.provider_sources.get(&local.name) == module.provider_sources.get(&local.name);
     inherits.then_some((parent, local))
 }

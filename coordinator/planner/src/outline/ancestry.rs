@@ -48,6 +48,22 @@ impl Outline<'_> {
         Diagnostic { span: self[id].span().cloned(), ..Diagnostic::error("Dependency cycle", detail) }
     }
 
+    /// What an import reads is among the dependencies that a plan records, but not among those that an apply does.
+    pub fn without_import_dependencies(mut self) -> Self {
+        if !self.waits_without_imports.is_empty() {
+            self.swap_import_waits();
+            self.trace_ancestry();
+            self.swap_import_waits();
+        }
+        self
+    }
+
+    fn swap_import_waits(&mut self) {
+        for (id, waits) in &mut self.waits_without_imports {
+            std::mem::swap(&mut self.nodes[id.index()].waits, waits);
+        }
+    }
+
     pub(super) fn trace_ancestry(&mut self) {
         let mut resources: Vec<_> = self.ids().filter(|&id| self[id].resource().is_some()).collect();
         resources.sort_by_cached_key(|&id| self.name(id));

@@ -31,6 +31,8 @@ pub(crate) struct Outline<'a> {
     /// Every node, after all that it waits for.
     pub order: Vec<NodeId>,
     pub latent: Latent,
+    /// For each block that is imported into, what it would wait for otherwise.
+    waits_without_imports: Vec<(NodeId, Vec<NodeId>)>,
 }
 
 /// Where each kind of a module's nodes starts. They are consecutive, so an instance of the module keeps
@@ -77,6 +79,7 @@ impl<'a> Outline<'a> {
             leftovers: BTreeMap::new(),
             order: Vec::new(),
             latent: Latent::default(),
+            waits_without_imports: Vec::new(),
         };
         config.modules.iter().for_each(|module| outline.add_module(module, schemas, found));
         if found.has_errors() {

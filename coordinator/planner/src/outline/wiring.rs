@@ -20,8 +20,11 @@ impl<'a> Outline<'a> {
                 reads.into_iter().partition(|read| read.node == id);
             let argument_reads = self.argument_reads(id, found);
             let mut waits: Vec<_> = reads.iter().chain(&argument_reads).map(|read| read.node).collect();
-            waits.extend(imports.remove(&id).into_iter().flatten());
             waits.extend(self.implied_waits(id, state));
+            if let Some(more) = imports.remove(&id) {
+                self.waits_without_imports.push((id, waits.clone()));
+                waits.extend(more);
+            }
             waits.sort_unstable();
             waits.dedup();
             let node = &mut self.nodes[id.index()];
