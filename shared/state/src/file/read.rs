@@ -249,6 +249,7 @@ fn qualify_legacy_provider(text: &str) -> Option<String> {
         return None;
     }
     let (module, rest) = text.rsplit_once("provider.")?;
+    let rest = rest.trim();
     let (name, alias) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
     let namespace = if name == "terraform" { "terraform.io/builtin" } else { "registry.opentofu.org/-" };
     Some(format!("{module}provider[\"{namespace}/{name}\"]{alias}"))
