@@ -5,7 +5,6 @@ use nigari_value::{Diagnostic, Type, Value};
 
 use crate::errors::Attempt;
 use crate::eval::{Each, Evaluator, Place, entries_of};
-use crate::outline::Outline;
 
 /// Reports what is wrong with the ids, as far as they are known.
 pub(crate) fn validate(eval: &Evaluator) {
@@ -16,11 +15,6 @@ pub(crate) fn validate(eval: &Evaluator) {
         // A failure is reported already.
         all.into_iter().flatten().for_each(|each| drop(id(&Place::new(eval, &root, each), import)));
     }
-}
-
-/// Validation leaves these errors to the plan, which may be asked to generate the blocks.
-pub(crate) fn undeclared_targets(outline: &Outline) -> Vec<Diagnostic> {
-    outline.config.root().imports.iter().filter_map(|import| outline.import_target(import).err()).collect()
 }
 
 /// `None` if they are not known yet.

@@ -42,7 +42,6 @@ fn make(
     found.extend(removed::validate(&inputs.config));
     let program = Program::load(inputs, &stored, host, found)?;
     found.extend(validate_program(program.clone()));
-    found.extend(crate::import_blocks::undeclared_targets(&program.outline));
     found.take(Selection::new(&program.outline, &options, &State::default()).check_moves(&moves));
     if found.has_errors() {
         return None;
