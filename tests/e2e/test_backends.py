@@ -88,7 +88,7 @@ def test_states_migrate_there_and_back(project: Project, moto: Moto) -> None:
 
     (project.folder / "backend.tf.json").unlink()
     assert "-migrate-state" in project.init(code=1).text
-    project.nigari("init", "-migrate-state", stdin="yes\nyes\n")
+    project.nigari("init", "-migrate-state", stdin="yes\n")
     assert pull(project) == before
     assert list(instances(project.state())) == ["terraform_data.item[0]"]
 

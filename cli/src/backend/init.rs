@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::ArgAction;
-use nigari_backend::{BackendConfig, BackendKind, BackendRecord, Naming};
-use nigari_config::{BackendArguments, RootModule, read_backend_body, read_text};
-use nigari_lang::{Attribute, evaluate_constant, parse_expression, parse_file};
-use nigari_value::{ArcStr, Diagnostics, Sources, Value};
+use nigari_backend::{BackendConfig, BackendKind, BackendRecord, DEFAULT_WORKSPACE, Naming};
+use nigari_config::{BackendArguments, RootModule, read_text};
+use nigari_lang::{evaluate_constant, parse_expression, parse_file};
+use nigari_value::{ArcStr, Sources, Value};
 
 use super::migrate::{Consent, Migration};
 use super::{
@@ -26,8 +26,8 @@ pub struct InitArgs {
     /// More arguments for the backend block: a file of them, or one as NAME=VALUE
     #[arg(long, value_name = "FILE|NAME=VALUE")]
     backend_config: Vec<String>,
-    /// Use the backend as it is now configured, and copy no state
-    #[arg(long, conflicts_with_all = ["migrate_state", "force_copy"])]
+    /// Use the backend as it is now configured, and copy no state from the old one
+    #[arg(long, conflicts_with = "migrate_state")]
     reconfigure: bool,
     /// Copy the states to the backend as it is now configured
     #[arg(long)]
@@ -57,7 +57,7 @@ pub fn init(
     }
     let old = if args.reconfigure { None } else { recorded(context)? };
     let new = match root.backend_arguments()? {
-        Some(block) => Some(wanted(context, block, &args.backend_config, old.as_ref())?),
+        Some(block) => Some(wanted(context, root, block, &args.backend_config, old.as_ref())?),
         None if args.backend_config.is_empty() => None,
         None => {
             context
@@ -101,14 +101,18 @@ pub fn init(
     context.ui.line(format_args!("Using the backend \"{}\".", to.kind));
     match to.naming() {
         Naming::Only(_) | Naming::WithoutDefault => selection::settle(context, &to, input),
-        _ if changed => check_selection(context, &to),
-        _ => Ok(()),
+        // A selection left over from another backend would plan against an empty state.
+        Naming::Any if workspace_override().is_none() && workspace(context)? != DEFAULT_WORKSPACE => {
+            selection::settle(context, &to, input)
+        }
+        Naming::Any | Naming::DefaultOnly => Ok(()),
     }
 }
 
 /// The record for `block`. Without new overrides, an unchanged block keeps the earlier ones.
 fn wanted(
     context: &Context,
+    root: &RootModule,
     mut block: BackendArguments,
     overrides: &[String],
     old: Option<&BackendRecord>,
@@ -124,7 +128,7 @@ fn wanted(
     for text in overrides.iter().filter(|text| !text.is_empty()) {
         block.arguments.extend(match text.split_once('=') {
             Some((name, value)) => [(name.trim().into(), flag_value(bare.kind, name.trim(), value)?)].into(),
-            None => file_values(context, bare.kind, text)?,
+            None => file_values(context, root, bare.kind, text)?,
         });
     }
     let config =
@@ -139,40 +143,27 @@ fn flag_value(kind: BackendKind, name: &str, text: &str) -> Result<Value> {
     Ok(evaluate_constant(&parse_expression(&format!("-backend-config={name}").into(), text)?)?)
 }
 
-fn file_values(context: &Context, kind: BackendKind, name: &str) -> Result<BTreeMap<ArcStr, Value>> {
+fn file_values(
+    context: &Context,
+    root: &RootModule,
+    kind: BackendKind,
+    name: &str,
+) -> Result<BTreeMap<ArcStr, Value>> {
     let text = read_text(Path::new(name), name)?;
     let name = ArcStr::from(name);
     let mut sources = Sources::default();
     sources.insert(name.clone(), text.clone());
     context.ui.add_sources(&sources);
-    let mut diagnostics = Diagnostics::new();
-    let evaluate =
-        |given: &Attribute, diagnostics: &mut Diagnostics| diagnostics.take(evaluate_constant(&given.expr));
-    let values = read_backend_body(kind.as_str(), &parse_file(&name, &text)?, &evaluate, &mut diagnostics);
-    context.ui.check(&diagnostics).map(|()| values)
+    Ok(root.backend_values(kind.as_str(), &parse_file(&name, &text)?)?)
 }
 
 /// Fails now, rather than in the first plan, if arguments are missing or the backend cannot be reached.
 fn probe(backend: &BackendConfig) -> nigari_backend::Result<()> {
     let location = match backend.naming() {
         Naming::Any | Naming::WithoutDefault => return backend.workspaces().map(drop),
-        Naming::DefaultOnly => backend.locate(nigari_backend::DEFAULT_WORKSPACE),
+        Naming::DefaultOnly => backend.locate(DEFAULT_WORKSPACE),
         Naming::Only(name) => backend.locate(&name),
     };
     location.provide()?;
     location.open()?.read().map(drop)
-}
-
-/// A selection left over from another backend would plan against an empty state.
-fn check_selection(context: &Context, backend: &BackendConfig) -> Result {
-    let selected = workspace(context)?;
-    if workspace_override().is_some()
-        || backend.workspaces().or_fail("Cannot list the workspaces")?.contains(&selected)
-    {
-        return Ok(());
-    }
-    Err(Error::new(
-        format!("The selected workspace \"{selected}\" is not in this backend"),
-        "Choose one with \"nigari workspace select\", or create it with \"nigari workspace new\". Then run init again.",
-    ))
 }

@@ -33,13 +33,21 @@ pub(super) struct Migration<'a> {
     pub retire_source: bool,
 }
 
+fn is_copy(one: &State, other: &State) -> bool {
+    one.lineage == other.lineage && one.same_content(other)
+}
+
 impl Migration<'_> {
     pub fn run(&self) -> Result {
         let names = self.from.workspaces().or_fail("Cannot list the workspaces of the old backend")?;
         let selected = workspace(self.context)?;
         let only = match self.to.naming() {
             Naming::Any | Naming::WithoutDefault => {
-                return names.iter().try_for_each(|name| self.copy_named(name, &selected));
+                let question = format!("Copy all workspaces to the backend \"{}\"?", self.to.kind);
+                let effect = "Each overwrites any state that is there under its name.";
+                let is_approved = self.ask_about_several(&names, &question, effect)?;
+                let all = Self { consent: if is_approved { Consent::Given } else { self.consent }, ..*self };
+                return names.iter().try_for_each(|name| all.copy_named(name, &selected));
             }
             Naming::DefaultOnly => DEFAULT_WORKSPACE.to_owned(),
             Naming::Only(name) => name,
@@ -49,11 +57,32 @@ impl Migration<'_> {
                 "The backend \"{}\" holds only one workspace. The others stay where they are.",
                 self.to.kind
             );
+            if self.to.kind != BackendKind::Cloud {
+                self.ask_about_several(&names, &format!("Copy only the workspace \"{selected}\"?"), &detail)?;
+            }
             self.context.ui.warn(format!("Only the workspace \"{selected}\" is copied"), detail);
         }
         let source = if let [single] = names.as_slice() { single } else { &selected };
         self.copy(&self.from.locate(source), &self.to.locate(&only))?;
         if selected == only { Ok(()) } else { select(self.context, &only) }
+    }
+
+    /// The one question for several workspaces, whose refusal ends the init. False if it was not asked.
+    fn ask_about_several(&self, names: &[String], question: &str, effect: &str) -> Result<bool> {
+        if names.len() < 2 || !matches!(self.consent, Consent::Ask) {
+            return Ok(false);
+        }
+        for name in names {
+            if read_state(self.context, &self.from.locate(name))?.is_empty() {
+                continue;
+            }
+            let explanation = format!("The old backend has {}.\n{effect}", names.join(", "));
+            return match self.context.ui.confirm(question, &explanation)? {
+                true => Ok(true),
+                false => Err(Error::new("The migration was cancelled", "The backend stays as it was.")),
+            };
+        }
+        Ok(false)
     }
 
     /// Keeps the workspace's name if the new backend allows it.
@@ -80,19 +109,21 @@ impl Migration<'_> {
 
     fn copy(&self, from: &StateLocation, to: &StateLocation) -> Result {
         let (from_name, to_name) = (from.key().or_fail(FAILED)?, to.key().or_fail(FAILED)?);
-        if from_name == to_name {
-            return to.provide().or_fail(FAILED);
+        let state = read_state(self.context, from)?;
+        if from_name == to_name || !state.is_empty() {
+            to.provide().or_fail(FAILED)?;
         }
-        if read_state(self.context, from)?.is_empty() {
+        if state.is_empty() || (from.is_local() && from_name == to_name) {
             return Ok(());
         }
-        to.provide().or_fail(FAILED)?;
+        // Only the contents tell: two servers may use one name, and one state may have two names and one lock.
+        if !self.retire_source && is_copy(&state, &read_state(self.context, to)?) {
+            return Ok(());
+        }
         self.remote_version.check(self.context, to)?;
         let mut source = hold_state(self.context, from, self.lock, OPERATION)?;
         let mut target = hold_state(self.context, to, self.lock, OPERATION)?;
-        let is_there =
-            source.state.lineage == target.state.lineage && source.state.same_content(&target.state);
-        if !is_there {
+        if !is_copy(&source.state, &target.state) {
             if !self.approved(&from_name, &to_name, &target.state)? {
                 self.context.ui.line(format_args!("{from_name} was not copied."));
                 return target.release().and(source.release());

@@ -38,7 +38,7 @@ pub fn select(context: &Context, name: &str) -> Result {
         .or_fail("Cannot select the workspace")
 }
 
-/// Selects a workspace that exists, in a backend without a default one.
+/// Selects another workspace if the backend lacks the selected one.
 pub(super) fn settle(context: &Context, backend: &BackendConfig, input: InputArgs) -> Result {
     let (selected, names) =
         (workspace(context)?, backend.workspaces().or_fail("Cannot list the workspaces")?);
@@ -49,7 +49,11 @@ pub(super) fn settle(context: &Context, backend: &BackendConfig, input: InputArg
         _ if workspace_override().is_some() => {
             return Err(missing("TF_WORKSPACE selects it. Unset or change that."));
         }
-        [only] => only.clone(),
+        [only] if selected == DEFAULT_WORKSPACE => only.clone(),
+        [only] => {
+            context.ui.warn(summary.clone(), format!("Its only workspace, \"{only}\", is now selected."));
+            only.clone()
+        }
         [] if input.enabled() && backend.kind == BackendKind::Cloud => {
             let name =
                 ask_name(context, "No workspace has these tags yet. What shall the first one be called?")?;

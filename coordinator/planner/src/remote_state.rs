@@ -42,6 +42,8 @@ fn found(
     let (backend, workspace, defaults) = (argument("backend"), argument("workspace"), argument("defaults"));
     let backend =
         backend.as_str().ok_or_else(|| error("backend", "\"backend\" must name a backend.".to_owned()))?;
+    // An old spelling, which OpenTofu still takes here.
+    let backend = if backend == "_local" { "local" } else { backend };
     if !defaults.is_null() && !defaults.ty().is_mapping() {
         return Err(error("defaults", "\"defaults\" must be an object or a map.".to_owned()));
     }

@@ -7,7 +7,7 @@ use nigari_lang::{Attribute, Body, BodySchema};
 use nigari_value::{Diagnostic, Diagnostics, Value};
 
 /// A `workspaces` block becomes an object, and `exec` blocks a tuple of objects.
-pub fn read_backend_body(
+pub(crate) fn read_backend_body(
     kind: &str,
     body: &Body,
     evaluate: &dyn Fn(&Attribute, &mut Diagnostics) -> Option<Value>,

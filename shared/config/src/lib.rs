@@ -25,7 +25,6 @@ mod snapshot;
 mod tests;
 mod variable;
 
-pub use backend_body::read_backend_body;
 pub use constraints::{Constrained, Constraints, InvalidConstraint, parse_module_version, parse_version};
 pub use encryption::{Encrypted, EncryptionArguments, EncryptionBlock, EncryptionPart, EncryptionTarget};
 pub use files::{has_configuration, read_text};

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use arcstr::ArcStr;
-use nigari_lang::Attribute;
+use nigari_lang::{Attribute, Body};
 use nigari_value::addr::ModulePath;
 use nigari_value::{Diagnostic, Diagnostics, Span, Value};
 
+use crate::backend_body::read_backend_body;
 use crate::declarations::Declarations;
 use crate::decode::{named, settings};
 use crate::early::{Early, Surroundings};
 use crate::report::Report;
-use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files, read_backend_body};
+use crate::{LoadOptions, Loaded, Module, ModuleId, Unset, files};
 
 /// It loads without installed modules and without values for variables.
 pub struct RootModule {
@@ -74,6 +75,12 @@ impl RootModule {
     /// `None` if there is no `backend` block.
     pub fn backend_arguments(&self) -> Result<Option<BackendArguments>, Diagnostics> {
         let Some(backend) = &self.module.backend else { return Ok(None) };
+        let arguments = self.backend_values(&backend.kind, &backend.body)?;
+        Ok(Some(BackendArguments { kind: backend.kind.clone(), arguments, span: backend.span.clone() }))
+    }
+
+    /// Evaluates the body of a `backend` block, or a file that completes one.
+    pub fn backend_values(&self, kind: &str, body: &Body) -> Result<BTreeMap<ArcStr, Value>, Diagnostics> {
         let surroundings = self.surroundings();
         let early = self.early(&surroundings);
         let mut diagnostics = Diagnostics::new();
@@ -90,10 +97,7 @@ impl RootModule {
             }
             Some(value)
         };
-        let arguments = read_backend_body(&backend.kind, &backend.body, &evaluate, &mut diagnostics);
-        if diagnostics.has_errors() {
-            return Err(diagnostics);
-        }
-        Ok(Some(BackendArguments { kind: backend.kind.clone(), arguments, span: backend.span.clone() }))
+        let arguments = read_backend_body(kind, body, &evaluate, &mut diagnostics);
+        if diagnostics.has_errors() { Err(diagnostics) } else { Ok(arguments) }
     }
 }
