@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nigari_backend::StateLocation;
+use nigari_config::testing::{Rigour, Suite};
 use nigari_config::{Config, Inputs, LoadOptions, Module, RootModule, Unset};
 use nigari_graph::{Plan, Plugin};
 use nigari_install::{CliConfig, Workdir};
@@ -12,7 +13,7 @@ use nigari_value::Value;
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::flags::VarArgs;
+use crate::flags::{TestArgs, VarArgs};
 use crate::ui::Echo;
 
 /// The root module as far as it loads without its calls: enough to find the state.
@@ -69,6 +70,23 @@ impl Directory {
         Ok(directory)
     }
 
+    /// Opens it with the variable files of the test directory too.
+    pub fn open_to_test(context: &Context, variables: &VarArgs, tests: &TestArgs) -> Result<Self> {
+        let inputs = collect(context, variables)?.with_folder(&context.dir, tests.test_directory.as_ref());
+        Self::with_inputs(context, ".", context.ui.loaded(inputs)?)
+    }
+
+    /// Loads every module, with the test files and their helper modules.
+    pub fn suite(&self, context: &Context, tests: &TestArgs, rigour: Rigour) -> Result<Suite> {
+        context.ui.loaded(Suite::load(
+            &context.dir,
+            &context.data_dir,
+            &tests.test_directory,
+            &self.options,
+            rigour,
+        ))
+    }
+
     pub fn locate(&self, context: &Context, state: &StateArgs) -> Result<StateLocation> {
         backend::locate(context, &self.root, state)
     }
@@ -116,7 +134,12 @@ pub fn collect(context: &Context, variables: &VarArgs) -> Result<Inputs> {
     context.ui.loaded(Inputs::collect(&context.dir, environment, &variables.0))
 }
 
-fn for_planner(context: &Context, config: Config, inputs: &Inputs) -> Result<nigari_planner::Inputs> {
+/// What the planner needs but for the values of variables.
+pub fn unassigned(context: &Context, config: Config) -> Result<nigari_planner::Inputs> {
+    for_planner(context, config, &Inputs::default())
+}
+
+pub fn for_planner(context: &Context, config: Config, inputs: &Inputs) -> Result<nigari_planner::Inputs> {
     crate::environment::warn_of_unsupported(&context.ui);
     context.ui.choose_deprecations(&config);
     let variables = given(context, inputs, config.root())?;

@@ -8,7 +8,8 @@ use nigari_value::addr::{Mode, ProviderSource};
 use nigari_value::schema::{Attribute, Block, ProviderSchema, ResourceSchema};
 use nigari_value::{Diagnostic, Path, Type, Value, json};
 
-use crate::lifecycle::{self, Report};
+use crate::lifecycle::Report;
+use crate::mock;
 use crate::provider::{ApplyAnswer, Halt, Imported, PlanAnswer, Precision, Provider, Remote, Subject};
 
 static SOURCE: LazyLock<ProviderSource> = LazyLock::new(ProviderSource::builtin);
@@ -47,7 +48,7 @@ pub(crate) async fn perform(
     match call {
         Call::Schema(_) => Ok(Outcome::Schema(SCHEMA.clone())),
         Call::ValidateProvider { .. } => Ok(Outcome::Done),
-        _ => lifecycle::perform(&BuiltIn, &setup.addr, call, report).await,
+        _ => mock::perform(&BuiltIn, setup, call, report).await,
     }
 }
 

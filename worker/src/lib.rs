@@ -11,6 +11,7 @@ mod cluster;
 mod eviction;
 mod lifecycle;
 mod local;
+mod mock;
 mod output;
 mod platform;
 mod plugin;

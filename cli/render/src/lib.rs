@@ -2,6 +2,7 @@
 
 mod agreement;
 mod diagnostics;
+pub mod generated;
 mod guide;
 pub mod json;
 mod objects;

@@ -6,13 +6,15 @@ use crate::configuration::{Directory, workdir};
 use crate::context::Context;
 use crate::downloads::Downloads;
 use crate::error::Result;
-use crate::flags::VarArgs;
+use crate::flags::{TestArgs, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Fetch installed modules again, at the newest versions that the constraints allow
     #[arg(long)]
     update: bool,
+    #[command(flatten)]
+    tests: TestArgs,
     #[command(flatten)]
     variables: VarArgs,
 }
@@ -23,6 +25,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let directory = Directory::open(context, &args.variables)?;
     let downloads = Downloads::new(&context.ui);
     let services = Services::new(&settings, &downloads);
-    let loaded = ModuleInstaller::new(&workdir(context), &services, selection).install(&directory.options);
+    let loaded = ModuleInstaller::new(&workdir(context), &services, selection)
+        .install(&directory.options, &args.tests.test_directory);
     context.ui.loaded(loaded).map(drop)
 }

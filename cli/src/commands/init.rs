@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::{ArgAction, ValueEnum};
-use nigari_config::{Config, Registry, has_configuration};
+use nigari_config::testing::Rigour;
+use nigari_config::{Registry, has_configuration};
 use nigari_install::{CliConfig, LockMode, ModuleInstaller, ProviderInstaller, Selection, Services};
 use nigari_value::addr::ProviderSource;
 
@@ -14,7 +15,7 @@ use crate::context::Context;
 use crate::downloads::Downloads;
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::flags::{InputArgs, LockArgs, VarArgs};
+use crate::flags::{InputArgs, LockArgs, TestArgs, VarArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +34,8 @@ pub struct Args {
     /// Take providers from this mirror folder only; repeatable
     #[arg(long, value_name = "DIR")]
     plugin_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    tests: TestArgs,
     #[command(flatten)]
     variables: VarArgs,
     #[command(flatten)]
@@ -78,14 +81,16 @@ pub fn run(args: Args, context: &Context) -> Result {
     let registry = workdir.locked_registry().or_else(|| Registry::of(&in_state)).unwrap_or_default();
     directory.options.registry = registry;
     let services = Services::new(&settings, &downloads);
-    let config = context.ui.loaded(match args.get {
-        true => ModuleInstaller::new(&workdir, &services, selection).install(&directory.options),
-        false => Config::load(&context.dir, &context.data_dir, &directory.options),
-    })?;
+    let suite = if args.get {
+        let installer = ModuleInstaller::new(&workdir, &services, selection);
+        context.ui.loaded(installer.install(&directory.options, &args.tests.test_directory))?
+    } else {
+        directory.suite(context, &args.tests, Rigour::Test)?
+    };
 
-    let mut needed = config.providers();
+    let mut needed = suite.providers();
     for source in &in_state {
-        needed.entry(config.adopt(source)).or_default();
+        needed.entry(suite.config.adopt(source)).or_default();
     }
     let start = &context.original_dir;
     let installer =

@@ -23,6 +23,7 @@ mod runs;
 mod show;
 pub mod state;
 mod taint;
+mod test;
 mod validate;
 mod verify;
 mod version;
@@ -66,6 +67,8 @@ pub enum Command {
     Init(Streamed<init::Args>),
     /// Check the configuration, without a state or any remote service
     Validate(validate::Args),
+    /// Run the test files of this module
+    Test(Streamed<test::Args>),
     /// Rewrite configuration files in the canonical style
     Fmt(fmt::Args),
     /// Show what an apply would change
@@ -134,6 +137,7 @@ impl Command {
         match self {
             Self::Init(args) => args.run(context, init::run),
             Self::Validate(args) => validate::run(args, context),
+            Self::Test(args) => args.run(context, test::run),
             Self::Fmt(args) => fmt::run(args, context),
             Self::Plan(args) => args.run(context, plan::run),
             Self::Apply(args) => args.run(context, apply::run),
@@ -174,6 +178,7 @@ impl Command {
             Self::Init(_)
                 | Self::Get(_)
                 | Self::Validate(_)
+                | Self::Test(_)
                 | Self::Plan(_)
                 | Self::Apply(_)
                 | Self::Destroy(_)

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::flags::{PlanningArgs, RunArgs, SecretArgs};
 use crate::follow::{Purpose, follow};
-use crate::{plan_file, program};
+use crate::{generation, plan_file, program};
 
 const EXAMPLES: &str = "Examples:
   nigari plan -var region=eu-west-1 -out=change.plan
@@ -21,6 +21,9 @@ pub struct Args {
     /// Save the plan, for `nigari apply FILE`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write a resource block into this new file for each import that has none
+    #[arg(long, value_name = "FILE")]
+    generate_config_out: Option<PathBuf>,
     /// Exit with 2 if there are changes
     #[arg(long)]
     detailed_exitcode: bool,
@@ -38,7 +41,11 @@ pub fn run(args: Args, context: &Context) -> Result {
         let detail = "-out and -detailed-exitcode need the plan, which -detach does not wait for.";
         return Err(Error::conflict(detail));
     }
-    let run = args.run.start(context, presentation, Goal::Plan(args.planning.options()?))?;
+    let options = args.planning.options()?;
+    let run = match &args.generate_config_out {
+        Some(out) => generation::start(context, &args.run, presentation.may_ask, options, out)?,
+        None => args.run.start(context, presentation, Goal::Plan(options))?,
+    };
     let ending = follow(context, run, presentation);
     let Some(plan) = ending.plan else { return ending.result };
     // A failed plan is saved too: it cannot be applied, but `show` can tell how far it got.

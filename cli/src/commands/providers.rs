@@ -1,6 +1,7 @@
 //! `nigari providers`: which providers each module, and the state, need; and their schemas.
 
 use clap::Subcommand;
+use nigari_config::testing::Rigour;
 use nigari_config::{Config, Module};
 use nigari_planner::SchemaScope;
 use nigari_render::json;
@@ -11,13 +12,15 @@ use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine;
 use crate::error::{OrFail, Result};
-use crate::flags::{Streamed, VarArgs};
+use crate::flags::{Streamed, TestArgs, VarArgs};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    tests: TestArgs,
     #[command(flatten)]
     variables: VarArgs,
 }
@@ -40,11 +43,24 @@ pub fn run(args: Args, context: &Context) -> Result {
         None => {}
     }
     let directory = Directory::open(context, &args.variables)?;
-    let config = context.ui.loaded(Config::load(&context.dir, &context.data_dir, &directory.options))?;
+    let suite = directory.suite(context, &args.tests, Rigour::Test)?;
     let in_state = init::providers_in_state(context, &directory)?;
 
     let mut lines = vec!["The configuration needs:".to_owned(), ".".to_owned()];
-    add_branches(&config, config.root(), "", &mut lines);
+    add_branches(&suite.config, suite.config.root(), "", &mut lines);
+    for file in &suite.files {
+        let own = suite.providers_of(file).into_keys().map(|source| format!("    provider[{source}]"));
+        let mut needs: Vec<_> = own.collect();
+        for (run, helper) in
+            file.runs.iter().filter(|run| run.helper.is_some()).map(|run| (run, suite.config_of(run)))
+        {
+            needs.push(format!("    run.{}", run.name));
+            add_branches(helper, helper.root(), "    ", &mut needs);
+        }
+        if !needs.is_empty() {
+            lines.push(format!("\nThe test file {} needs:\n{}", file.name, needs.join("\n")));
+        }
+    }
     if !in_state.is_empty() {
         lines.push("\nThe state needs:".to_owned());
         lines.extend(in_state.iter().map(|source| format!("    provider[{source}]")));

@@ -5,10 +5,12 @@ mod signals;
 mod state;
 
 use std::num::NonZeroU32;
+use std::path::Path;
 
 use nigari_backend::StateLocation;
 pub use nigari_coordinator::Run;
 use nigari_coordinator::cluster::{Client, Submission};
+use nigari_coordinator::recovery::{DiskShelf, Locking};
 use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
@@ -106,6 +108,23 @@ fn on_this_machine(
         Some(redis) => machine.run(job, Box::new(redis), vec![disk], own_folder(context))?,
         None => machine.run(job, disk, Vec::new(), own_folder(context))?,
     })
+}
+
+/// Starts a run on this machine for a state that nobody else uses, with its journal in `folder`. Interrupts are
+/// the caller's to pass on.
+pub fn start_aside(
+    context: &Context,
+    inputs: Inputs,
+    goal: Goal,
+    state: StateLocation,
+    folder: &Path,
+) -> Result<Run> {
+    let shelf = Box::new(DiskShelf::new(folder, &state)?);
+    let mut rules = ExecutionArgs::default().rules(DEFAULT_POOL);
+    rules.parallelism = Some(DEFAULT_PARALLELISM);
+    let (locking, dir) = (Locking::Skip, context.named_dir());
+    let job = nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir };
+    Ok(machine(context, DEFAULT_PARALLELISM)?.run(job, shelf, Vec::new(), folder.to_owned())?)
 }
 
 fn machine(context: &Context, slots: u32) -> Result<Machine> {

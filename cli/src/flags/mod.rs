@@ -74,6 +74,13 @@ impl InputArgs {
     }
 }
 
+#[derive(Args)]
+pub struct TestArgs {
+    /// Look for test files here, besides the module's own directory
+    #[arg(long, value_name = "DIR", default_value = nigari_config::testing::DEFAULT_TEST_DIRECTORY)]
+    pub test_directory: String,
+}
+
 #[derive(Args, Clone, Copy)]
 pub struct LockArgs {
     /// Hold the state's lock

@@ -6,6 +6,7 @@ mod prompt;
 mod stream;
 mod table;
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -31,6 +32,7 @@ pub struct Ui {
 struct Shared {
     routing: Routing,
     sink: Option<Sink>,
+    labels: BTreeMap<&'static str, String>,
     write_error: Option<io::Error>,
 }
 

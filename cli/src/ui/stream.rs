@@ -34,11 +34,19 @@ impl Ui {
             return;
         }
         let mut stream = Stream::at(format!("{:.6}", jiff::Timestamp::now()));
+        stream.labels.clone_from(&self.shared().labels);
         let sent =
             write(&mut stream).map_err(io::Error::other).and_then(|()| self.send(&stream.into_lines()));
         if let Err(error) = sent {
             self.shared().write_error.get_or_insert(error);
         }
+    }
+
+    /// Adds these fields to each message that `work` sends.
+    pub fn labelled(&self, labels: &[(&'static str, &str)], work: impl FnOnce()) {
+        self.shared().labels = labels.iter().map(|(name, text)| (*name, (*text).to_owned())).collect();
+        work();
+        self.shared().labels.clear();
     }
 
     fn send(&self, lines: &[u8]) -> io::Result<()> {

@@ -69,6 +69,11 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// The same variables and plugins for another configuration.
+    pub fn with_config(&self, config: Config) -> Self {
+        Self { snapshot: Arc::new(config.snapshot.clone()), config: Arc::new(config), ..self.clone() }
+    }
+
     pub fn traits(&self, source: &ProviderSource) -> &Traits {
         Plugin::traits_among(&self.plugins, source)
     }

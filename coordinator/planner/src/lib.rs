@@ -4,6 +4,7 @@
 
 mod advice;
 mod apply;
+mod assertions;
 mod checks;
 mod console;
 mod declared;
@@ -33,6 +34,7 @@ mod validate;
 mod walk;
 
 pub use apply::{Applier, Ending, Step};
+pub use assertions::{Judgement, Tested, judge};
 pub use console::Console;
 pub use eval::{Impure, deprecated};
 pub use host::{Host, Inputs, RemoteStates, Ticket, Workers};

@@ -64,6 +64,7 @@ impl Providers {
                     allow_deferral: false,
                     meets_ephemerals: false,
                     has_late_users: false,
+                    mocks: None,
                 }),
             )
         });

@@ -7,7 +7,7 @@ use nigari_graph::{Call, Outcome, ProviderId, ReadCall, Response};
 use nigari_state::{CheckStatus, Edit, Object};
 use nigari_value::addr::{InstanceAddr, Mode};
 use nigari_value::schema::{Block as Schema, Nesting};
-use nigari_value::{Diagnostic, Severity, Value};
+use nigari_value::{Checkable, Severity, Value};
 
 use crate::checks::{Round, Verdict};
 use crate::errors::{Attempt, Failed};
@@ -32,10 +32,12 @@ impl Evaluator<'_> {
         if addr.resource.mode == Mode::Ephemeral {
             return Ok(Reading::Call(Call::OpenEphemeral { addr, config }));
         }
+        let mocks = self.program.config.mocks.as_ref();
+        let mocked = mocks.and_then(|mocks| mocks.given(&block.config.provider.config, &addr));
         let (record, began) = (self.settings.phase == Phase::Apply, Instant::now());
-        let Some(mut response) =
-            remote_state::read(self.outline(), block, &addr, &config, self.program.host.remote_states)
-        else {
+        let read_here =
+            || remote_state::read(self.outline(), block, &addr, &config, self.program.host.remote_states);
+        let Some(mut response) = mocked.is_none().then(read_here).flatten() else {
             let call = ReadCall { addr, config, provider_meta: self.provider_meta(node)?, record };
             return Ok(Reading::Call(Call::ReadData(Box::new(call))));
         };
@@ -70,10 +72,10 @@ impl Evaluator<'_> {
             Round::First,
             Verdict { status, messages },
         );
-        response
-            .diagnostics
-            .iter_mut()
-            .for_each(|diagnostic: &mut Diagnostic| diagnostic.severity = Severity::Warning);
+        for error in response.diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()) {
+            let checkable = Checkable { address: self.object_name(frame, check), is_check_block: true };
+            (error.severity, error.checkable) = (Severity::Warning, Some(checkable.into()));
+        }
         true
     }
 }

@@ -69,6 +69,7 @@ impl<'a> Validation<'_, 'a> {
                 eval.add_child(frame, node, InstanceKey::None);
                 check_repetition(eval, frame, node)
             }
+            Kind::Resource(block) if eval.program.config.snapshot.is_placeholder(&block.addr) => Ok(()),
             Kind::Resource(block) => self.resource(frame, node, block),
             // An empty block only stands for a configuration that comes from the environment.
             Kind::Provider(addr, Some(block)) if !block.body.is_empty() => {

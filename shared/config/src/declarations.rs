@@ -46,7 +46,7 @@ const SETTINGS: BodySchema = BodySchema {
 const ALIAS: BodySchema = BodySchema { optional: &["alias"], ..BodySchema::EMPTY };
 
 /// A module's blocks with the override files applied, not yet decoded.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Declarations {
     pub required_versions: Vec<Expr>,
     /// What `language` blocks ask of OpenTofu's version.

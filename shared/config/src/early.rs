@@ -11,6 +11,7 @@ use nigari_functions::{Context, Disk, FileError, FileKind, Files, Impure};
 use nigari_lang::{CallError, Error, Expr, Keys, Resolved, Scope, Traversal, evaluate, references};
 use nigari_value::{Diagnostic, Diagnostics, Span, Value};
 
+use crate::overlay::Overlay;
 use crate::{Argument, LoadOptions, Local, Reference, Subject, Table, Unset, Variable};
 
 /// What early evaluation shares across the modules of one load.
@@ -20,13 +21,20 @@ pub(crate) struct Surroundings<'a> {
     pub root: Option<&'a Path>,
     /// See [`crate::Snapshot`].
     pub evaluated: RefCell<BTreeMap<String, Value>>,
+    pub overlay: Overlay,
     /// The root variables that were needed and had no value.
     unset: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Surroundings<'a> {
     pub fn new(options: &'a LoadOptions, root: Option<&'a Path>) -> Self {
-        Self { options, root, evaluated: RefCell::default(), unset: RefCell::default() }
+        Self {
+            options,
+            root,
+            evaluated: RefCell::default(),
+            overlay: Overlay::default(),
+            unset: RefCell::default(),
+        }
     }
 }
 

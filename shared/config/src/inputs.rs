@@ -78,6 +78,34 @@ impl Inputs {
         Self { given: given.collect(), sources: Sources::default() }
     }
 
+    /// Adds the automatic files of a folder below `dir`, which win over all that is there.
+    pub fn with_folder(mut self, dir: &Path, folder: &Path) -> Loaded<Self> {
+        let mut report = Report::default();
+        for name in automatic_files(&dir.join(folder)) {
+            self.add_file(dir, &folder.join(name), &mut report);
+        }
+        self.sources.extend(&report.sources);
+        report.finish(Some(self))
+    }
+
+    pub fn set(&mut self, name: ArcStr, value: Value) {
+        self.given.insert(name, Given::Value(value));
+    }
+
+    /// Every value that was given. Text is a string where `root` does not declare the variable.
+    pub fn all(&self, root: &Module) -> Result<Vec<(ArcStr, Value)>, Diagnostics> {
+        let value = |(name, given): (&ArcStr, &Given)| {
+            let declared = root.variables.get(name).and_then(|variable| self.value(variable));
+            let value = declared.unwrap_or_else(|| match given {
+                Given::Environment(text) | Given::Flag(text) | Given::Answer(text) => Ok(Value::string(text)),
+                Given::File { value, .. } => value.clone(),
+                Given::Value(value) => Ok(value.clone()),
+            });
+            Ok((name.clone(), value?))
+        };
+        self.given.iter().map(value).collect()
+    }
+
     /// Adds what was typed at a prompt.
     pub fn answer(&mut self, name: impl Into<ArcStr>, text: impl Into<String>) {
         self.given.insert(name.into(), Given::Answer(text.into()));

@@ -94,7 +94,7 @@ impl Config {
     }
 }
 
-fn build(
+pub(crate) fn build(
     surroundings: &Surroundings,
     locator: &mut dyn Locator,
     snapshot: Snapshot,
@@ -115,7 +115,7 @@ fn build(
     let Loader { mut snapshot, modules, report, .. } = loader;
     snapshot.evaluated = surroundings.evaluated.take();
     let modules = modules.into_values().collect();
-    (loaded.map(|()| Config { modules, sources: report.sources.clone(), snapshot }), report)
+    (loaded.map(|()| Config { modules, sources: report.sources.clone(), snapshot, mocks: None }), report)
 }
 
 struct Loader<'a> {
@@ -139,6 +139,7 @@ impl Loader<'_> {
         given: &Handover,
     ) -> Option<()> {
         let declared = self.declarations(&module.dir, caller.map(|(_, call)| &call.span))?;
+        let declared = self.surroundings.overlay.adapt(&module.path, declared);
         let LoadOptions { registry, unset, .. } = *self.surroundings.options;
         let report = &mut self.report;
         named::add_variables_and_locals(&mut module, &declared, report);
@@ -251,7 +252,8 @@ impl Loader<'_> {
             None => self.snapshot.folders.get(dir).cloned().ok_or_else(|| snapshot::lacks(dir)),
         };
         let at_call = |error: Diagnostic| call.into_iter().fold(error, Diagnostic::or_at);
-        let declared = self.report.ok(files.map_err(at_call)).and_then(|files| {
+        let declared = self.report.ok(files.map_err(at_call)).and_then(|mut files| {
+            files.extend(self.surroundings.overlay.file.clone().filter(|_| call.is_none()));
             let declared = Declarations::gather(&files, &mut self.report);
             self.snapshot.folders.insert(dir.to_owned(), files);
             // A module for a newer language would give errors that hide the real cause.

@@ -8,11 +8,13 @@ mod resource;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
+use std::sync::Arc;
 
 use arcstr::ArcStr;
 use indexmap::IndexMap;
 use nigari_lang::{Body, Expr};
 use nigari_value::addr::{self, ModulePath, ProviderConfigAddr, ProviderSource};
+use nigari_value::mock::Mocks;
 use nigari_value::{Sources, Span};
 
 pub use call::*;
@@ -39,6 +41,7 @@ impl ModuleId {
 }
 
 /// A whole configuration that loaded without errors.
+#[derive(Clone)]
 pub struct Config {
     /// The root module first, then one entry for each module call, depth first.
     pub modules: Vec<Module>,
@@ -46,6 +49,8 @@ pub struct Config {
     pub sources: Sources,
     /// All that is needed to load this configuration again without a disk.
     pub snapshot: Snapshot,
+    /// Set for a run of a test.
+    pub mocks: Option<Arc<Mocks>>,
 }
 
 impl Config {

@@ -8,7 +8,7 @@ use nigari_value::{Diagnostic, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::files::SourceFile;
-use crate::{Locator, ModuleRequest, Registry};
+use crate::{GeneratedBlocks, Locator, ModuleRequest, Registry};
 
 /// It has no version of its own: the saved plan or the message that holds it has one.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Snapshot {
     /// What was evaluated while loading, by module and place, since that may have read files.
     /// Nothing ephemeral is among it.
     pub(crate) evaluated: BTreeMap<String, Value>,
+    /// Stored by position and left out when empty, so it stays last.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) generated: GeneratedBlocks,
 }
 
 impl Snapshot {

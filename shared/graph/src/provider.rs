@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use nigari_value::Value;
 use nigari_value::addr::{ProviderInstanceAddr, ProviderSource};
+use nigari_value::mock::Mocks;
 use serde::{Deserialize, Serialize};
 
 use crate::{TraitTable, Traits};
@@ -79,6 +80,9 @@ pub struct ProviderSetup {
     pub meets_ephemerals: bool,
     /// Whether a function call may need it after its own resources, so that only the phase's end closes it.
     pub has_late_users: bool,
+    /// Only a test has them, and its worker is in the same process. A mock has no `config`.
+    #[serde(skip)]
+    pub mocks: Option<Arc<Mocks>>,
 }
 
 /// How a worker has fared with a provider instance that it was asked to start and configure.

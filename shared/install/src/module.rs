@@ -15,9 +15,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use globset::Glob;
+use nigari_config::testing::{Rigour, Suite};
 use nigari_config::{
-    Config, Constraints, InstalledModule, LoadOptions, Loaded, Locator, Manifest, ModuleRequest,
-    ModuleSource, Registry, RemoteSource, clean_path,
+    Constraints, InstalledModule, LoadOptions, Loaded, Locator, Manifest, ModuleRequest, ModuleSource,
+    Registry, RemoteSource, clean_path,
 };
 use nigari_value::Diagnostic;
 use semver::Version;
@@ -87,9 +88,9 @@ impl<'a> ModuleInstaller<'a> {
         Self { workdir, services, selection, manifest, fetched: HashMap::new() }
     }
 
-    /// Loads the configuration, installing each module on the way.
-    pub fn install(mut self, options: &LoadOptions) -> Loaded<Config> {
-        let mut loaded = Config::install(&self.workdir.root, &mut self, options);
+    /// Loads the configuration with the test files of the folder `tests`, installing each module on the way.
+    pub fn install(mut self, options: &LoadOptions, tests: &str) -> Loaded<Suite> {
+        let mut loaded = Suite::locate(&self.workdir.root, &mut self, tests, options, Rigour::Install);
         if let Err(error) = self.save_manifest() {
             loaded
                 .diagnostics

@@ -3,6 +3,7 @@
 mod content;
 mod json;
 mod locate;
+mod rewrite;
 
 use std::borrow::Cow;
 use std::sync::Arc;

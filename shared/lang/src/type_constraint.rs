@@ -45,6 +45,11 @@ impl From<Type> for TypeConstraint {
 }
 
 impl TypeConstraint {
+    /// Fills in the optional attributes that are absent or null.
+    pub fn apply_defaults(&self, value: &Value) -> Value {
+        self.defaults.apply(value)
+    }
+
     /// Fills in the optional attributes that are absent or null, and converts.
     /// `secrecy` has the marks that the result is going to get.
     pub fn conform(&self, value: &Value, secrecy: Marks) -> Result<Value, String> {

@@ -23,9 +23,19 @@ pub struct Diagnostic {
     pub path: Option<Path>,
     /// The object that was being worked on.
     pub address: Option<String>,
+    /// Whose condition it is about. Only tests ask, and they run in one process.
+    #[serde(skip)]
+    pub checkable: Option<Box<Checkable>>,
     /// What the expression at fault refers to. Stored by position and left out when empty, so it stays last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Mention>,
+}
+
+/// A variable, an output, a resource instance or a `check` block, whose failure a test can expect.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Checkable {
+    pub address: String,
+    pub is_check_block: bool,
 }
 
 /// A reference and what may be said of its value: together a sentence, such as `var.size is 3`.
@@ -44,6 +54,7 @@ impl Diagnostic {
             span: None,
             path: None,
             address: None,
+            checkable: None,
             values: Vec::new(),
         }
     }

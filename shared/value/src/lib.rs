@@ -7,6 +7,7 @@ mod convert;
 mod diagnostic;
 pub mod json;
 mod marks;
+pub mod mock;
 pub mod msgpack;
 mod number;
 mod path;
@@ -23,7 +24,7 @@ mod tests;
 
 pub use arcstr::ArcStr;
 pub use convert::{can_convert, convert};
-pub use diagnostic::{Diagnostic, Diagnostics, Mention, Severity, did_you_mean, nearest_name};
+pub use diagnostic::{Checkable, Diagnostic, Diagnostics, Mention, Severity, did_you_mean, nearest_name};
 pub use marks::Marks;
 pub use number::{Notation, Number, NumberError};
 pub use path::{Path, PathError, PathStep};

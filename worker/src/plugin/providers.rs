@@ -16,7 +16,8 @@ use super::client::{Client, invalid_schema};
 use super::instance::Instance;
 use super::method;
 use super::pool::{Member, Pool, Purpose};
-use crate::lifecycle::{self, Report};
+use crate::lifecycle::Report;
+use crate::mock;
 use crate::provider::Halt;
 use crate::site::Site;
 
@@ -73,12 +74,12 @@ impl Providers {
             Call::Function { name, arguments } => {
                 client.call_function(name, arguments).await.map(Outcome::Value)
             }
-            Call::OpenEphemeral { addr, config } => instance
+            Call::OpenEphemeral { addr, config } if mock::given(setup, call).is_none() => instance
                 .ephemerals
                 .open(&client, lease.again(Purpose::Pin), addr, config, &mut report.diagnostics)
                 .await
                 .map(Outcome::Value),
-            _ => lifecycle::perform(&client, &setup.addr, call, report).await,
+            _ => mock::perform(&client, setup, call, report).await,
         };
         let creates = matches!(call, Call::Apply(call) if matches!(call.write, Write::Create { .. }));
         match result {

@@ -120,7 +120,7 @@ fn planned_values<'a>(changes: &[ResourceChange<'a>], outputs: &'a [OutputChange
         .collect();
     remaining.sort_by_cached_key(|entry| entry.change.addr.to_string());
     let mut root_module = ModuleJson::default();
-    for &ResourceChange { change, provider, schema } in remaining {
+    for &ResourceChange { change, provider, schema, .. } in remaining {
         root_module.insert(ResourceJson {
             addr: change.addr.clone(),
             provider,
@@ -149,11 +149,13 @@ struct ResourceChange<'a> {
     change: &'a Change,
     provider: &'a ProviderSource,
     schema: &'a ResourceSchema,
+    generated_config: Option<&'a str>,
 }
 
 impl<'a> ResourceChange<'a> {
     fn new(plan: &'a Plan, change: &'a Change) -> Result<Self, Error> {
-        type_of(plan, change).map(|(provider, schema)| Self { change, provider, schema })
+        let generated_config = plan.config.generated_block(&change.addr);
+        type_of(plan, change).map(|(provider, schema)| Self { change, provider, schema, generated_config })
     }
 }
 
@@ -171,7 +173,8 @@ impl Serialize for ResourceChange<'_> {
         if let Some(deposed) = change.deposed {
             map.serialize_entry("deposed", &Shown(deposed))?;
         }
-        map.serialize_entry("change", &ChangeJson::of_resource(change, self.schema))?;
+        let json = ChangeJson::of_resource(change, self.schema);
+        map.serialize_entry("change", &ChangeJson { generated_config: self.generated_config, ..json })?;
         if let Some(reason) = change.reason {
             map.serialize_entry("action_reason", reason_name(reason))?;
         }
@@ -192,6 +195,8 @@ struct ChangeJson<'a> {
     replace_paths: Vec<Known>,
     #[serde(skip_serializing_if = "Option::is_none")]
     importing: Option<Importing<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated_config: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -217,6 +222,7 @@ impl<'a> ChangeJson<'a> {
             after_sensitive: Mask::Sensitive(&change.after, guide),
             replace_paths: change.replace_paths.iter().map(value::path).collect(),
             importing: Importing::of(change),
+            generated_config: None,
             ..Self::new(change.action, &change.before, &change.after, Mask::Empty)
         }
     }
@@ -240,6 +246,7 @@ impl<'a> ChangeJson<'a> {
             after_sensitive: Mask::Constant(false),
             replace_paths: Vec::new(),
             importing: None,
+            generated_config: None,
         }
     }
 }

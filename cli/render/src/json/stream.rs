@@ -29,12 +29,14 @@ pub enum Operation {
 /// Collects lines that share a timestamp.
 pub struct Stream {
     timestamp: String,
+    /// Further fields of every line.
+    pub labels: BTreeMap<&'static str, String>,
     lines: Vec<u8>,
 }
 
 impl Stream {
     pub fn at(timestamp: String) -> Self {
-        Self { timestamp, lines: Vec::new() }
+        Self { timestamp, labels: BTreeMap::new(), lines: Vec::new() }
     }
 
     pub fn into_lines(self) -> Vec<u8> {
@@ -87,7 +89,7 @@ impl Stream {
             let message = format!("{}: Drift detected ({})", change.addr, json.action);
             self.write("info", "resource_drift", &message, Field("change", json))?;
         }
-        plan.changes.iter().try_for_each(|change| self.planned_change(change))?;
+        plan.changes.iter().try_for_each(|change| self.planned_change(plan, change))?;
         let opened = plan.ephemerals.iter().filter(|_| plan.options.mode != PlanMode::Destroy);
         for addr in opened.map(|ephemeral| &ephemeral.addr) {
             let fields = Field("change", json!({ "resource": Address(addr), "action": "open" }));
@@ -112,11 +114,12 @@ impl Stream {
     /// What the apply of a saved plan repeats of it.
     pub fn saved_plan(&mut self, plan: &Plan) -> Result<(), Error> {
         let mut changes = plan.changes.iter().filter(|change| change.action != Action::NoOp);
-        changes.try_for_each(|change| self.planned_change(change))
+        changes.try_for_each(|change| self.planned_change(plan, change))
     }
 
-    fn planned_change(&mut self, change: &Change) -> Result<(), Error> {
-        let json = ChangeJson::new(change);
+    fn planned_change(&mut self, plan: &Plan, change: &Change) -> Result<(), Error> {
+        let generated_config = plan.config.generated_block(&change.addr);
+        let json = ChangeJson { generated_config, ..ChangeJson::new(change) };
         if !is_listed(change) || json.action == "noop" {
             return Ok(());
         }
@@ -147,7 +150,13 @@ impl Stream {
         self.write("info", "outputs", &format!("Outputs: {}", outputs.len()), Field("outputs", outputs))
     }
 
-    fn write(&mut self, level: &str, kind: &str, message: &str, fields: impl Serialize) -> Result<(), Error> {
+    pub fn write(
+        &mut self,
+        level: &str,
+        kind: &str,
+        message: &str,
+        fields: impl Serialize,
+    ) -> Result<(), Error> {
         #[derive(Serialize)]
         struct Line<'a, T> {
             #[serde(rename = "@level")]
@@ -156,6 +165,8 @@ impl Stream {
             message: &'a str,
             #[serde(rename = "@module")]
             module: &'a str,
+            #[serde(flatten)]
+            labels: &'a BTreeMap<&'static str, String>,
             #[serde(rename = "@timestamp")]
             timestamp: &'a str,
             #[serde(flatten)]
@@ -163,7 +174,15 @@ impl Stream {
             #[serde(rename = "type")]
             kind: &'a str,
         }
-        let line = Line { level, message, module: "tofu.ui", timestamp: &self.timestamp, fields, kind };
+        let line = Line {
+            level,
+            message,
+            module: "tofu.ui",
+            labels: &self.labels,
+            timestamp: &self.timestamp,
+            fields,
+            kind,
+        };
         serde_json::to_writer(&mut self.lines, &line)?;
         self.lines.push(b'\n');
         Ok(())
@@ -206,6 +225,8 @@ struct ChangeJson<'a> {
     reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     importing: Option<Importing<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated_config: Option<&'a str>,
 }
 
 impl<'a> ChangeJson<'a> {
@@ -228,6 +249,7 @@ impl<'a> ChangeJson<'a> {
             action,
             reason,
             importing: Importing::of(change),
+            generated_config: None,
         }
     }
 }

@@ -134,6 +134,9 @@ impl Page<'_> {
         for change in changes {
             self.text.push('\n');
             heading(&mut self.text, change, Tense::Planned, self.style.palette);
+            self.text.extend(
+                self.plan.config.generated_block(&change.addr).map(|_| "  # (config will be generated)\n"),
+            );
             self.values(change)?;
         }
         Ok(())

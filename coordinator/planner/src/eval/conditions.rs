@@ -4,7 +4,7 @@ use nigari_config::{Check, Condition, Output, Variable};
 use nigari_lang::{ErrorKind, Expr, ExprKind};
 use nigari_state::CheckStatus;
 use nigari_value::addr::InstanceAddr;
-use nigari_value::{Diagnostic, Severity, Span, Type, Value, convert};
+use nigari_value::{Checkable, Diagnostic, Severity, Span, Type, Value, convert};
 
 use super::{Each, Evaluator, Frame, Phase, Place};
 use crate::checks::{Round, Verdict};
@@ -87,7 +87,7 @@ impl Evaluator<'_> {
             Failure { owner: Owner::Check, severity: Severity::Warning, summary: "Check failed", span: None };
         let place = Place::new(self, frame, Each::None);
         self.about_node(frame, node, || {
-            self.check(&place, &check.asserts, &failure, (node, Round::Second), || name)
+            self.check(&place, &check.asserts, &failure, (node, Round::Second), || name.clone())
         })
     }
 
@@ -101,14 +101,14 @@ impl Evaluator<'_> {
         rules: &[Condition],
         failure: &Failure,
         (node, round): (NodeId, Round),
-        object: impl FnOnce() -> String,
+        object: impl Fn() -> String,
     ) -> Attempt<()> {
         if rules.is_empty() {
             return Ok(());
         }
-        let verdicts = rules
-            .iter()
-            .map(|rule| self.judge(place, rule, failure).unwrap_or(Verdict::new(CheckStatus::Error)));
+        let verdicts = rules.iter().map(|rule| {
+            self.judge(place, rule, failure, &object).unwrap_or(Verdict::new(CheckStatus::Error))
+        });
         let verdict = verdicts.fold(Verdict::new(CheckStatus::Pass), Verdict::and);
         let stops = verdict.status == CheckStatus::Error
             || (verdict.status == CheckStatus::Fail && failure.severity == Severity::Error);
@@ -116,7 +116,20 @@ impl Evaluator<'_> {
         if stops { Err(Failed) } else { Ok(()) }
     }
 
-    fn judge(&self, place: &Place, rule: &Condition, failure: &Failure) -> Attempt<Verdict> {
+    fn judge(
+        &self,
+        place: &Place,
+        rule: &Condition,
+        failure: &Failure,
+        object: &dyn Fn() -> String,
+    ) -> Attempt<Verdict> {
+        let report = |diagnostic| {
+            let checkable = Checkable { address: object(), is_check_block: failure.owner == Owner::Check };
+            self.report(Diagnostic {
+                checkable: Some(checkable.into()),
+                ..place.explained(&rule.condition, diagnostic)
+            });
+        };
         let (is_validating, undecided) =
             (self.settings.phase == Phase::Validate, Verdict::new(CheckStatus::Unknown));
         let as_message =
@@ -153,7 +166,7 @@ impl Evaluator<'_> {
                     "Check block assertion known after apply",
                     "It needs a value that only applying will tell.",
                 );
-                self.report(place.explained(&rule.condition, warning));
+                report(warning);
                 return Ok(undecided);
             }
             None => return Ok(undecided),
@@ -167,7 +180,7 @@ impl Evaluator<'_> {
             span: failure.span.cloned(),
             ..Diagnostic::new(failure.severity, failure.summary, detail)
         };
-        self.report(place.explained(&rule.condition, diagnostic));
+        report(diagnostic);
         Ok(Verdict {
             status: CheckStatus::Fail,
             messages: shown.filter(|text| !text.is_empty()).map(str::to_owned).into_iter().collect(),

@@ -41,11 +41,14 @@ impl Evaluator<'_> {
 
     fn open(&self, id: ProviderId, addr: &ProviderInstanceAddr) -> Attempt<Arc<ProviderSetup>> {
         let users = self.provider_users.get_or_init(|| ProviderUsers::of(self.outline()));
+        let mocks = self.program.config.mocks.clone();
+        let is_mock = mocks.as_ref().is_some_and(|mocks| mocks.provider(&addr.config).is_some());
         let setup = Arc::new(ProviderSetup {
             id,
             addr: addr.clone(),
             plugin: self.accept(self.program.providers.bare(&addr.config.source))?.plugin.clone(),
-            config: Some(self.provider_config(addr)?),
+            config: if is_mock { None } else { Some(self.provider_config(addr)?) },
+            mocks,
             allow_deferral: self.settings.allow_deferral,
             meets_ephemerals: users.with_ephemerals.contains(&addr.config),
             has_late_users: users.with_late_users.contains(&addr.config),

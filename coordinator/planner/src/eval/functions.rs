@@ -83,7 +83,10 @@ impl Place<'_, '_> {
             }
             ordinal
         };
-        let value = call()?;
+        let mut value = call()?;
+        if let Some(Ok(mut drawn)) = self.eval.program.config.mocks.as_ref().map(|mocks| mocks.drawn.lock()) {
+            value = drawn.entry((site.clone(), ordinal)).or_insert(value).clone();
+        }
         // What is ephemeral is never stored, not even in a journal.
         if !value.deep_marks().is_ephemeral() {
             self.eval.calls.borrow_mut().fresh.push(Impure { site, ordinal, value: value.clone() });

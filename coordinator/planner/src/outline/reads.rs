@@ -144,7 +144,7 @@ impl<'o, 'a> Reader<'o, 'a> {
             .extend(written.filter_map(|binding| self.outline.provider(&binding.config)).map(Read::whole));
     }
 
-    fn references(&mut self, references: Vec<nigari_lang::Reference>) {
+    pub fn references(&mut self, references: Vec<nigari_lang::Reference>) {
         for reference in references {
             let span = &reference.traversal.span;
             let Some(found) = self.resolve(&reference).unwrap_or_else(Some) else { continue };

@@ -46,6 +46,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 let provider = eval.provider_for(&place, &block.config.provider)?;
                 let goal = match mode {
+                    _ if eval.program.config.snapshot.is_placeholder(&block.addr) => Goal::Keep,
                     PlanMode::Normal => {
                         forced = self.forced(&place, block, &task)?;
                         let desired = eval.desired(&place, block)?;
@@ -311,6 +312,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             (None, None) if task.deposed().is_some() && self.brief.options.mode == PlanMode::Normal => {
                 sent.change(Action::NoOp, Value::NULL, Value::NULL)
+            }
+            (None, Some(found)) if self.eval.program.config.snapshot.is_placeholder(&task.addr.config()) => {
+                sent.change(Action::NoOp, found.value.clone(), found.value.clone())
             }
             (None, _) => return None,
         };

@@ -101,7 +101,7 @@ fn early_string(expr: &Expr, name: &str, early: &Early, report: &mut Report) -> 
     None
 }
 
-fn passed_providers(content: &Content, report: &mut Report) -> Vec<PassedProvider> {
+pub(crate) fn passed_providers(content: &Content, report: &mut Report) -> Vec<PassedProvider> {
     let items = content.expr("providers").and_then(|expr| report.ok(expr.as_map())).unwrap_or_default();
     let mut passed = crate::Table::<_, PassedProvider>::default();
     for item in items {

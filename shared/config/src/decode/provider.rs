@@ -19,7 +19,7 @@ const PROVIDER: BodySchema = BodySchema {
     blocks: &[("_", &[]), ("lifecycle", &[]), ("locals", &[])],
 };
 
-fn check_local_name(name: &str, span: &Span, report: &mut Report) -> Option<()> {
+pub(crate) fn check_local_name(name: &str, span: &Span, report: &mut Report) -> Option<()> {
     let is_word =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() && !c.is_uppercase());
     if name.split('-').all(is_word) {

@@ -170,6 +170,7 @@ pub(crate) fn imports(
             report.duplicate(&to.span, &format!("import of {}", to.resource), &first);
         }
         let provider_ref = content.expr("provider").and_then(|expr| provider::reference(expr, report));
+        let provider = provider_ref.as_ref().map(|written| written.local.clone());
         let target = target_block(&to, root, descendants);
         if let Some(written) = &provider_ref
             && (!to.module.is_empty()
@@ -189,7 +190,7 @@ pub(crate) fn imports(
             providers.bind(&reference, report);
         }
         let for_each = content.expr("for_each").cloned();
-        imports.push(Import { to, id: id.clone(), by, for_each, span: block.span.clone() });
+        imports.push(Import { to, id: id.clone(), by, provider, for_each, span: block.span.clone() });
     }
     imports
 }

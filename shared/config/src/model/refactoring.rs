@@ -5,7 +5,7 @@ use nigari_lang::Expr;
 use nigari_value::Span;
 use nigari_value::addr::{self, InstanceKey};
 
-use super::Provisioner;
+use super::{LocalProvider, Provisioner};
 
 /// A module call or resource, or an instance of one, as a `moved` or `removed` block writes it.
 #[derive(Debug, Clone)]
@@ -43,6 +43,8 @@ pub struct Import {
     /// The argument that `by` names.
     pub id: Expr,
     pub by: ImportBy,
+    /// As written, for a block that is generated.
+    pub provider: Option<LocalProvider>,
     pub for_each: Option<Expr>,
     pub span: Span,
 }

@@ -101,7 +101,7 @@ fn label<'a>(token: &Token<'a>) -> Token<'a> {
     let written = format!("\"{}\"", String::from_utf8_lossy(&token.text));
     let parsed = nigari_lang::parse_expression(&ArcStr::new(), &written).ok();
     let text = parsed.as_ref().and_then(|expr| match expr.kind() {
-        ExprKind::Literal(value) => value.as_str().map(|text| quote(text)),
+        ExprKind::Literal(value) => value.as_str().map(quote),
         _ => None,
     });
     let text = text.unwrap_or(written);

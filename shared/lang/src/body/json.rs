@@ -17,7 +17,7 @@ const COMMENT: &str = "//";
 pub(super) struct Property {
     pub name: ArcStr,
     name_span: Span,
-    value: Expr,
+    pub value: Expr,
 }
 
 impl Body {

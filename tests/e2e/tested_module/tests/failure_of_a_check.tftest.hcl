@@ -1,0 +1,6 @@
+run "error_unexpected" {
+  command = plan
+  variables {
+    word = "rude"
+  }
+}

@@ -1,0 +1,3 @@
+output "place" {
+  value = path.module
+}

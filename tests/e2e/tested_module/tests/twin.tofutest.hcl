@@ -1,0 +1,3 @@
+run "pass_twin" {
+  command = plan
+}
