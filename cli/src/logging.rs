@@ -8,13 +8,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::context::variable;
+use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};
 use crate::traces::Tracer;
 
 /// Installs the subscriber. `default` is the level without `TF_LOG`.
-pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
-    let asked = variable("TF_LOG_CORE").or_else(|| variable("TF_LOG"));
+pub fn start(context: &Context, default: LevelFilter, tracer: Option<Tracer>) -> Result {
+    let asked = variable("TF_LOG").or_else(|| variable("TF_LOG_CORE"));
     // As in OpenTofu, any word that is not a level, such as `JSON` or `1`, means everything.
     let level = asked.as_deref().map_or(default, |word| match word.parse() {
         Ok(level) if word.parse::<u8>().is_err() => level,
@@ -26,11 +26,8 @@ pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
     {
         return Ok(());
     }
-    let writer = match variable("TF_LOG_PATH") {
-        Some(path) => {
-            let file = File::options().create(true).append(true).open(&path);
-            BoxMakeWriter::new(Mutex::new(file.or_fail(format_args!("Cannot open the log {path}"))?))
-        }
+    let writer = match log_file(context) {
+        Some(file) => BoxMakeWriter::new(Mutex::new(file)),
         None => BoxMakeWriter::new(std::io::stderr),
     };
     let json = match variable("NIGARI_LOG_FORMAT").as_deref() {
@@ -55,4 +52,18 @@ pub fn start(default: LevelFilter, tracer: Option<Tracer>) -> Result {
         .with(tracer)
         .try_init()
         .or_fail("Cannot start logging")
+}
+
+/// As in OpenTofu, `-chdir` does not move it, and one that cannot be opened stops no command.
+fn log_file(context: &Context) -> Option<File> {
+    let path = variable("TF_LOG_PATH")?;
+    match File::options().create(true).append(true).open(context.original_dir.join(&path)) {
+        Ok(file) => Some(file),
+        Err(error) => {
+            context
+                .ui
+                .note(format_args!("Cannot open the log {path}, so it goes to standard error: {error}."));
+            None
+        }
+    }
 }

@@ -65,7 +65,7 @@ fn main() -> ExitCode {
 fn run(cli: Cli, ui: &Ui) -> Result {
     let context = Context::enter(cli.chdir.as_deref(), ui.clone())?;
     let (tracer, export) = traces::start(cli.command.is_service()).or_fail("Cannot start tracing")?.unzip();
-    logging::start(cli.command.log_level(), tracer)?;
+    logging::start(&context, cli.command.log_level(), tracer)?;
     ui.warn_on_stdout(cli.command.warns_on_stdout());
     let outcome = cli.command.run(&context);
     ui.release_warnings();

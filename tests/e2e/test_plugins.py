@@ -70,6 +70,16 @@ def test_a_providers_log_is_readable_and_at_the_level_asked_for(project):
     assert "provider:" not in project.nigari("plan", env={"TF_LOG_CORE": "trace"}).stderr
 
 
+def test_the_log_file_is_found_before_chdir_and_stops_no_command(project):
+    project.write("inner/main.tf", 'resource "terraform_data" "a" {}')
+    asked = {"TF_LOG": "info", "TF_LOG_CORE": "off"}
+    project.nigari("-chdir=inner", "plan", env=asked | {"TF_LOG_PATH": "run.log"})
+    assert "INFO" in project.read("run.log")
+    said = project.nigari("-chdir=inner", "plan", env=asked | {"TF_LOG_PATH": "absent/run.log"}).stderr
+    assert "Cannot open the log absent/run.log" in said
+    assert "INFO" in said
+
+
 def test_a_running_provider_is_used_without_being_installed_and_is_left_running(project, processes, lab):
     running = processes.start("lab", [lab.executable])
     running.wait_for_log("|grpc|")

@@ -199,6 +199,26 @@ def test_a_function_runs_in_its_modules_provider_which_lasts_until_then(project,
     assert 'no function "in_west"' in project.plan(code=1).text
 
 
+@pytest.mark.parametrize(
+    "caller", ['output "o" { value = %s }', 'resource "terraform_data" "b" { input = %s }']
+)
+def test_a_provider_that_only_serves_functions_logs_in_as_the_apply_begins(project, lab, caller):
+    slow = """
+        provider "lab" { region = "east" }
+        resource "terraform_data" "slow" {
+          provisioner "local-exec" { command = "until [ -e go ]; do sleep 0.1; done" }
+        }
+    """
+    lab.configure(slow + caller % "provider::lab::locate(terraform_data.slow.id)")
+    project.plan("-out=saved")
+    lab.forget()
+    apply = project.start("apply", "saved")
+    apply.wait_for(lambda: lab.events("configure"), "the login, ahead of the first call")
+    project.write("go", "")
+    assert apply.wait() == 0
+    assert [event["event"] for event in lab.events("configure", "call")] == ["configure", "call"]
+
+
 def test_functions_are_called_together(project, lab):
     lab.configure("""
         provider "lab" {}

@@ -8,7 +8,7 @@ mod values;
 
 use foldhash::HashMap;
 use nigari_graph::{
-    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan,
+    Action, Change, ChangeId, Cycle, EphemeralId, Graph, GraphBuilder, Half, OpId, Operation, Plan, PlanMode,
     ProviderId, ValueInstance,
 };
 use nigari_value::Diagnostic;
@@ -73,9 +73,10 @@ fn order(eval: &Evaluator, plan: &Plan, values: Values) -> (Result<Graph, Cycle>
         .for_each(|(id, change)| builder.add_change(id, change, &mut deletes));
     builder.add_ephemerals();
     builder.postpone_checks();
+    let usage = Usage::of(eval, plan);
+    builder.open_for_functions(&usage, &values);
 
     let Builder { graph, producers, providers, forgets, .. } = &mut builder;
-    let usage = Usage::of(eval, plan);
     let narrowing = Narrowing::new(eval.program.inputs, eval.outline(), &usage, plan.options.dependencies);
     let mut references = References::new(eval, (&usage, narrowing), graph, values, producers);
     references.order_values();
@@ -107,15 +108,46 @@ impl<'e> Builder<'e, '_> {
         Chain { first, last }
     }
 
-    /// Runs a chain while its provider is open.
-    fn serve(&mut self, provider: ProviderId, chain: Chain) {
+    fn open(&mut self, provider: ProviderId) -> Chain {
         let open = match self.providers.get(&provider) {
             Some(&open) => open,
             None => self.chain(Operation::OpenProvider(provider), [Operation::CloseProvider(provider)]),
         };
         self.providers.insert(provider, open);
+        open
+    }
+
+    /// Runs a chain while its provider is open.
+    fn serve(&mut self, provider: ProviderId, chain: Chain) {
+        let open = self.open(provider);
         self.graph.order(open.first, chain.first);
         self.graph.order(chain.last, open.last);
+    }
+
+    /// A provider whose only work is its functions logs in as early as any other. It outlasts its closing, as all do
+    /// whose functions are called.
+    fn open_for_functions(&mut self, usage: &Usage, values: &Values) {
+        let (eval, plan) = (self.eval, self.plan);
+        if plan.options.mode != PlanMode::Normal {
+            return;
+        }
+        let outline = eval.outline();
+        let mut evaluated = outline.marked(|id| usage.works_on(id));
+        values.unsettled_nodes().for_each(|id| evaluated[id.index()] |= usage.has(id));
+        outline.spread_to_dependencies(&mut evaluated);
+        let mut called = vec![false; outline.len()];
+        for id in outline.ids().filter(|&id| evaluated[id.index()] && (usage.has(id) || usage.works_on(id))) {
+            outline.called_providers(id).for_each(|node| called[node.index()] = true);
+        }
+        for (id, addr) in (0..).map(ProviderId).zip(&plan.providers) {
+            if let Some(node) = outline.provider(&addr.config)
+                && called[node.index()]
+                && values.is_planned(node)
+                && !eval.program.inputs.traits(&addr.config.source).no_remote_objects
+            {
+                self.open(id);
+            }
+        }
     }
 
     fn note_end(&mut self, addr: &InstanceAddr, chain: Chain) {

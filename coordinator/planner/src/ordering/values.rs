@@ -39,6 +39,12 @@ impl<'v> Values<'v> {
         self.unsettled.contains(&(frame.id, node))
     }
 
+    /// Whether the plan got through this node, and did not leave it for a later round.
+    pub fn is_planned(&self, node: NodeId) -> bool {
+        let progress = &self.progress[node.index()];
+        progress.finished && !progress.postponed
+    }
+
     /// Whether the state shows if the apply got as far as this node, even where the plan settled it.
     pub fn leaves_a_trace(&self, node: NodeId) -> bool {
         let node = &self.outline[node];
@@ -54,9 +60,8 @@ impl<'v> Values<'v> {
         node: NodeId,
         before: Option<OpId>,
     ) -> Option<OpId> {
-        let progress = &self.progress[node.index()];
         let is_needed = self.is_unsettled(frame, node) || (before.is_some() && self.leaves_a_trace(node));
-        if !is_needed || !progress.finished || progress.postponed {
+        if !is_needed || !self.is_planned(node) {
             return before;
         }
         let operation = graph.add(Operation::Evaluate(ValueId(self.instances.len() as u32)));

@@ -199,6 +199,14 @@ impl<'a> Outline<'a> {
         self.providers.get(addr).copied()
     }
 
+    /// The providers whose functions a node calls, other than that of its own block.
+    pub fn called_providers(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let node = &self[id];
+        let own = node.block().and_then(|block| self.provider(&block.config.provider.config));
+        let read = node.reads.iter().chain(&node.argument_reads).map(|read| read.node);
+        read.filter(move |&other| Some(other) != own && matches!(self[other].kind, Kind::Provider(..)))
+    }
+
     /// A node's address, such as `module.a.local.b`.
     pub fn name(&self, id: NodeId) -> String {
         let node = &self[id];
