@@ -144,6 +144,32 @@ def test_a_new_leader_goes_on_with_the_process_that_has_logged_in(project, lab, 
     assert [event["pid"] for event in lab.events("configure")][1:] == [lab.events("apply")[0]["pid"]]
 
 
+def test_a_destroy_provisioner_runs_only_if_its_provider_has_logged_in(project, lab):
+    lab.configure("""
+        provider "lab" { token = "once" }
+        resource "lab_thing" "a" {
+          name = "a"
+          provisioner "local-exec" {
+            when    = destroy
+            command = "touch ran"
+          }
+        }
+    """)
+    spent = lab.log_path.with_name("once")
+    project.plan("-out=create")
+    spent.unlink()
+    project.nigari("apply", "create")
+    spent.unlink()
+    project.plan("-destroy", "-refresh=false", "-out=destroy")
+    assert "The token is spent" in project.nigari("apply", "destroy", code=1).text
+    assert not (project.folder / "ran").exists()
+    spent.unlink()
+    project.plan("-destroy", "-refresh=false", "-out=destroy")
+    spent.unlink()
+    project.nigari("apply", "destroy")
+    assert (project.folder / "ran").exists()
+
+
 def test_under_a_cap_each_instance_logs_in_once_a_phase(project, lab):
     lab.configure("""
         provider "lab" {

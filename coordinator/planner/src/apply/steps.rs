@@ -183,6 +183,8 @@ impl<'a> Applier<'a> {
             })?,
             // Its module instance may be gone, and it reads nothing of it but `path.module`.
             Half::Delete => {
+                // It must not tear down what belongs to an object that then cannot be deleted.
+                eval.await_login(change.provider)?;
                 let written_in =
                     eval.program.config.module(&addr.module.path()).filter(|_| self.block(addr).is_some());
                 let module = written_in

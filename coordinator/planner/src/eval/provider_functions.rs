@@ -11,7 +11,7 @@ use nigari_value::schema::ProviderSchema;
 use nigari_value::{Diagnostic, Value, did_you_mean};
 
 use super::{Evaluator, Phase, Place};
-use crate::errors::unexpected_answer;
+use crate::errors::{Attempt, unexpected_answer};
 use crate::outline::{NodeId, provider_function};
 
 /// A function's result follows from its provider's configuration, its name and its arguments.
@@ -48,6 +48,24 @@ impl Evaluator<'_> {
         let any = !questions.is_empty();
         self.calls.borrow_mut().providers.results.extend(questions.into_iter().zip(results));
         any
+    }
+
+    /// Fails if the instance cannot log in. Listing its functions is the one harmless call that needs the login.
+    pub fn await_login(&self, id: ProviderId) -> Attempt<()> {
+        let setup = self.setup(id)?;
+        if setup.traits().no_remote_objects || self.calls.borrow().providers.listed.contains_key(&id) {
+            return Ok(());
+        }
+        let request = Request { provider: Some(setup), call: Call::Schema(TypeSelection::Functions) };
+        let response = self.program.host.workers.call(request);
+        match &response.outcome {
+            Outcome::Schema(listed) => {
+                self.calls.borrow_mut().providers.listed.insert(id, listed.clone());
+            }
+            Outcome::ProviderFailed => {}
+            _ => return Ok(()),
+        }
+        self.receive(response, Some(id), None).map(drop)
     }
 }
 
