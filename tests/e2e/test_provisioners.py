@@ -1,6 +1,8 @@
 """Provisioners: `local-exec`, and `remote-exec` and `file` against a real sshd."""
 
+import os
 import select
+import signal
 import socket
 import socketserver
 import tempfile
@@ -142,6 +144,17 @@ def test_a_second_interrupt_ends_a_command_and_its_children(project):
     assert apply.wait() == 1
     wait_until(lambda: not is_running(int(project.read("pid"))), "the command's child to end")
     assert statuses(project) == ["tainted"]
+
+
+def test_killing_the_jobs_process_group_ends_a_commands_children(project):
+    configure(
+        project,
+        block('provisioner "local-exec"', command='"sleep 600 & echo $! > pid; expr 6000 + 789; wait"'),
+    )
+    apply = project.start_apply()
+    apply.wait_for_log("6789")
+    os.killpg(apply.pid, signal.SIGKILL)
+    wait_until(lambda: not is_running(int(project.read("pid"))), "the command's child to end")
 
 
 def test_a_file_for_a_folder_is_named_after_it_as_by_opentofu(project, sshd, remote):

@@ -19,6 +19,14 @@ pub(crate) struct Child {
 }
 
 #[derive(Clone, Copy)]
+pub(crate) enum Role {
+    /// It has to outlast a signal to the job's process group, to tell what it has made.
+    Plugin,
+    /// It and its children are part of the user's job, and get the job's signals.
+    Provisioner,
+}
+
+#[derive(Clone, Copy)]
 enum Group {
     /// Only the terminal's foreground group may read from it.
     Ours,
@@ -46,14 +54,17 @@ pub fn is_in_foreground() -> bool {
 }
 
 impl Child {
-    pub async fn start(mut command: Command, site: &Site) -> io::Result<Self> {
-        let (group, ignored) = if site.user == User::Present && is_in_foreground() {
+    pub async fn start(mut command: Command, role: Role, site: &Site) -> io::Result<Self> {
+        // A prompt from outside the foreground group must fail, not suspend the child for ever.
+        const PROMPTS: &[libc::c_int] = &[libc::SIGTTIN, libc::SIGTTOU];
+        let (group, ignored) = match (site.user, role) {
             // The first Ctrl-C lets what runs finish.
-            (Group::Ours, &[libc::SIGINT][..])
-        } else {
-            command.process_group(0);
-            // A prompt from outside the foreground group must fail, not suspend the child for ever.
-            (Group::Own, &[libc::SIGTTIN, libc::SIGTTOU][..])
+            (User::Present, _) if is_in_foreground() => (Group::Ours, &[libc::SIGINT][..]),
+            (User::Present, Role::Provisioner) => (Group::Ours, PROMPTS),
+            _ => {
+                command.process_group(0);
+                (Group::Own, PROMPTS)
+            }
         };
         // SAFETY: between fork and exec the closure only makes system calls; it neither allocates nor locks.
         #[expect(unsafe_code, reason = "a child's signals can only be set between fork and exec")]

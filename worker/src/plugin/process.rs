@@ -20,7 +20,7 @@ use super::connection::Handshake;
 use super::launch;
 use super::logs::{self, Logs};
 use super::method::{Method, Protocol};
-use crate::child::Child;
+use crate::child::{Child, Role};
 use crate::output::{Lines, Tail};
 use crate::site::Site;
 
@@ -73,7 +73,7 @@ impl Process {
             |error: std::io::Error| PluginError::Launch(format!("{}: {error}.", executable.display()));
         let is_large = executable.metadata().map_err(failed)?.len() > LARGE_BINARY;
         let (command, sockets) = launch::command(executable, plugin, site, &logs).map_err(failed)?;
-        let child = Child::start(command, site).await.map_err(failed)?;
+        let child = Child::start(command, Role::Plugin, site).await.map_err(failed)?;
 
         let (greet, greeting) = oneshot::channel();
         let (end, mut ended) = watch::channel(None);

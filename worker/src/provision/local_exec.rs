@@ -9,7 +9,7 @@ use tokio::net::unix::pipe;
 use super::ProvisionError;
 use super::arguments::Arguments;
 use super::console::Console;
-use crate::child::Child;
+use crate::child::{Child, Role};
 use crate::site::Site;
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ async fn execute(
     command.stdout(writer.try_clone()?).stderr(writer);
     let mut output = pipe::Receiver::from_owned_fd(reader.into())?;
     // Dropped when interrupted, it takes its own children with it.
-    let mut child = Child::start(command, site).await?;
+    let mut child = Child::start(command, Role::Provisioner, site).await?;
 
     let mut chunk = Vec::with_capacity(16 * 1024);
     while output.read_buf(&mut chunk).await? > 0 {
