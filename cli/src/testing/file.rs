@@ -129,7 +129,7 @@ impl<'a> FileRun<'a> {
         let Session { context, suite, options, base, .. } = self.session;
         let root = suite.config_of(run).root();
         let runs = self.states.iter().map(|state| (state.run.name.clone(), state.outputs.clone())).collect();
-        let mut scope = TestScope::new(root, &options.inputs, runs, Disk::new(&context.named_dir()))?;
+        let mut scope = TestScope::new(root, &options.inputs, runs, Disk::new(context.named_dir()))?;
         let mut options = LoadOptions { unset: Unset::Error, ..LoadOptions::clone(options) };
         let (mut assigned, mut errors) = (Vec::new(), Diagnostics::new());
         for (name, value) in scope.assigned(self.file, run) {
@@ -180,7 +180,7 @@ impl<'a> FileRun<'a> {
                 } else {
                     format!("errored_test.{rescued}.tfstate")
                 };
-                view.left_behind(self.file, &leftovers, &name);
+                view.left_behind(self.file, &leftovers, &name, interrupts.is_cancelled());
                 abandoned.push(leftovers);
                 save(&state, &name)
             });

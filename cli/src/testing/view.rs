@@ -130,18 +130,27 @@ impl View {
         self.diagnostics(file, run, diagnostics);
     }
 
-    pub fn left_behind(&self, file: &TestFile, Leftovers { run, objects }: &Leftovers<'_>, saved_as: &str) {
+    pub fn left_behind(
+        &self,
+        file: &TestFile,
+        Leftovers { run, objects }: &Leftovers<'_>,
+        saved_as: &str,
+        cancelled: bool,
+    ) {
         let message = format!(
             "{}/{} left these objects, to be removed by hand or from {saved_as}:",
             file.name, run.name
         );
-        self.message(
-            "error",
-            "test_cleanup",
-            &message,
-            &labels(file, run),
-            json!({ "failed_resources": objects }),
-        );
+        // After a second interrupt, programs get them in `test_interrupt` instead.
+        if !cancelled {
+            self.message(
+                "error",
+                "test_cleanup",
+                &message,
+                &labels(file, run),
+                json!({ "failed_resources": objects }),
+            );
+        }
         self.list(
             &message,
             objects.iter().map(|Leftover { instance, deposed_key }| match deposed_key {
