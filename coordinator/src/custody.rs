@@ -30,6 +30,16 @@ pub(crate) trait Custody: Send + Sync {
     /// Whether the state could be read somewhere that the journal cannot.
     fn is_apart_from_journal(&self) -> bool;
 
+    /// Whether snapshots reach the state only for as long as a client is there.
+    fn needs_client(&self) -> bool {
+        false
+    }
+
+    /// Whether only Redis has the latest snapshot, so that workers have to keep their results. It does not block.
+    fn is_provisional(&self) -> bool {
+        false
+    }
+
     /// Remembers how far the run is, where another process could go on with it.
     fn checkpoint(&self, _checkpoint: &Checkpoint) -> Result<(), Diagnostic> {
         Ok(())

@@ -10,10 +10,15 @@ const IN_DOUBT: &str = " is in doubt";
 /// Who was asked to create what and when, and the two commands that settle it.
 pub fn explain(doubt: &Doubt) -> String {
     let time = doubt.time.strftime("%F %T UTC");
-    let mut text = format!(
-        "Its create was sent to the worker {} at {time}, by run {}, and never answered.",
-        doubt.worker, doubt.run
-    );
+    let Doubt { worker, run, .. } = doubt;
+    let mut text = match doubt.is_presumed() {
+        true => {
+            format!("Run {run} was free to create it from {time} on, and no journal tells whether it did.")
+        }
+        false => {
+            format!("Its create was sent to the worker {worker} at {time}, by run {run}, and never answered.")
+        }
+    };
     if !doubt.planned.is_empty() {
         text.push_str(" It was planned with:");
     }

@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::{Activity, Census, Event, doubt};
+use crate::{Activity, Census, Event};
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -21,7 +21,7 @@ pub(crate) struct Metrics {
     pub failovers: Counter,
     operations: Family<Labels<2>, Histogram, fn() -> Histogram>,
     runs: Family<Labels<1>, Counter>,
-    doubts: Counter,
+    pub doubts: Counter,
 }
 
 /// What only the leader knows.
@@ -55,9 +55,6 @@ impl Metrics {
                 let labels =
                     [("kind", activity), ("outcome", if *succeeded { "succeeded" } else { "failed" })];
                 self.operations.get_or_create(&labels).observe(elapsed.as_secs_f64());
-            }
-            Event::Diagnostics(diagnostics) => {
-                self.doubts.inc_by(diagnostics.iter().filter_map(doubt::subject).count() as u64);
             }
             Event::Finished(report) => {
                 self.runs.get_or_create(&[("status", report.verdict.word())]).inc();

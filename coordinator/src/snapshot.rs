@@ -57,6 +57,11 @@ impl Snapshots {
         written.map_err(|cause| Box::new(Unsaved { state, cause }))
     }
 
+    /// See [`Custody::is_provisional`].
+    pub fn is_provisional(&self) -> bool {
+        self.custody.is_provisional()
+    }
+
     fn flush(&self) -> Result<(), nigari_store::StoreError> {
         futures::executor::block_on(self.book.journal.flush())
     }

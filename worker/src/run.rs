@@ -83,6 +83,10 @@ impl Run {
         instances.values().filter(|instance| instance.is_open()).map(|open| open.setup.addr.clone()).collect()
     }
 
+    pub fn holds_ephemerals(&self) -> bool {
+        self.instances.borrow().values().any(|instance| instance.holds_ephemerals())
+    }
+
     pub fn close_provider(self: &Rc<Self>, id: ProviderId) {
         let Some(instance) = self.instances.borrow_mut().remove(&id) else { return };
         let (run, active) = (self.clone(), self.activity());

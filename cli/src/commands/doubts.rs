@@ -26,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
-    let Notes { doubts, unfinished } = engine::read_state_in(context, &location, &args.journals)?.notes;
+    let Notes { doubts, unfinished } = engine::read_notes(context, &location, &args.journals)?;
     if let Some(UnfinishedRun { run, journal, .. }) = unfinished {
         let detail =
             format!("Run {run} is still running, or died. Its journal, in {journal}, may hold more.");

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nigari_config::ProvisionerWhen;
 use nigari_planner::Inputs;
+use nigari_scheduler::Pattern;
 use nigari_state::{Doubt, Edit, Object, State, Status};
 use nigari_value::addr::InstanceAddr;
 
@@ -11,18 +12,19 @@ use crate::backend::StateArgs;
 use crate::configuration::Directory;
 use crate::context::Context;
 use crate::engine::{self, Journals};
-use crate::error::{Error, Result};
+use crate::error::{Error, OrFail, Result};
 use crate::flags::{InputArgs, LockArgs, VarArgs};
 
 const EXAMPLES: &str = "Examples:
   nigari resolve -import=vpc-0a1b2c3d aws_vpc.main    it exists: adopt it
-  nigari resolve -retry aws_vpc.main                  it does not: create it at the next apply";
+  nigari resolve -retry aws_vpc.main                  it does not: create it at the next apply
+  nigari resolve -retry 'module.app.*'                nor does any of these";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("finding").required(true))]
 pub struct Args {
-    /// An instance that `nigari doubts` lists
-    address: InstanceAddr,
+    /// An instance that `nigari doubts` lists, or several: * stands for any text
+    address: String,
     /// The object exists, and the provider knows it by this id
     #[arg(long, value_name = "ID", group = "finding")]
     import: Option<String>,
@@ -42,7 +44,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let addr = &args.address;
     let directory = match args.retry {
         true => Directory::open(context, &args.variables)?,
         false => Directory::open_to_plan(context, &args.variables, args.input.enabled())?,
@@ -50,20 +51,35 @@ pub fn run(args: Args, context: &Context) -> Result {
     let location = directory.locate(context, &args.state)?;
     let mut held = engine::hold_state_in(context, &location, &args.journals, args.lock, "resolve")?;
     let mut state = held.state.clone();
-    let Some(doubt) = state.notes.doubts.remove(addr) else {
-        return Err(Error::new(
-            format!("{addr} is not in doubt"),
-            "`nigari doubts` lists the instances that are.",
-        ));
-    };
-    let outcome = match &args.import {
-        Some(id) => adopt(context, &directory.load(context)?, &mut state, &doubt, id)?,
-        None => "will be created by the next apply",
+    let addresses = select(&state, &args.address)?;
+    let doubts: Vec<_> = addresses.iter().filter_map(|addr| state.notes.doubts.remove(addr)).collect();
+    let outcome = match (&args.import, &doubts[..]) {
+        (_, []) => {
+            let summary = format!("{} is not in doubt", args.address);
+            return Err(Error::new(summary, "`nigari doubts` lists the instances that are."));
+        }
+        (None, _) => "will be created by the next apply",
+        (Some(id), [doubt]) => adopt(context, &directory.load(context)?, &mut state, doubt, id)?,
+        (Some(_), _) => {
+            let summary = format!("{} matches {} doubts", args.address, doubts.len());
+            return Err(Error::new(summary, "An id is that of one object, so -import takes one instance."));
+        }
     };
     held.save(state)?;
     held.release()?;
-    context.ui.line(format_args!("{addr} {outcome}."));
+    addresses.iter().for_each(|addr| context.ui.line(format_args!("{addr} {outcome}.")));
     Ok(())
+}
+
+/// An address is taken as one, even if its key has a `*`.
+fn select(state: &State, text: &str) -> Result<Vec<InstanceAddr>> {
+    match text.parse::<InstanceAddr>() {
+        Err(_) if text.contains('*') => text
+            .parse::<Pattern>()
+            .and_then(|it| it.select(state.notes.doubts.keys()))
+            .or_fail("Invalid pattern"),
+        parsed => Ok(vec![parsed.or_fail("Invalid address")?]),
+    }
 }
 
 /// Leaves the state as the create would have, had it been answered.
@@ -77,6 +93,9 @@ fn adopt(
     let addr = &doubt.addr;
     if let Some(key) = doubt.depose {
         state.apply(&Edit::Depose { addr: addr.clone(), key });
+    } else if doubt.is_presumed() {
+        // The state may be from before the delete that went ahead of this create.
+        state.apply(&Edit::Remove { addr: addr.clone(), deposed: None });
     }
     let (imported, diagnostics) =
         engine::with_host(context, |host| nigari_planner::import(inputs, state.clone(), addr, id, host))?;

@@ -19,7 +19,7 @@ use nigari_worker::LocalOptions;
 
 pub use self::journals::{Journals, own_folder, redis_key};
 pub use self::signals::catch_interrupts;
-pub use self::state::{hold_state, hold_state_in, read_state, read_state_in, unlock_run};
+pub use self::state::{hold_state, hold_state_in, read_notes, read_state, read_state_in, unlock_run};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{DEFAULT_POOL, ExecutionArgs, LockArgs};

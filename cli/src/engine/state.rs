@@ -6,7 +6,7 @@ use std::time::Duration;
 use nigari_backend::{LockInfo, StateLocation, StateStore};
 use nigari_coordinator::cluster::{Phase, state_key};
 use nigari_coordinator::recovery::{Bystander, Claim, Locking};
-use nigari_state::State;
+use nigari_state::{Notes, State};
 use nigari_value::Diagnostic;
 
 use super::Journals;
@@ -74,6 +74,17 @@ pub fn read_state_in(context: &Context, location: &StateLocation, journals: &Jou
     claim(context, location, journals, Locking::Wait(Duration::ZERO), "recovery", |claim| {
         claim.peek(&mut *store)
     })
+}
+
+/// With the doubts that the next apply would find.
+pub fn read_notes(context: &Context, location: &StateLocation, journals: &Journals) -> Result<Notes> {
+    let mut store = location.open().or_fail("The backend cannot be used")?;
+    let state = claim(context, location, journals, Locking::Wait(Duration::ZERO), "recovery", |claim| {
+        let mut state = claim.peek(&mut *store)?;
+        claim.presume_begun_unless_running(&mut state);
+        Ok(state)
+    });
+    Ok(state?.notes)
 }
 
 fn claim(

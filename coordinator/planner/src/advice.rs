@@ -40,7 +40,7 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Diagnostic> {
 pub(crate) fn in_doubt(severity: Severity, doubt: &Doubt) -> Diagnostic {
     let addr = &doubt.addr;
     let detail = format!(
-        "A create of {addr} was never answered, so it may exist. It is held back, with all that depends on it, until you \
+        "No answer to a create of {addr} is on record, so it may exist. It is held back, with all that depends on it, until you \
          say which: `nigari doubts` shows what to look for, and the `nigari resolve` commands."
     );
     Diagnostic::new(severity, "Object is in doubt", detail).with_address(addr)

@@ -59,8 +59,8 @@ pub enum Entry {
 pub enum Cause {
     /// The run was cancelled before the task started.
     Cancelled,
-    /// The worker stayed away past its grace.
+    /// The worker was restarted, or stayed away past its grace.
     WorkerLost(WorkerId),
-    /// The plugin or the worker's process died under it.
+    /// The plugin died under it.
     Interrupted(WorkerId),
 }

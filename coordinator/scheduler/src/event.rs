@@ -101,6 +101,16 @@ pub enum Event {
         slots: u32,
         holds: Vec<Attempt>,
     },
+    /// A new process has started on this worker's data directory, and has sent the results that it found there.
+    /// The directory may be a copy, so this worker only loses its grace, and what it was sent stays unknown.
+    Replaced {
+        worker: WorkerId,
+    },
+    /// It holds ephemeral resources of the run open, from before it joined.
+    Home {
+        run: RunId,
+        worker: WorkerId,
+    },
     /// It finishes what it has been sent, and is to be sent no more.
     Draining {
         worker: WorkerId,
@@ -114,7 +124,7 @@ pub enum Event {
         worker: WorkerId,
         attempt: Attempt,
     },
-    /// It will never know the result: the plugin crashed, or the worker itself restarted.
+    /// It will never know the result: the plugin crashed, or an earlier process had the attempt.
     Interrupted {
         worker: WorkerId,
         attempt: Attempt,

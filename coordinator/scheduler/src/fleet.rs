@@ -9,6 +9,10 @@ use nigari_graph::{Attempt, WorkerId};
 
 use crate::Map;
 
+/// A connection that ends this soon after a successor has come was that of a dead process. One that lasts shows
+/// that the successor has a copy.
+const DEAD_LINK: Duration = Duration::from_secs(15);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Present,
@@ -36,6 +40,8 @@ struct Worker {
     busy: u32,
     /// When its grace ends, on the scheduler's healthy clock.
     expiry: Option<Duration>,
+    /// When a successor came while it was still connected.
+    replaced: Option<Duration>,
 }
 
 /// The workers of one pool that are present.
@@ -117,6 +123,7 @@ impl Fleet {
                 attempts,
                 busy: 0,
                 expiry: None,
+                replaced: None,
             });
             self.set_expiry(id, Some(expiry));
         }
@@ -136,8 +143,18 @@ impl Fleet {
             return;
         };
         let drained = worker.presence == Presence::Draining && worker.attempts.is_empty();
+        let died = worker.replaced.is_some_and(|then| now.saturating_sub(then) < DEAD_LINK);
         self.update(id, |worker| worker.presence = Presence::Away);
-        self.set_expiry(id, Some(if drained { now } else { now.saturating_add(grace) }));
+        self.set_expiry(id, Some(if drained || died { now } else { now.saturating_add(grace) }));
+    }
+
+    /// Ends the grace of a worker that has a successor, now or as soon as its connection ends.
+    pub fn replace(&mut self, id: WorkerId, now: Duration) {
+        match self.workers.get_mut(&id) {
+            Some(worker) if worker.presence == Presence::Away => self.set_expiry(id, Some(now)),
+            Some(worker) => worker.replaced = Some(now),
+            None => {}
+        }
     }
 
     pub fn next_expiry(&self) -> Option<Duration> {

@@ -22,8 +22,8 @@ pub use demand::{Demand, Effect, Place};
 pub use event::{Event, Step};
 pub use fleet::{Presence, WorkerStatus};
 pub use journal::{
-    Folded, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan, doubt_of,
-    fold, results,
+    Folded, Forecast, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan,
+    doubt_of, fold, half_used_ephemerals, presumed_doubt, remote_create, results,
 };
 pub use policy::{Limit, Pattern, Policy, PolicyError, Rate, Route, Rules};
 pub use report::{Constraint, PathStep, Status, Summary};

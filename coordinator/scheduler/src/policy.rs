@@ -182,6 +182,15 @@ fn names(provider: Option<&ProviderInstanceAddr>, resource: Option<&InstanceAddr
 }
 
 impl Pattern {
+    /// Those of the addresses that it matches.
+    pub fn select<'a>(
+        &self,
+        addresses: impl Iterator<Item = &'a InstanceAddr>,
+    ) -> Result<Vec<InstanceAddr>, PolicyError> {
+        let matcher = self.compile()?;
+        Ok(addresses.filter(|addr| matcher.is_match(addr.to_string())).cloned().collect())
+    }
+
     fn compile(&self) -> Result<GlobMatcher, PolicyError> {
         let mut glob = self.0.split('*').map(globset::escape).collect::<Vec<_>>().join("*");
         while glob.contains("**") {

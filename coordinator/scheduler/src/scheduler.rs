@@ -115,6 +115,8 @@ impl Scheduler {
             Event::StoreAway => self.context.store_is_up = false,
             Event::StoreBack => self.context.store_is_up = true,
             Event::Joined { worker, pool, slots, holds } => self.join(worker, pool, slots, holds),
+            Event::Replaced { worker } => self.context.fleet.replace(worker, self.context.healthy_time),
+            Event::Home { run, worker } => self.on(run, |run, _| run.set_home(worker)),
             Event::Draining { worker } => {
                 self.context.fleet.drain(worker);
                 self.fleet_changed();

@@ -55,12 +55,7 @@ impl Workload {
             Some(index as u32)
         });
         let stream_of = stream_of.collect();
-        let mut remaining = vec![0; graph.len()];
-        for id in graph.ids().rev() {
-            let after = graph.successors(id).iter().map(|next| remaining[next.index()]).max().unwrap_or(0);
-            remaining[id.index()] = after + length(graph.operations()[id.index()]);
-        }
-        Self { graph, streams, stream_of, remaining }
+        Self { remaining: remaining(&graph), graph, streams, stream_of }
     }
 
     pub(crate) fn stream_of(&self, id: OpId) -> Option<usize> {
@@ -80,6 +75,16 @@ impl Workload {
         let remaining = self.remaining[id.index()] - length(self.graph.operations()[id.index()]);
         Rank { remaining: Reverse(remaining), order: id.0.into() }
     }
+}
+
+/// By operation: the length of the longest path that begins at it.
+pub(crate) fn remaining(graph: &Graph) -> Vec<u32> {
+    let mut remaining = vec![0; graph.len()];
+    for id in graph.ids().rev() {
+        let after = graph.successors(id).iter().map(|next| remaining[next.index()]).max().unwrap_or(0);
+        remaining[id.index()] = after + length(graph.operations()[id.index()]);
+    }
+    remaining
 }
 
 fn length(operation: Operation) -> u32 {

@@ -11,7 +11,7 @@ use nigari_encryption::Encryption;
 use nigari_graph::{Origin, Plugin, RunId};
 use nigari_planner::Inputs;
 use nigari_proto::cluster::{Bundle, Digest};
-use nigari_scheduler::Rules;
+use nigari_scheduler::{LateResult, Rules};
 use nigari_state::State;
 use nigari_value::{Diagnostic, Value};
 use serde::{Deserialize, Serialize};
@@ -167,6 +167,8 @@ pub(super) enum Question {
         state_key: String,
     },
     Discard(Receipt),
+    /// What do workers hold of a run of which the cluster has no record?
+    Strays(RunId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -177,6 +179,7 @@ pub(super) enum Answer {
     Missing(Vec<Digest>),
     Inspection(Inspection),
     Done,
+    Strays(Vec<LateResult>),
 }
 
 /// A run as a viewer may see it.

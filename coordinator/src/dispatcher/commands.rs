@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use actix::{ActorFutureExt, AsyncContext, Context};
 use nigari_graph::{Attempt, Response, RunId, Task, WorkerId};
-use nigari_proto::cluster::{FileChange, ToWorker};
+use nigari_proto::cluster::FileChange;
 use nigari_scheduler::{Cause, Command, Entry, Event as Input, Mark, Record, doubt_of};
 use nigari_store::Urgency;
 
@@ -14,7 +14,8 @@ use crate::Event;
 
 /// The result that the scheduler has just been told of.
 pub(super) struct InHand {
-    pub worker: WorkerId,
+    /// The worker that has the files in its copy of the bundle.
+    pub holder: Option<WorkerId>,
     pub attempt: Attempt,
     pub response: Arc<Response>,
     pub files: Vec<FileChange>,
@@ -60,9 +61,7 @@ impl Dispatcher {
             }
             Command::Abandon { run, task, cause } => self.abandon(run, task, cause, in_hand)?,
             Command::Snapshot { run } => self.snapshot(run, ctx),
-            Command::Release { worker, attempts } => {
-                self.peers.get_mut(&worker)?.tell(ToWorker::Release(attempts))
-            }
+            Command::Release { worker, attempts } => self.release(worker, attempts),
             Command::Late { worker, attempt } => {
                 let response = match in_hand {
                     Some(in_hand) => in_hand.response.clone(),
@@ -84,7 +83,7 @@ impl Dispatcher {
     /// Takes a result that counts, and passes its files on ahead of it.
     fn accept(&mut self, in_hand: &mut InHand) -> Option<Arc<Response>> {
         if !in_hand.files.is_empty() {
-            let by = self.name_of(in_hand.worker);
+            let by = in_hand.holder.map(|worker| worker.to_string()).unwrap_or_default().into();
             let written = Written { by, changes: std::mem::take(&mut in_hand.files).into() };
             let run = self.runs.get_mut(&in_hand.attempt.run)?;
             run.files.push(written.clone());

@@ -44,7 +44,7 @@ pub(crate) struct Inherited {
 /// Files that one call changed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Written {
-    /// The name of the worker that has them already.
+    /// The id of the worker that has them already, if any does.
     pub by: Arc<str>,
     pub changes: Arc<[FileChange]>,
 }
@@ -135,13 +135,28 @@ impl Message for Connect {
 pub(crate) enum Aftermath {
     /// It holds only these attempts, so any other that it was given never began.
     Returned { worker: WorkerId, holds: Vec<Attempt> },
-    /// Without a response, the attempt never began. Answer with [`Release`] once the news is safe.
+    /// Without a response, the attempt never began. Answer with [`Recorded`].
     Late { worker: WorkerId, attempt: Attempt, response: Option<Arc<Response>> },
 }
 
-pub(crate) struct Release(pub WorkerId, pub Attempt);
+pub(crate) struct Recorded {
+    pub worker: WorkerId,
+    pub attempt: Attempt,
+    /// Whether a state may still need the result, so that the worker keeps it until it is [`Collected`].
+    pub is_needed: bool,
+}
 
-impl Message for Release {
+impl Message for Recorded {
+    type Result = ();
+}
+
+/// No state needs the results of an ended run any more, but for some.
+pub(crate) struct Collected {
+    pub run: RunId,
+    pub except: Vec<Attempt>,
+}
+
+impl Message for Collected {
     type Result = ();
 }
 

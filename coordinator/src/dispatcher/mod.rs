@@ -5,6 +5,7 @@ mod commands;
 mod messages;
 mod peer;
 mod providers;
+mod releases;
 mod run;
 mod workers;
 
@@ -23,6 +24,7 @@ use tokio::sync::mpsc::UnboundedSender;
 pub(crate) use self::messages::*;
 pub use self::messages::{Census, WorkerSummary};
 use self::peer::Peer;
+use self::releases::Withheld;
 use self::run::Run;
 use crate::book::Book;
 use crate::metrics::METRICS;
@@ -41,6 +43,7 @@ pub(crate) struct Dispatcher {
     peers: HashMap<WorkerId, Peer>,
     /// Kept while a worker is away, for the messages about what it took with it.
     names: HashMap<WorkerId, Arc<str>>,
+    withheld: HashMap<RunId, Withheld>,
     connections: u64,
     /// When a worker was last asked for each blob, and how many were before it.
     wanted: HashMap<Digest, (Instant, usize)>,
@@ -59,6 +62,7 @@ impl Dispatcher {
             runs: HashMap::default(),
             peers: HashMap::default(),
             names: HashMap::default(),
+            withheld: HashMap::default(),
             connections: 0,
             wanted: HashMap::default(),
             alarm: None,
@@ -161,6 +165,9 @@ impl Dispatcher {
 
     fn close(&mut self, id: RunId, saved: bool, ctx: &mut Context<Self>) {
         self.feed(Input::Close { run: id, saved }, ctx);
+        if saved && !self.is_provisional(id) {
+            self.release_withheld(id, &[]);
+        }
         let Some(mut run) = self.runs.remove(&id) else { return };
         run.flush();
         if let Some(watcher) = run.watcher {

@@ -5,12 +5,14 @@ use std::time::Instant;
 
 use actix::SpawnHandle;
 use foldhash::HashMap;
-use nigari_graph::{Attempt, ProviderId, ProviderSetup, Request, RunId};
+use nigari_graph::{Attempt, ProviderId, ProviderSetup, Request, RunId, WorkerId};
 use nigari_proto::cluster::{RunContext, Sender, ToWorker};
 
 use super::messages::Written;
 
 pub(super) struct Peer {
+    /// As [`Written::by`] has it. Names can repeat.
+    id: Arc<str>,
     pub name: Arc<str>,
     pub since: Instant,
     /// Tells this connection's messages from those of one that it replaced.
@@ -29,9 +31,24 @@ struct Briefing {
 }
 
 impl Peer {
-    pub fn new(name: Arc<str>, connection: u64, sender: Sender<ToWorker>, listener: SpawnHandle) -> Self {
-        let since = Instant::now();
-        Self { name, since, connection, listener, sender, batch: Vec::new(), briefings: HashMap::default() }
+    pub fn new(
+        id: WorkerId,
+        name: Arc<str>,
+        connection: u64,
+        sender: Sender<ToWorker>,
+        listener: SpawnHandle,
+    ) -> Self {
+        let (id, since) = (id.to_string().into(), Instant::now());
+        Self {
+            id,
+            name,
+            since,
+            connection,
+            listener,
+            sender,
+            batch: Vec::new(),
+            briefings: HashMap::default(),
+        }
     }
 
     pub fn tell(&mut self, message: ToWorker) {
@@ -72,7 +89,7 @@ impl Peer {
             self.batch.push(ToWorker::OpenRun(context.clone()));
             Briefing::default()
         });
-        for written in files.iter().skip(briefing.files).filter(|written| written.by != self.name) {
+        for written in files.iter().skip(briefing.files).filter(|written| written.by != self.id) {
             self.batch.push(ToWorker::Files { run, changes: written.changes.clone() });
         }
         briefing.files = files.len();

@@ -10,7 +10,7 @@ use nigari_scheduler::{Event as Input, Presence};
 
 use super::commands::InHand;
 use super::peer::Peer;
-use super::{Aftermath, Census, Connect, Dispatcher, Release, TakeCensus, Want, WorkerSummary};
+use super::{Aftermath, Census, Connect, Dispatcher, TakeCensus, Want, WorkerSummary};
 use crate::Event;
 
 /// How long a worker has to send a wanted blob before the next one is asked.
@@ -35,7 +35,7 @@ impl Dispatcher {
         mut receiver: Receiver<FromWorker>,
         ctx: &mut Context<Self>,
     ) {
-        let Hello { worker, name, pool, slots, running, finished, providers } = hello;
+        let Hello { worker, name, pool, slots, running, finished, providers, homes, predecessors } = hello;
         tracing::info!(%worker, name, pool, slots, "a worker joined");
         self.connections += 1;
         let (this, connection) = (ctx.address(), self.connections);
@@ -51,7 +51,9 @@ impl Dispatcher {
         }));
         let name: Arc<str> = name.into();
         self.names.insert(worker, name.clone());
-        if let Some(replaced) = self.peers.insert(worker, Peer::new(name, connection, sender, listener)) {
+        if let Some(replaced) =
+            self.peers.insert(worker, Peer::new(worker, name, connection, sender, listener))
+        {
             ctx.cancel_future(replaced.listener);
         }
         let holds: Vec<_> = running.into_iter().chain(finished.iter().map(|result| result.attempt)).collect();
@@ -59,29 +61,40 @@ impl Dispatcher {
             aftermath.send(Aftermath::Returned { worker, holds: holds.clone() }).ok();
         }
         self.feed(Input::Joined { worker, pool, slots, holds }, ctx);
+        homes.into_iter().for_each(|run| self.feed(Input::Home { run, worker }, ctx));
+        let open_runs: Vec<_> = providers.iter().map(|(run, _)| *run).collect();
         for (run, open) in providers {
             for provider in open {
                 self.feed(Input::Opened { run, worker, provider, opening: Opening::Open }, ctx);
             }
         }
-        for message in finished.into_iter().map(FromWorker::Completed).chain(rest) {
-            self.hear(worker, message, ctx);
+        for completion in finished {
+            // Otherwise it is an earlier process's, and its files went with that.
+            let holder = open_runs.contains(&completion.attempt.run).then_some(worker);
+            self.complete(worker, holder, completion, ctx);
         }
+        predecessors.into_iter().for_each(|worker| self.feed(Input::Replaced { worker }, ctx));
+        rest.into_iter().for_each(|message| self.hear(worker, message, ctx));
+    }
+
+    fn complete(
+        &mut self,
+        worker: WorkerId,
+        holder: Option<WorkerId>,
+        completion: Completion,
+        ctx: &mut Context<Self>,
+    ) {
+        let Completion { attempt, response, files } = completion;
+        let input = match response.outcome {
+            Outcome::Lost => Input::Interrupted { worker, attempt },
+            _ => Input::Answered { worker, attempt },
+        };
+        self.feed_with(input, Some(InHand { holder, attempt, response: Arc::new(response), files }), ctx);
     }
 
     fn hear(&mut self, worker: WorkerId, message: FromWorker, ctx: &mut Context<Self>) {
         match message {
-            FromWorker::Completed(Completion { attempt, response, files }) => {
-                let input = match response.outcome {
-                    Outcome::Lost => Input::Interrupted { worker, attempt },
-                    _ => Input::Answered { worker, attempt },
-                };
-                self.feed_with(
-                    input,
-                    Some(InHand { worker, attempt, response: Arc::new(response), files }),
-                    ctx,
-                );
-            }
+            FromWorker::Completed(completion) => self.complete(worker, Some(worker), completion, ctx),
             FromWorker::Output { attempt, line } => {
                 if let Some(run) = self.runs.get_mut(&attempt.run)
                     && let Some(step) = run.tasks.get(&attempt.task).and_then(|task| task.work.step.clone())
@@ -136,17 +149,6 @@ impl Handler<Heard> for Dispatcher {
             }
         }
         self.flush(ctx);
-    }
-}
-
-impl Handler<Release> for Dispatcher {
-    type Result = ();
-
-    fn handle(&mut self, Release(worker, attempt): Release, _: &mut Context<Self>) {
-        if let Some(peer) = self.peers.get_mut(&worker) {
-            peer.tell(ToWorker::Release(vec![attempt]));
-            peer.flush();
-        }
     }
 }
 

@@ -9,13 +9,15 @@ use nigari_state::{State, UnfinishedRun};
 use nigari_value::{Diagnostic, Diagnostics};
 
 use super::execution::Execution;
+use super::note::Note;
 use super::{Driver, Halt};
 use crate::book::Book;
 use crate::custody::{Checkpoint, Ending, Storage};
 use crate::dispatcher::{Inbound, Order};
+use crate::metrics::METRICS;
 use crate::recovery::cannot_fold;
 use crate::snapshot::{Snapshots, persistently};
-use crate::{Report, Verdict, doubt};
+use crate::{Goal, Report, Verdict, doubt};
 
 impl Driver<'_> {
     /// Applies one round's plan. `records` is what earlier leaders journaled.
@@ -26,19 +28,22 @@ impl Driver<'_> {
             self.session.check()?;
         }
         let mut applier = Applier::new(plan, self.mission.inputs, self.mission.host).map_err(Halt::Failed)?;
-        self.start_from(plan, round)?;
+        let mut note = Note::new(self.session.run, plan, &self.mission.inputs.plugins, round, records);
+        self.start_from(plan, round, &mut note)?;
         if self.with_ledger(|ledger| ledger.has_gap()) == Some(true) {
-            let detail = "The state is whole, but what is left to do cannot be told. Nothing more is started: \
-                          check Redis's persistence settings, and apply again.";
+            let detail = "What is left to do cannot be told, so nothing more is started. Check Redis's persistence \
+                          settings, settle any doubts, and apply again.";
             self.session.order(Order::Fail(Diagnostic::error("Redis lost part of the journal", detail)));
         }
-        let book = self.snapshots.as_ref().map(|snapshots| snapshots.book.clone());
+        let snapshots = self.snapshots.clone();
         let applied = self.applied.get_or_insert_default();
-        let mut execution = Execution::new(self.session, plan, round, &mut applier, book.as_deref(), applied);
+        let mut execution =
+            Execution::new(self.session, plan, round, &mut applier, snapshots.as_ref(), note, applied);
         execution.restore(records)?;
         self.executing = true;
         let mut failed = !execution.run(&self.mission.inputs.plugins)?;
         (self.executing, self.inherited) = (false, false);
+        self.with_ledger(Ledger::end_round);
 
         let mut state =
             self.with_ledger(|ledger| ledger.state().clone()).unwrap_or_else(|| plan.prior_state.clone());
@@ -50,7 +55,7 @@ impl Driver<'_> {
         if let Some(applied) = &mut self.applied {
             applied.outputs.clone_from(&state.outputs);
         }
-        if book.is_some() {
+        if snapshots.is_some() {
             self.with_ledger(|ledger| {
                 // A late result may have settled a doubt while the outputs were evaluated.
                 let working = ledger.state_mut();
@@ -67,7 +72,7 @@ impl Driver<'_> {
     }
 
     /// Makes the plan's refreshed state the working state, and the one that the journal builds on.
-    fn start_from(&mut self, plan: &Plan, round: u16) -> Result<(), Halt> {
+    fn start_from(&mut self, plan: &Plan, round: u16, note: &mut Note) -> Result<(), Halt> {
         let custody = &self.mission.custody;
         let must_save = if self.snapshots.is_some() {
             let untouched = self.with_ledger(|ledger| {
@@ -86,8 +91,13 @@ impl Driver<'_> {
                 self.session.run,
                 self.note(),
             );
-            self.keep(Book::begin(custody.open_journal()?, ledger, &begun));
-            self.mission.custody.is_apart_from_journal() || !plan.prior_state.same_content(&self.stored)
+            let has_gap = ledger.has_gap();
+            let book = Book::begin(custody.open_journal()?, ledger, &begun);
+            let names_creates = !has_gap && note.begin(&book, custody.needs_client());
+            self.keep(book);
+            names_creates
+                || self.mission.custody.is_apart_from_journal()
+                || !plan.prior_state.same_content(&self.stored)
         } else {
             false
         };
@@ -102,6 +112,7 @@ impl Driver<'_> {
 
     /// An apply that changes no object needs no journal, and leaves an unchanged state its serial.
     fn write_unjournaled(&mut self, mut state: State) -> Result<(), Halt> {
+        state.notes.presume_begun();
         state.notes.unfinished = None;
         if state.follow(&self.stored) || self.stored.lineage.is_empty() || self.mission.custody.is_outdated()
         {
@@ -131,7 +142,7 @@ impl Driver<'_> {
 
     fn note(&self) -> UnfinishedRun {
         let (run, journal) = (self.session.run.to_string(), self.mission.custody.journal_place());
-        UnfinishedRun { run, journal, started: jiff::Timestamp::now() }
+        UnfinishedRun { run, journal, started: jiff::Timestamp::now(), ..UnfinishedRun::default() }
     }
 
     pub(super) fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
@@ -154,6 +165,16 @@ impl Driver<'_> {
             }
         }
         Err(Halt::Failed(Diagnostics::new()))
+    }
+
+    /// The errors for this run's doubts, and for any others if nothing else keeps an apply from succeeding.
+    fn doubts(&self, verdict: Verdict) -> Vec<Diagnostic> {
+        let doubts = self.with_ledger(|ledger| ledger.state().notes.doubts.clone());
+        let doubts = doubts.as_ref().unwrap_or(&self.stored.notes.doubts);
+        let run = self.session.run.to_string();
+        METRICS.doubts.inc_by(doubts.values().filter(|doubt| doubt.run == run).count() as u64);
+        let all_count = verdict == Verdict::Succeeded && !matches!(self.mission.goal, Goal::Plan(_));
+        doubts.values().filter(|doubt| all_count || doubt.run == run).map(doubt::error).collect()
     }
 
     /// Writes the last snapshot, and gives up the lock. `None` if the run was taken from this process.
@@ -179,12 +200,7 @@ impl Driver<'_> {
         if matches!(self.session.check(), Err(Halt::Deposed)) {
             return None;
         }
-        let run = self.session.run.to_string();
-        self.with_ledger(|ledger| {
-            problems.extend(
-                ledger.state().notes.doubts.values().filter(|doubt| doubt.run == run).map(doubt::error),
-            );
-        });
+        problems.extend(self.doubts(verdict));
         let verdict = if problems.has_errors() { Verdict::Failed } else { verdict };
         let report = Report { verdict, applied: self.applied };
         self.session.report(problems);

@@ -1,18 +1,21 @@
 //! Answers the scheduler for the operations of one graph, by way of the planner's `Applier`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nigari_graph::{Action, Half, OpId, Operation, Outcome, Plan, Plugin, Response, Task};
 use nigari_planner::{Applier, Ending, Step};
-use nigari_scheduler::{Cause, Record, Summary, Workload, doubt_from_plan};
+use nigari_scheduler::{Cause, Record, Summary, Workload, doubt_from_plan, half_used_ephemerals};
 use nigari_state::Edit;
 use nigari_store::Urgency;
 use nigari_value::{Diagnostic, Diagnostics};
 
+use super::note::Note;
 use super::undone::Endings;
 use super::{Halt, Session};
 use crate::book::Book;
 use crate::dispatcher::{Inbound, Order};
+use crate::snapshot::Snapshots;
 use crate::{Applied, Event, Limitation, Pace, Progress};
 
 pub(super) struct Execution<'a, 'p> {
@@ -21,7 +24,10 @@ pub(super) struct Execution<'a, 'p> {
     round: u16,
     applier: &'a mut Applier<'p>,
     /// Absent when the graph has nothing to journal.
-    book: Option<&'a Book>,
+    snapshots: Option<&'a Snapshots>,
+    note: Note<'a>,
+    /// The openings of ephemeral resources that have to give the values that an earlier leader got.
+    half_used: BTreeSet<OpId>,
     applied: &'a mut Applied,
     endings: Endings,
     failed: bool,
@@ -33,7 +39,8 @@ impl<'a, 'p> Execution<'a, 'p> {
         plan: &'a Plan,
         round: u16,
         applier: &'a mut Applier<'p>,
-        book: Option<&'a Book>,
+        snapshots: Option<&'a Snapshots>,
+        note: Note<'a>,
         applied: &'a mut Applied,
     ) -> Self {
         applied.imported += plan.changes.iter().filter(|change| change.importing.is_some()).count() as u64;
@@ -43,7 +50,9 @@ impl<'a, 'p> Execution<'a, 'p> {
             plan,
             round,
             applier,
-            book,
+            snapshots,
+            note,
+            half_used: BTreeSet::new(),
             applied,
             endings: Endings::new(&plan.graph),
             failed: false,
@@ -61,6 +70,7 @@ impl<'a, 'p> Execution<'a, 'p> {
                 }
             }
         }
+        self.half_used = half_used_ephemerals(&self.plan.graph, records, self.round);
         for (operation, result) in nigari_scheduler::results(records, self.round) {
             self.endings.note(operation, result.succeeded);
             self.applier.restore(operation, result.succeeded, result.edits);
@@ -106,9 +116,13 @@ impl<'a, 'p> Execution<'a, 'p> {
                 Inbound::Abandoned { cause: Cause::Cancelled, .. } => {}
                 inbound => {
                     let awaited = matches!(inbound, Inbound::Response(..));
-                    if let Some((task, response)) = inbound.into_response()
+                    let is_new_value = matches!(&inbound, Inbound::Response(_, it) if matches!(it.outcome, Outcome::Value(_)));
+                    if let Some((task, mut response)) = inbound.into_response()
                         && let Some(operation) = task.operation()
                     {
+                        if is_new_value && self.half_used.contains(&operation) {
+                            response = Response::failure(lost_ephemeral());
+                        }
                         let succeeded = self.finish(operation, response);
                         if awaited {
                             self.end(operation, succeeded);
@@ -124,6 +138,12 @@ impl<'a, 'p> Execution<'a, 'p> {
         self.journal_impure();
         match step {
             Step::Call(request) => {
+                // A run that has failed sends no more changes.
+                if let Some(Err(error)) =
+                    self.snapshots.map(|snapshots| self.note.clear(operation, snapshots))
+                {
+                    self.session.order(Order::Fail(error));
+                }
                 let task = match request.call.changes_the_world() {
                     true => Task::Change { round: self.round, operation },
                     false => Task::Read(operation),
@@ -175,9 +195,13 @@ impl<'a, 'p> Execution<'a, 'p> {
         self.session.report(diagnostics);
     }
 
+    fn book(&self) -> Option<&'a Book> {
+        self.snapshots.map(|snapshots| &*snapshots.book)
+    }
+
     /// The edits of a change are journaled by the dispatcher, with its result.
     fn journal_edits(&self, operation: OpId, response: &Response) {
-        if let Some(book) = self.book
+        if let Some(book) = self.book()
             && !response.edits.is_empty()
             && !self.plan.graph.get(operation).is_some_and(Operation::changes_the_world)
         {
@@ -188,7 +212,7 @@ impl<'a, 'p> Execution<'a, 'p> {
 
     fn journal_impure(&mut self) {
         let results = self.applier.take_impure();
-        let Some(book) = self.book.filter(|_| !results.is_empty()) else { return };
+        let Some(book) = self.book().filter(|_| !results.is_empty()) else { return };
         match rmp_serde::to_vec(&(self.round, results)) {
             Ok(bytes) => drop(book.append(Record::Impure(bytes), Urgency::Soon)),
             Err(error) => {
@@ -208,7 +232,7 @@ impl<'a, 'p> Execution<'a, 'p> {
             .iter()
             .filter_map(|&(attempt, worker)| doubt_from_plan(self.plan, attempt, worker, now));
         let edits: Vec<_> = doubts.map(Edit::AddDoubt).collect();
-        if let Some(book) = self.book.filter(|_| !edits.is_empty()) {
+        if let Some(book) = self.book().filter(|_| !edits.is_empty()) {
             book.append(Record::Edited { by: None, edits }, Urgency::Now);
         }
     }
@@ -225,4 +249,11 @@ impl<'a, 'p> Execution<'a, 'p> {
         });
         Pace { elapsed: summary.elapsed, critical_path: steps.collect(), limits: limits.collect() }
     }
+}
+
+fn lost_ephemeral() -> Diagnostic {
+    let detail = "Some changes were made with it, and then both the coordinator and the worker that held it went away. \
+                  The others are held back, since they would get a different value. If that matters, have the next \
+                  apply make the earlier ones again, with -replace or a new write-only version.";
+    Diagnostic::error("An ephemeral value was lost", detail)
 }

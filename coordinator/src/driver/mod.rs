@@ -2,6 +2,7 @@
 
 mod apply;
 mod execution;
+mod note;
 mod session;
 mod undone;
 

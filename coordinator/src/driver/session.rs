@@ -298,14 +298,20 @@ impl Inbound {
     pub(super) fn into_response(self) -> Option<(Task, Response)> {
         match self {
             Self::Response(task, response) | Self::Abandoned { task, last_words: Some(response), .. } => {
-                Some((task, Arc::unwrap_or_clone(response)))
+                let mut response = Arc::unwrap_or_clone(response);
+                if let Outcome::StillOpen(value) = &response.outcome {
+                    response.outcome = Outcome::Value(value.clone());
+                }
+                Some((task, response))
             }
             Self::Abandoned { task, cause, worker, last_words: None } => {
                 let worker = worker.unwrap_or_default();
                 let detail = match cause {
                     Cause::Cancelled => return Some((task, Response::failure(cancelled()))),
                     Cause::WorkerLost(_) => {
-                        format!("The worker {worker} stayed away for longer than its grace.")
+                        format!(
+                            "The worker {worker} was restarted, or stayed away for longer than its grace."
+                        )
                     }
                     Cause::Interrupted(_) => {
                         format!("The worker {worker} or its provider died during the call.")

@@ -1,7 +1,7 @@
-//! Journals in the working directory. Each run has a marker file, which it keeps locked while it lives.
+//! Journals in the working directory. Each run has a marker beside its journal.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -9,9 +9,11 @@ use nigari_backend::StateLocation;
 use nigari_encryption::{Cipher, Label};
 use nigari_graph::RunId;
 use nigari_proto::cluster::Digest;
+use nigari_scheduler::Record;
 use nigari_store::{Journal, disk};
 use nigari_value::Diagnostic;
 
+use super::marker::{self, Life, Marker};
 use super::{Archive, Claim, Inspection, Leftover, Receipt, Remains, Shelf};
 use crate::book::lock;
 use crate::job::unusable;
@@ -24,6 +26,8 @@ pub struct DiskShelf {
     folder: PathBuf,
     /// The state's, since a journal holds what the state will.
     cipher: Cipher,
+    /// Whether a copy of the working directory has a state of its own.
+    has_state: bool,
     /// Of this process's run.
     marker: Mutex<Option<File>>,
 }
@@ -37,7 +41,13 @@ impl DiskShelf {
             None => state.key().map_err(unusable)?,
         };
         let folder = folder.join("journals").join(format!("{:.16}", Digest::of(name.as_bytes()).to_string()));
-        Ok(Self { folder, cipher: state.backend.encryption.state.clone(), marker: Mutex::default() })
+        let has_state = state.file().is_some_and(|file| file.starts_with(&state.backend.dir));
+        Ok(Self {
+            folder,
+            has_state,
+            cipher: state.backend.encryption.state.clone(),
+            marker: Mutex::default(),
+        })
     }
 
     fn path(&self, run: RunId, extension: &str) -> PathBuf {
@@ -78,14 +88,31 @@ impl Archive for DiskShelf {
         };
         let mut leftovers = Vec::new();
         for run in self.runs().map_err(|cause| self.failure(cause))? {
-            let Ok(marker) = File::open(self.path(run, MARKER)) else { continue };
-            if marker.try_lock_shared().is_ok() {
-                let lock = io::read_to_string(&marker).map_err(|cause| self.failure(cause))?;
-                let records =
-                    disk::read(&self.path(run, JOURNAL), &decrypt).map_err(|cause| self.failure(cause))?;
-                let remains = records.map_or(Remains::Nothing, Remains::Journal);
-                leftovers.push(Leftover { run, lock, remains, late: Vec::new() });
-            }
+            let Some(Marker { lock, life, is_copy }) = marker::read(&self.path(run, MARKER)) else {
+                continue;
+            };
+            let lock = match life {
+                _ if self.has_state => Some(lock),
+                Life::Dead => Some(lock),
+                Life::Unknown => None,
+                Life::Alive => continue,
+            };
+            let remains = |records: Option<Vec<Record>>| match records {
+                Some(mut records) if is_copy && !records.is_empty() => {
+                    // The run may have gone on after the copy was made, and even have finished.
+                    records.insert(1, Record::Saving { serial: 0, has_gap: true });
+                    if self.has_state { Remains::Journal(records) } else { Remains::Precaution(records) }
+                }
+                records => records.map_or(Remains::Nothing, Remains::Journal),
+            };
+            let records = disk::read(&self.path(run, JOURNAL), &decrypt);
+            let remains = Remains::unless_damaged(records.map(remains));
+            leftovers.push(Leftover {
+                run,
+                lock,
+                remains: remains.map_err(|cause| self.failure(cause))?,
+                late: Vec::new(),
+            });
         }
         Ok(Inspection::Free(leftovers))
     }
@@ -98,6 +125,11 @@ impl Archive for DiskShelf {
         }
     }
 
+    fn is_running(&self, run: RunId) -> bool {
+        let path = self.path(run, MARKER);
+        marker::read(&path).map_or_else(|| path.exists(), |marker| marker.life == Life::Alive)
+    }
+
     fn place(&self) -> String {
         format!("{} on {}", self.folder.display(), crate::host_name())
     }
@@ -105,15 +137,7 @@ impl Archive for DiskShelf {
 
 impl Shelf for DiskShelf {
     fn enrol(&self, run: RunId, claim: &Claim) -> Result<(), Diagnostic> {
-        // Locked before it has its name, so that it is never taken for a dead run's.
-        let create = || -> io::Result<File> {
-            fs::create_dir_all(&self.folder)?;
-            let mut marker = tempfile::NamedTempFile::new_in(&self.folder)?;
-            marker.as_file().lock()?;
-            marker.write_all(claim.info.id.as_bytes())?;
-            Ok(marker.persist(self.path(run, MARKER))?)
-        };
-        *lock(&self.marker) = match create() {
+        *lock(&self.marker) = match marker::create(&self.folder, &self.path(run, MARKER), &claim.info.id) {
             // A plan can do without. An apply stops before any change, since its journal goes into the same folder.
             Err(cause)
                 if matches!(

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nigari_graph::RunId;
 use nigari_scheduler::{LateResult, Record, RecoveryError, fold};
 use nigari_state::{Edit, Object, State};
+use nigari_store::StoreError;
 use nigari_value::addr::InstanceAddr;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +16,9 @@ use crate::step::id_of;
 #[derive(Serialize, Deserialize)]
 pub struct Leftover {
     pub run: RunId,
-    /// The id of the backend's lock, which the run may never have released.
-    pub lock: String,
+    /// The id of the backend's lock, which the run may never have released. `None` if nothing proves that the run
+    /// is over, so that only a free lock can.
+    pub lock: Option<String>,
     pub remains: Remains,
     pub late: Vec<LateResult>,
 }
@@ -26,7 +28,8 @@ pub enum Remains {
     Nothing,
     /// The run died, or its backend refused its last snapshot.
     Journal(Vec<Record>),
-    /// The run was taken over and finished, but its first leader could still have written an old snapshot.
+    /// A journal that counts only while the state says that its run is unfinished: a copy, or that of a run which
+    /// was taken over and finished, but whose first leader could still have written an old snapshot.
     Precaution(Vec<Record>),
     /// The run's result for a local state file, which it built on the state with this lineage and serial.
     Uncollected {
@@ -34,6 +37,8 @@ pub enum Remains {
         serial: u64,
         state: Box<State>,
     },
+    /// It left something that cannot be read, for this reason.
+    Damaged(String),
 }
 
 impl Leftover {
@@ -49,7 +54,7 @@ impl Leftover {
         };
         let mut objects = BTreeMap::new();
         match &self.remains {
-            Remains::Nothing => {}
+            Remains::Nothing | Remains::Damaged(_) => {}
             Remains::Journal(records) | Remains::Precaution(records) => {
                 for record in records {
                     match record {
@@ -77,8 +82,18 @@ impl Leftover {
 }
 
 impl Remains {
+    pub(crate) fn unless_damaged(read: Result<Self, StoreError>) -> Result<Self, StoreError> {
+        read.or_else(
+            |error| if error.is_damage() { Ok(Self::Damaged(error.to_string())) } else { Err(error) },
+        )
+    }
+
     /// The state with these remains in it and what to say of that, or `None` if they add nothing.
     pub(crate) fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
+        let mut stored = stored.clone();
+        // Such a note marks the state that the run builds on, and no snapshot of its own.
+        stored.notes.unfinished.take_if(|note| note.detached && note.run == run.to_string());
+        let stored = &stored;
         let from_journal = |records: &[Record]| -> Result<_, RecoveryError> {
             let folded = fold(stored.clone(), records)?;
             let mut notice =
@@ -92,6 +107,7 @@ impl Remains {
         let is_runs = stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string());
         match self {
             Self::Nothing => Ok(None),
+            Self::Damaged(cause) => Err(cause),
             Self::Precaution(_) if !is_runs => Ok(None),
             Self::Journal(records) | Self::Precaution(records) => {
                 from_journal(&records).map_err(|cause| cause.to_string())
@@ -128,11 +144,7 @@ mod tests {
         (state.lineage, state.serial) = ("lineage".into(), serial);
         let output = Output { value: Value::number(serial), sensitive: false, deprecated: None };
         state.outputs.insert("serial".into(), output);
-        let note = |run: RunId| UnfinishedRun {
-            run: run.to_string(),
-            journal: String::new(),
-            started: Default::default(),
-        };
+        let note = |run: RunId| UnfinishedRun { run: run.to_string(), ..Default::default() };
         state.notes.unfinished = unfinished.map(note);
         state
     }

@@ -4,12 +4,15 @@
 
 mod disk;
 mod leftover;
+mod marker;
 mod redis;
+mod unfinished;
 
 use std::time::{Duration, Instant};
 
 use nigari_backend::{LockInfo, StateStore};
 use nigari_graph::{Attempt, RunId};
+use nigari_scheduler::LateResult;
 use nigari_state::State;
 use nigari_store::Journal;
 use nigari_value::Diagnostic;
@@ -38,6 +41,18 @@ pub trait Archive: Send + Sync {
 
     /// Forgets what the state now holds.
     fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic>;
+
+    /// The results that workers hold of a run of which this has no record.
+    fn strays(&self, _run: RunId) -> Result<Vec<LateResult>, Diagnostic> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the run is known to be alive.
+    fn is_running(&self, run: RunId) -> bool;
+
+    fn has_seen_end_of(&self, _run: RunId) -> bool {
+        false
+    }
 
     /// In words for a person.
     fn place(&self) -> String;
@@ -87,10 +102,20 @@ type Found<'a> = Vec<(&'a dyn Archive, Leftover)>;
 
 impl<'a> Claim<'a> {
     /// Locks the state, taking over the lock of a dead run; folds in what dead runs and late workers
-    /// left, and says so; and returns the state as it is then stored. On an error it is not locked.
+    /// left, and says so; and returns the state as it is then stored, with a doubt for each create that a run
+    /// whose journal is out of reach may have begun. On an error it is not locked.
     pub fn take(&self, store: &mut dyn StateStore) -> Result<State, Diagnostic> {
         let found = self.lock(store)?;
-        self.restore(store, found).inspect_err(|_| drop(store.unlock()))
+        let mut state = self.restore(store, found).inspect_err(|_| drop(store.unlock()))?;
+        if let (Some(run), Locking::Wait(_)) = (state.notes.detached_run(), self.locking) {
+            store.unlock().ok();
+            return Err(unfinished::detached(run));
+        }
+        match self.locking {
+            Locking::Wait(_) => state.notes.presume_begun(),
+            Locking::Skip => self.presume_begun_unless_running(&mut state),
+        }
+        Ok(state)
     }
 
     /// Locks and reads a state that was recovered earlier in the same run.
@@ -102,13 +127,17 @@ impl<'a> Claim<'a> {
     /// The state for a command that only reads. It is locked only if there is something to fold in,
     /// and read as it is if somebody else has it.
     pub fn peek(&self, store: &mut dyn StateStore) -> Result<State, Diagnostic> {
-        let waiting = self.inspect().unwrap_or_else(|error| {
+        let waiting = self.inspect().inspect_err(|error| {
             self.bystander.warn(Diagnostic::warning("The state may be out of date", error.to_string()));
-            Ok(Vec::new())
         });
-        if waiting.is_ok_and(|found| !found.is_empty())
-            && let Ok(found) = self.lock(store)
-        {
+        let Ok(Ok(waiting)) = waiting else { return read(store) };
+        if waiting.is_empty() {
+            let state = read(store)?;
+            if !self.has_strays_for(&state) {
+                return Ok(state);
+            }
+        }
+        if let Ok(found) = self.lock(store) {
             let restored = self.restore(store, found);
             store.unlock().map_err(cannot_unlock)?;
             match restored {
@@ -137,10 +166,12 @@ impl<'a> Claim<'a> {
 
     fn lock(&self, store: &mut dyn StateStore) -> Result<Found<'a>, Diagnostic> {
         let Locking::Wait(patience) = self.locking else {
-            let found = self.inspect()?.unwrap_or_default();
+            let mut found = self.inspect()?.unwrap_or_default();
             // Once a dead run's journal has been folded in, nothing would show that its lock may be taken over.
             if !found.is_empty() && matches!(self.try_lock(store), Ok(Ok(_))) {
                 store.unlock().map_err(cannot_unlock)?;
+            } else {
+                found.retain(|(_, left)| left.lock.is_some());
             }
             return Ok(found);
         };
@@ -173,7 +204,9 @@ impl<'a> Claim<'a> {
             |cause: nigari_backend::Error| Diagnostic::error("The state cannot be locked", cause.to_string());
         let mut attempt = store.try_lock(self.info);
         if let Err(nigari_backend::Error::Locked(Some(holder))) = &attempt
-            && self.inspect()?.is_ok_and(|found| found.iter().any(|(_, left)| left.lock == holder.id))
+            && self
+                .inspect()?
+                .is_ok_and(|found| found.iter().any(|(_, left)| left.lock.as_ref() == Some(&holder.id)))
             && store.force_unlock(&holder.id).is_ok()
         {
             self.bystander.notice(format!("Took over the state's lock from a dead run of {}.", holder.who));
@@ -194,6 +227,9 @@ impl<'a> Claim<'a> {
     fn restore(&self, store: &mut dyn StateStore, found: Found) -> Result<State, Diagnostic> {
         let mut stored = read(store)?;
         for (archive, Leftover { run, remains, late, .. }) in found {
+            if let Remains::Damaged(cause) = &remains {
+                return Err(damaged(run, cause));
+            }
             let mut notices = Vec::new();
             let mut state = match remains.onto(&stored, run) {
                 Ok(Some((state, notice))) => {
@@ -224,16 +260,10 @@ impl<'a> Claim<'a> {
             archive.discard(Receipt { run, late: late.iter().map(|result| result.attempt).collect() })?;
             notices.into_iter().for_each(|notice| self.bystander.notice(notice));
         }
-        if let Some(note) = &stored.notes.unfinished {
-            let detail = format!(
-                "Run {}, begun at {}, wrote this state and did not finish. Its journal, in {}, may hold newer \
-                 results, and is out of this command's reach. Run any nigari command with that journal first; \
-                 otherwise what the run created last may be created again.",
-                note.run,
-                note.started.strftime("%F %T UTC"),
-                note.journal
-            );
-            self.bystander.warn(Diagnostic::warning("An earlier run is unfinished", detail));
+        self.take_in_strays(store, &mut stored)?;
+        self.take_back(store, &mut stored)?;
+        if let Some(note) = stored.notes.unfinished.as_ref().filter(|note| !note.detached) {
+            self.bystander.warn(unfinished::warning(note));
         }
         Ok(stored)
     }
@@ -264,6 +294,14 @@ pub(crate) fn cannot_fold(run: RunId, place: &str, cause: &dyn std::fmt::Display
          you can import what the state lacks."
     );
     Diagnostic::error("The state has moved on since an unfinished run", detail)
+}
+
+fn damaged(run: RunId, cause: &str) -> Diagnostic {
+    let detail = format!(
+        "The results of run {run} cannot be read: {cause}.\n\n`nigari runs discard {run}` drops them. The creates that \
+         the run may have made since its last snapshot are then in doubt."
+    );
+    Diagnostic::error("The journal of an unfinished run is damaged", detail)
 }
 
 fn count(number: usize, noun: &str) -> String {

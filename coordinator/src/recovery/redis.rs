@@ -93,9 +93,11 @@ impl Archive for RedisShelf {
         for (run, lock) in
             self.store.runs().map_err(failure)?.into_iter().filter(|(run, _)| Some(*run) != own)
         {
-            let records = self.store.records(run).map_err(failure)?;
-            let remains = if records.is_empty() { Remains::Nothing } else { Remains::Journal(records) };
-            let lock = String::from_utf8_lossy(&lock).into_owned();
+            let remains = |records: Vec<_>| {
+                if records.is_empty() { Remains::Nothing } else { Remains::Journal(records) }
+            };
+            let remains = Remains::unless_damaged(self.store.records(run).map(remains)).map_err(failure)?;
+            let lock = Some(String::from_utf8_lossy(&lock).into_owned());
             leftovers.push(Leftover { run, lock, remains, late: Vec::new() });
         }
         Ok(Inspection::Free(leftovers))
@@ -105,6 +107,11 @@ impl Archive for RedisShelf {
         // Without the lease, this process has neither enrolled a run nor seen any.
         let lease = lock(&self.lease).as_ref().map(|(lease, _)| lease.clone());
         lease.map_or(Ok(()), |lease| lease.remove_run(receipt.run)).map_err(failure)
+    }
+
+    fn is_running(&self, run: RunId) -> bool {
+        lock(&self.lease).is_none()
+            && self.store.runs().is_ok_and(|runs| runs.iter().any(|(id, _)| *id == run))
     }
 
     fn place(&self) -> String {

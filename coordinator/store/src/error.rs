@@ -53,6 +53,20 @@ impl StoreError {
         matches!(self, Self::Away { .. })
     }
 
+    /// Whether what was read is damaged, given that the secret is known to be the right one.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            // No release has such a version, so these are stray bytes.
+            Self::Version { found } => !(1..=255).contains(found),
+            Self::Damaged { .. }
+            | Self::NotAJournal { .. }
+            | Self::Encoding(_)
+            | Self::Secret
+            | Self::Lost(_) => true,
+            _ => false,
+        }
+    }
+
     /// Whether this process is no longer the leader.
     pub fn is_fenced(&self) -> bool {
         matches!(self, Self::Fenced)

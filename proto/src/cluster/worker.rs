@@ -49,6 +49,8 @@ pub enum ToWorker {
     OpenProvider { run: RunId, provider: ProviderId, spread: bool },
     /// Kills the run's plugins, after [`ToWorker::Stop`] has not ended their calls.
     Kill(RunId),
+    /// Only Redis has these results so far. The outbox keeps them, but a drain need not wait for their release.
+    Keep(Vec<Attempt>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +65,7 @@ pub enum FromWorker {
         line: String,
     },
     /// The worker wants no more work. It exits when it has had [`ToWorker::Drained`], runs nothing,
-    /// and its outbox has been released.
+    /// and all in its outbox has been released or is only to be kept.
     Draining,
     /// There is none for an instance that was closed first.
     Opened {
@@ -87,6 +89,10 @@ pub struct Hello {
     pub finished: Vec<Completion>,
     /// The provider instances that it has a configured process for, so that a new leader starts no second one.
     pub providers: Vec<(RunId, Vec<ProviderInstanceAddr>)>,
+    /// The runs for which it holds an ephemeral resource open.
+    pub homes: Vec<RunId>,
+    /// The earlier processes on its data directory, or on the one that this is a copy of. Only its first hello has them.
+    pub predecessors: Vec<WorkerId>,
 }
 
 /// The result of an attempt.

@@ -43,7 +43,7 @@ random_id! {
 }
 
 random_id! {
-    /// A worker's data directory: a process that restarts on the same directory is the same worker.
+    /// One process of a worker. Nothing on a disk can show that it was not copied or restored, so no two share an id.
     WorkerId
 }
 

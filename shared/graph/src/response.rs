@@ -47,6 +47,8 @@ pub enum Outcome {
     Proposed(Box<Proposal>),
     Read(Found),
     Value(Value),
+    /// The value of an ephemeral resource that an earlier leader had opened, and that is still open.
+    StillOpen(Value),
 }
 
 /// An object in the provider's current schema, as the state keeps it and as expressions see it.

@@ -19,15 +19,32 @@ impl Notes {
     pub fn is_empty(&self) -> bool {
         self.unfinished.is_none() && self.doubts.is_empty()
     }
+
+    pub fn detached_run(&self) -> Option<&str> {
+        self.unfinished.as_ref().filter(|note| note.detached).map(|note| note.run.as_str())
+    }
+
+    /// For when the unfinished run's journal cannot be had: each create that it may have begun is in doubt.
+    pub fn presume_begun(&mut self) {
+        for doubt in self.unfinished.iter_mut().flat_map(|run| std::mem::take(&mut run.next)) {
+            self.doubts.entry(doubt.addr.clone()).or_insert(doubt);
+        }
+    }
 }
 
 /// A run that wrote this snapshot and had not ended yet: its journal may hold newer results.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UnfinishedRun {
     pub run: String,
     /// Where the journal is, in words for a person: a host and a path, or a URL without credentials.
     pub journal: String,
     pub started: Timestamp,
+    /// The creates that it may send before its next snapshot, and whose results this one lacks.
+    #[serde(default)]
+    pub next: Vec<Doubt>,
+    /// Whether it has no client to write this file, which therefore says nothing of what the run does.
+    #[serde(default)]
+    pub detached: bool,
 }
 
 /// A create that was sent to a provider and never answered: the object may or may not exist.
@@ -35,6 +52,7 @@ pub struct UnfinishedRun {
 pub struct Doubt {
     pub addr: InstanceAddr,
     pub provider: ProviderInstanceAddr,
+    /// Empty, like `worker`, for a doubt that [is presumed](Self::is_presumed).
     pub attempt: String,
     pub run: String,
     pub worker: String,
@@ -49,6 +67,11 @@ pub struct Doubt {
 }
 
 impl Doubt {
+    /// Whether only its run's note names the create, so that it may never have been sent.
+    pub fn is_presumed(&self) -> bool {
+        self.attempt.is_empty()
+    }
+
     /// Picks from a planned object what helps a person find it: known, unmarked, short strings and numbers,
     /// names and tags first. `planned` must carry its schema's sensitive marks too.
     pub fn identifying_values(planned: &Value) -> BTreeMap<String, String> {

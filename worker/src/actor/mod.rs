@@ -39,6 +39,7 @@ pub(crate) struct Storage {
     pub blobs: Rc<Blobs>,
     pub fence: Fence,
     pub unreleased: Vec<Completion>,
+    pub predecessors: Vec<WorkerId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +73,10 @@ pub(crate) struct Worker {
     running: HashSet<Attempt>,
     /// Changes' results until they are released, and other results while there is no leader to take them.
     held: BTreeMap<Attempt, Completion>,
+    /// Those of them that Redis has.
+    delivered: HashSet<Attempt>,
+    /// Until a leader has been told of them.
+    predecessors: Vec<WorkerId>,
     ended: Option<oneshot::Sender<()>>,
 }
 
@@ -107,9 +112,9 @@ impl Worker {
     /// The receiver resolves when the worker has ended, and its plugins with it.
     pub fn new(profile: Profile, pool: Rc<Pool>, storage: Option<Storage>) -> (Self, oneshot::Receiver<()>) {
         let (ended, end) = oneshot::channel();
-        let (outbox, blobs, fence, unreleased) = match storage {
-            Some(Storage { outbox, blobs, fence, unreleased }) => {
-                (Some(outbox), Some(blobs), fence, unreleased)
+        let (outbox, blobs, fence, unreleased, predecessors) = match storage {
+            Some(Storage { outbox, blobs, fence, unreleased, predecessors }) => {
+                (Some(outbox), Some(blobs), fence, unreleased, predecessors)
             }
             None => Default::default(),
         };
@@ -126,6 +131,8 @@ impl Worker {
             closing: Vec::new(),
             running: HashSet::default(),
             held: unreleased.into_iter().map(|completion| (completion.attempt, completion)).collect(),
+            delivered: HashSet::default(),
+            predecessors,
             ended: Some(ended),
         };
         (worker, end)
@@ -171,7 +178,10 @@ impl Worker {
             running: self.running.iter().copied().collect(),
             finished: self.held.values().cloned().collect(),
             providers: self.runs.iter().map(|(&id, run)| (id, run.open_providers())).collect(),
+            homes: self.runs.iter().filter(|(_, run)| run.holds_ephemerals()).map(|(&id, _)| id).collect(),
+            predecessors: std::mem::take(&mut self.predecessors),
         };
+        self.delivered.clear();
         self.held.retain(|attempt, _| attempt.task.is_change());
         let draining = (self.duty != Duty::Working).then_some(FromWorker::Draining);
         self.tell([FromWorker::Hello(hello)].into_iter().chain(draining).collect());
@@ -209,9 +219,15 @@ impl Worker {
             }
             ToWorker::Release(attempts) => {
                 if let Some(outbox) = &self.outbox {
-                    attempts.iter().for_each(|attempt| drop(self.held.remove(attempt)));
+                    for attempt in &attempts {
+                        self.held.remove(attempt);
+                        self.delivered.remove(attempt);
+                    }
                     outbox.release(attempts);
                 }
+            }
+            ToWorker::Keep(attempts) => {
+                self.delivered.extend(attempts.into_iter().filter(|attempt| self.held.contains_key(attempt)));
             }
             ToWorker::Wanted(digest) => {
                 if let Some(blobs) = self.blobs.clone() {
@@ -301,7 +317,7 @@ impl Worker {
             self.duty == Duty::Drained || self.duty == Duty::Draining && matches!(self.leader, Leader::None);
         if no_more_work
             && self.running.is_empty()
-            && self.held.keys().all(|attempt| !attempt.task.is_change())
+            && self.held.keys().all(|attempt| !attempt.task.is_change() || self.delivered.contains(attempt))
         {
             self.end(ctx);
         }

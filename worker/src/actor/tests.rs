@@ -19,7 +19,13 @@ fn start(folder: &Path) -> (Addr<Worker>, oneshot::Receiver<()>) {
     let blobs =
         Blobs::open(Coordinators::new("http://127.0.0.1:1", "unused", None).unwrap(), folder).unwrap();
     let profile = Profile { id: kept.worker, name: "test".into(), pool: "default".into(), slots: 1 };
-    let storage = Storage { outbox, blobs, fence: kept.fence, unreleased: kept.unreleased };
+    let storage = Storage {
+        outbox,
+        blobs,
+        fence: kept.fence,
+        unreleased: kept.unreleased,
+        predecessors: kept.predecessors,
+    };
     let (worker, ended) = Worker::new(profile, Pool::new(None, None), Some(storage));
     (worker.start(), ended)
 }

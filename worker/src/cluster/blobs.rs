@@ -34,6 +34,8 @@ pub(crate) struct Blobs {
     cache: PathBuf,
     unpacked: PathBuf,
     in_use: RefCell<HashMap<PathBuf, Weak<Blob>>>,
+    /// The files whose checksums this process has seen, with their sizes and times then.
+    checked: RefCell<HashMap<PathBuf, (u64, SystemTime)>>,
 }
 
 /// A file in the cache, which stays there while this is held.
@@ -53,7 +55,13 @@ impl Blobs {
         [&cache, &unpacked]
             .iter()
             .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
-        Ok(Rc::new(Self { coordinators, cache, unpacked, in_use: RefCell::default() }))
+        Ok(Rc::new(Self {
+            coordinators,
+            cache,
+            unpacked,
+            in_use: RefCell::default(),
+            checked: RefCell::default(),
+        }))
     }
 
     /// Where to unpack a run's bundle. A run that is opened again does not meet the removal of its earlier copy.
@@ -88,8 +96,18 @@ impl Blobs {
         }
     }
 
+    async fn is_intact(&self, blob: &Blob) -> bool {
+        let Ok(stamp) = stamp(&blob.path) else { return false };
+        if self.checked.borrow().get(&blob.path) == Some(&stamp) {
+            return true;
+        }
+        let path = blob.path.clone();
+        let found = tokio::task::spawn_blocking(move || Digest::of_file(&path)).await;
+        matches!(found, Ok(Ok(digest)) if digest == blob.digest)
+    }
+
     async fn ensure(&self, blob: &Blob, folder: &Path) -> Result<(), FetchError> {
-        if !blob.path.exists() {
+        if !self.is_intact(blob).await {
             eviction::make_room(&self.cache, ROOM, |entry| self.in_use.borrow().contains_key(entry))?;
             std::fs::create_dir_all(folder)?;
             let began = Instant::now();
@@ -100,7 +118,13 @@ impl Blobs {
                 tokio::time::sleep(super::REDIAL_PAUSE).await;
             }
         }
+        self.checked.borrow_mut().insert(blob.path.clone(), stamp(&blob.path)?);
         std::fs::set_permissions(&blob.path, Permissions::from_mode(0o700))?;
         Ok(File::open(folder)?.set_modified(SystemTime::now())?)
     }
+}
+
+fn stamp(path: &Path) -> io::Result<(u64, SystemTime)> {
+    let metadata = path.metadata()?;
+    Ok((metadata.len(), metadata.modified()?))
 }

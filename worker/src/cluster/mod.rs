@@ -61,7 +61,13 @@ pub async fn serve_cluster(
     let (worker, mut ended) = Worker::new(
         Profile { id: kept.worker, name, pool, slots },
         Pool::new(max_providers, Some(folder.join("schemas"))),
-        Some(Storage { outbox, blobs, fence: kept.fence, unreleased: kept.unreleased }),
+        Some(Storage {
+            outbox,
+            blobs,
+            fence: kept.fence,
+            unreleased: kept.unreleased,
+            predecessors: kept.predecessors,
+        }),
     );
     let worker = worker.start();
     let draining = worker.clone();

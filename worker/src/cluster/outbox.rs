@@ -1,6 +1,8 @@
-//! What a worker must not forget: who it is, the highest fence, the changes that it accepted, and their results.
+//! What a worker must not forget: its earlier processes, the highest fence, the changes that it accepted, and their results.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
@@ -12,6 +14,8 @@ use redb::{Database, ReadableTable, TableDefinition};
 use tokio::sync::oneshot;
 
 const FORMAT: u64 = 1;
+/// The facts that hold the ids of the latest processes, the last first.
+const PROCESSES: [&str; 4] = ["worker", "worker-1", "worker-2", "worker-3"];
 const FACTS: TableDefinition<&str, u64> = TableDefinition::new("facts");
 /// From an attempt to its completion, which is empty while the attempt runs.
 const ATTEMPTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("attempts");
@@ -28,6 +32,8 @@ pub enum OutboxError {
         "it has results that were encrypted with another secret; put the earlier one in NIGARI_OUTBOX_KEY"
     )]
     Secret,
+    #[error("it is damaged: {0}")]
+    Damaged(String),
     #[error("{0}")]
     Storage(Arc<dyn std::error::Error + Send + Sync>),
 }
@@ -38,9 +44,11 @@ fn storage(error: impl std::error::Error + Send + Sync + 'static) -> OutboxError
 
 /// What an earlier process on the same data directory left.
 pub(crate) struct Kept {
+    /// New for each process.
     pub worker: WorkerId,
+    pub predecessors: Vec<WorkerId>,
     pub fence: Fence,
-    /// An attempt that was accepted and has no result is here as lost.
+    /// An attempt that was accepted and has no result that can be read is here as lost.
     pub unreleased: Vec<Completion>,
 }
 
@@ -62,9 +70,17 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn open(path: &Path, secret: &str) -> Result<(Self, Kept), OutboxError> {
-        let database = open_database(path)?;
         let cipher = Cipher::of_secret(secret);
-        let kept = load(&database, &cipher)?;
+        let (database, kept) = match open_and_load(path, &cipher) {
+            // Its creates end in doubt, as those of a lost disk do.
+            Err(error @ OutboxError::Damaged(_)) => {
+                let aside = path.with_extension("damaged");
+                tracing::error!(%error, aside = %aside.display(), "starting with an empty outbox");
+                std::fs::rename(path, aside).map_err(storage)?;
+                open_and_load(path, &cipher)?
+            }
+            opened => opened?,
+        };
         let mut database = Some(database);
         let (sender, writes) = mpsc::channel::<(Write, oneshot::Sender<Written>)>();
         let path = path.to_owned();
@@ -115,11 +131,26 @@ impl Outbox {
     }
 }
 
+fn open_and_load(path: &Path, cipher: &Cipher) -> Result<(Database, Kept), OutboxError> {
+    // The database asserts some of what it reads.
+    let opened = std::panic::catch_unwind(AssertUnwindSafe(|| {
+        let database = open_database(path)?;
+        load(&database, cipher).map(|kept| (database, kept))
+    }));
+    opened.unwrap_or_else(|_| Err(OutboxError::Damaged("its pages do not fit together".into())))
+}
+
 fn open_database(path: &Path) -> Result<Database, OutboxError> {
     // Results hold sensitive values.
     std::fs::File::options().create(true).append(true).mode(0o600).open(path).map_err(storage)?;
     Database::builder().set_cache_size(8 << 20).create(path).map_err(|error| match error {
         redb::DatabaseError::DatabaseAlreadyOpen => OutboxError::InUse,
+        redb::DatabaseError::Storage(redb::StorageError::Corrupted(why)) => OutboxError::Damaged(why),
+        redb::DatabaseError::Storage(redb::StorageError::Io(cause))
+            if matches!(cause.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) =>
+        {
+            OutboxError::Damaged(cause.to_string())
+        }
         other => storage(other),
     })
 }
@@ -135,22 +166,28 @@ fn load(database: &Database, cipher: &Cipher) -> Result<Kept, OutboxError> {
     if format != FORMAT {
         return Err(OutboxError::Format(format));
     }
-    let (worker, fence) = (WorkerId(fact("worker", WorkerId::random().0)?), Fence(fact("fence", 0)?));
+    let (worker, fence) = (WorkerId::random(), Fence(fact("fence", 0)?));
+    let mut predecessors = Vec::new();
+    for name in PROCESSES {
+        let later: WorkerId = predecessors.last().copied().unwrap_or(worker);
+        let Some(earlier) = facts.insert(name, later.0).map_err(storage)? else { break };
+        predecessors.push(WorkerId(earlier.value()));
+    }
     drop(facts);
     let mut unreleased = Vec::new();
     for entry in transaction.open_table(ATTEMPTS).map_err(storage)?.iter().map_err(storage)? {
         let (attempt, completion) = entry.map_err(storage)?;
-        unreleased.push(match completion.value() {
-            [] => interrupted(rmp_serde::from_slice(attempt.value()).map_err(storage)?),
+        let completion = match completion.value() {
             bytes if is_encrypted(bytes) => {
-                let decrypted = cipher.decrypt(bytes).map_err(|_| OutboxError::Secret)?;
-                rmp_serde::from_slice(&decrypted.plain).map_err(storage)?
+                rmp_serde::from_slice(&cipher.decrypt(bytes).map_err(|_| OutboxError::Secret)?.plain)
             }
-            bytes => rmp_serde::from_slice(bytes).map_err(storage)?,
-        });
+            bytes => rmp_serde::from_slice(bytes),
+        };
+        unreleased
+            .extend(completion.or_else(|_| rmp_serde::from_slice(attempt.value()).map(interrupted)).ok());
     }
     transaction.commit().map_err(storage)?;
-    Ok(Kept { worker, fence, unreleased })
+    Ok(Kept { worker, predecessors, fence, unreleased })
 }
 
 fn interrupted(attempt: Attempt) -> Completion {
@@ -211,7 +248,7 @@ mod tests {
     }
 
     #[test]
-    fn a_restart_finds_the_identity_the_fence_and_what_was_not_released() {
+    fn a_restart_is_a_new_worker_that_finds_the_fence_and_what_was_not_released() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("outbox");
         let (outbox, first) = Outbox::open(&path, "secret").unwrap();
@@ -236,7 +273,8 @@ mod tests {
 
         assert!(matches!(reopen(&path, "another"), Err(OutboxError::Secret)));
         let kept = reopen(&path, "secret").unwrap();
-        assert_eq!((kept.worker, kept.fence), (first.worker, Fence(7)));
+        assert_ne!(kept.worker, first.worker);
+        assert_eq!((&kept.predecessors[..], kept.fence), (&[first.worker][..], Fence(7)));
         let outcomes: Vec<_> =
             kept.unreleased.iter().map(|each| (each.attempt.serial, &each.response.outcome)).collect();
         assert!(matches!(outcomes[..], [(2, Outcome::Done), (3, Outcome::Lost)]));

@@ -25,12 +25,24 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
 pub(super) struct Ephemerals(RefCell<HashMap<InstanceAddr, Open>>);
 
 struct Open {
+    /// Its configuration and its value, unless the provider's answer was unusable.
+    opened: Option<(Value, Value)>,
     /// Dropped to close the resource.
     keep: oneshot::Sender<()>,
     keeper: JoinHandle<Diagnostics>,
 }
 
 impl Ephemerals {
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    /// The value of one that is open with this configuration. A new leader asks for it again.
+    pub fn still_open(&self, addr: &InstanceAddr, config: &Value) -> Option<Value> {
+        let (opened_with, value) = self.0.borrow().get(addr)?.opened.clone()?;
+        (opened_with == *config).then_some(value)
+    }
+
     pub async fn open(
         &self,
         client: &Client<'_>,
@@ -49,18 +61,22 @@ impl Ephemerals {
         let term = Term { private: reply.private, renew_at: reply.renew_at };
         let keeper =
             actix::spawn(keep_open(pin, client.source().clone(), subject.kind.to_owned(), term, closing));
-        // A new leader opens it again; the one that it replaces closes in the background.
-        self.0.borrow_mut().insert(addr.clone(), Open { keep, keeper });
+        // One that it replaces closes in the background.
+        self.0.borrow_mut().insert(addr.clone(), Open { opened: None, keep, keeper });
 
         let value = client.decode(&mut subject, reply.value)?;
         lifecycle::require_complete(client, &value)?;
         let value = subject.schema.block.mark_sensitive(&value).mark_sensitive(&config.sensitive_paths());
-        Ok(value.with_marks(Marks::EPHEMERAL))
+        let value = value.with_marks(Marks::EPHEMERAL);
+        if let Some(open) = self.0.borrow_mut().get_mut(addr) {
+            open.opened = Some((config.clone(), value.clone()));
+        }
+        Ok(value)
     }
 
     /// Gives what its renewals and its closing had to say.
     pub async fn close(&self, addr: &InstanceAddr) -> Diagnostics {
-        let Some(Open { keep, mut keeper }) = self.0.borrow_mut().remove(addr) else {
+        let Some(Open { keep, mut keeper, .. }) = self.0.borrow_mut().remove(addr) else {
             return Diagnostics::new();
         };
         drop(keep);

@@ -79,6 +79,10 @@ impl Instance {
         }
     }
 
+    pub fn holds_ephemerals(&self) -> bool {
+        !self.ephemerals.is_empty()
+    }
+
     pub fn is_open(&self) -> bool {
         Member::usable(&self.serving.borrow()).is_some()
     }

@@ -46,6 +46,11 @@ impl Providers {
         report: &mut Report,
     ) -> Result<Outcome, Halt> {
         let setup = &instance.setup;
+        if let Call::OpenEphemeral { addr, config } = call
+            && let Some(value) = instance.ephemerals.still_open(addr, config)
+        {
+            return Ok(Outcome::StillOpen(value));
+        }
         if let Call::CloseEphemeral { addr } = call {
             report.diagnostics = instance.ephemerals.close(addr).await;
             return Ok(if report.diagnostics.has_errors() { Outcome::Failed } else { Outcome::Done });

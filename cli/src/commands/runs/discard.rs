@@ -1,12 +1,13 @@
 //! `nigari runs discard`: the way out when a dead run's results no longer fit the state.
 
-use nigari_coordinator::recovery::{Inspection, Receipt};
+use nigari_backend::{LockInfo, StateLocation};
+use nigari_coordinator::recovery::{Inspection, Receipt, Remains};
 use nigari_graph::RunId;
 
 use crate::backend::{self, StateArgs};
 use crate::context::Context;
-use crate::engine::Journals;
-use crate::error::{Error, Result};
+use crate::engine::{self, Journals};
+use crate::error::{Error, OrFail, Result};
 use crate::flags::VarArgs;
 
 #[derive(clap::Args)]
@@ -25,10 +26,16 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
-    for archive in args.journals.archives(context, &location)? {
+    let archives = args.journals.archives(context, &location)?;
+    for archive in &archives {
         let Inspection::Free(leftovers) = archive.inspect()? else { continue };
         let Some(leftover) = leftovers.into_iter().find(|leftover| leftover.run == args.id) else { continue };
-        context.ui.line(format_args!("Run {} knows of these objects:", args.id));
+        match &leftover.remains {
+            Remains::Damaged(cause) => {
+                context.ui.line(format_args!("The results of run {} cannot be read: {cause}.", args.id))
+            }
+            _ => context.ui.line(format_args!("Run {} knows of these objects:", args.id)),
+        }
         for (addr, what) in leftover.objects() {
             context.ui.line(format_args!("  {addr}: {what}"));
         }
@@ -44,8 +51,33 @@ pub fn run(args: Args, context: &Context) -> Result {
         context.ui.line("The run's results are discarded.");
         return Ok(());
     }
+    if !archives.iter().any(|archive| archive.is_running(args.id)) && free_file(&args, context, &location)? {
+        context.ui.line("The state file no longer waits for the run.");
+        return Ok(());
+    }
     Err(Error::new(
         format!("Run {} has left nothing for this state", args.id),
         "It is still running, or all its results are in the state.",
     ))
+}
+
+/// Drops the note that a detached run has in a state file, and returns whether there was one.
+fn free_file(args: &Args, context: &Context, location: &StateLocation) -> Result<bool> {
+    let run = args.id.to_string();
+    // This also takes in what workers have kept of it.
+    if engine::read_state_in(context, location, &args.journals)?.notes.detached_run() != Some(&run) {
+        return Ok(false);
+    }
+    let warning = "What it created and the state lacks will have to be imported.";
+    if !args.force && !context.ui.confirm("Stop waiting for the run?", warning)? {
+        return Err(Error::new("Nothing was discarded", "The state file still waits for the run."));
+    }
+    let mut store = location.open().or_fail("The backend cannot be used")?;
+    store.try_lock(&LockInfo::new("discard")).or_fail("The state cannot be locked")?;
+    let mut state = store.read().or_fail("The state cannot be read")?.unwrap_or_default();
+    if state.notes.unfinished.take_if(|note| note.run == run).is_some() {
+        store.write(&state).or_fail("The state cannot be saved")?;
+    }
+    store.unlock().or_fail("The state cannot be unlocked")?;
+    Ok(true)
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use nigari_graph::Attempt;
-use nigari_state::{Attributes, Edit, Object, State};
-use nigari_value::addr::DeposedKey;
+use nigari_state::{Attributes, Doubt, Edit, Object, State};
+use nigari_value::addr::{DeposedKey, InstanceAddr};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,12 +19,45 @@ impl LateResult {
     pub fn settle(&self, state: &mut State) {
         settle(self.attempt, &self.edits, state);
     }
+
+    /// Whether the state still waits for it. With no record of its run, nothing else shows that it is not an old
+    /// result from a restored disk, whose object is long gone.
+    pub fn is_awaited_by(&self, state: &State) -> bool {
+        let is_unfinished =
+            state.notes.unfinished.as_ref().is_some_and(|note| note.run == self.attempt.run.to_string());
+        let is_missed = |addr: &InstanceAddr| match state.notes.doubts.get(addr) {
+            Some(doubt) => is_presumed_of(doubt, self.attempt),
+            None => is_unfinished && state.instance(addr).is_none(),
+        };
+        let name = self.attempt.to_string();
+        written(&self.edits).any(is_missed) || state.notes.doubts.values().any(|doubt| doubt.attempt == name)
+    }
+}
+
+/// The instances to which the edits give a current object.
+pub(super) fn written(edits: &[Edit]) -> impl Iterator<Item = &InstanceAddr> {
+    edits.iter().filter_map(|edit| match edit {
+        Edit::Put { addr, deposed: None, .. } => Some(addr),
+        _ => None,
+    })
+}
+
+fn is_presumed_of(doubt: &Doubt, attempt: Attempt) -> bool {
+    doubt.is_presumed() && doubt.run == attempt.run.to_string()
 }
 
 pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) {
     let name = attempt.to_string();
     let doubts = state.notes.doubts.len();
     state.notes.doubts.retain(|_, doubt| doubt.attempt != name);
+    let mut replaces = false;
+    for addr in written(edits) {
+        if let Some(doubt) = state.notes.doubts.get(addr).filter(|doubt| is_presumed_of(doubt, attempt)) {
+            // The state may be from before the delete that went ahead of this create.
+            replaces = doubt.depose.is_none();
+            state.notes.doubts.remove(addr);
+        }
+    }
     let was_in_doubt = state.notes.doubts.len() < doubts;
     for edit in edits {
         let Edit::Put { addr, deposed: None, provider, object, depose } = edit else { continue };
@@ -35,7 +68,7 @@ pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) {
         }
         let is_taken = |key: DeposedKey| state.object(addr, Some(&key)).is_some();
         let has_room = match state.object(addr, None) {
-            Some(_) => was_in_doubt && depose.is_some_and(|key| !is_taken(key)),
+            Some(_) => replaces || (was_in_doubt && depose.is_some_and(|key| !is_taken(key))),
             None => !state.notes.doubts.contains_key(addr),
         };
         if has_room {

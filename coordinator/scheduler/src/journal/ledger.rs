@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use nigari_graph::{Attempt, OpId, RunId, Task, WorkerId};
 use nigari_state::{Doubt, Edit, State, UnfinishedRun};
+use nigari_value::addr::InstanceAddr;
 
 use super::{Record, late};
 use crate::Set;
@@ -16,6 +17,8 @@ pub struct Ledger {
     /// No serial is used for two different snapshots, even if the first was never written.
     highest_serial: u64,
     note: UnfinishedRun,
+    /// The creates that the note names, until their results come.
+    next: BTreeMap<InstanceAddr, Doubt>,
     open: BTreeMap<Attempt, Open>,
     lost: BTreeMap<Attempt, Loss>,
     edited: Set<(u16, OpId)>,
@@ -69,8 +72,14 @@ impl Ledger {
     }
 
     pub(super) fn on(stored: State, mut state: State, note: UnfinishedRun, has_gap: bool) -> Self {
+        let is_own = |unfinished: &UnfinishedRun| unfinished.run == note.run;
+        if !state.notes.unfinished.as_ref().is_some_and(is_own) {
+            state.notes.presume_begun();
+        }
         state.notes.unfinished = None;
+        let named = stored.notes.unfinished.iter().filter(|it| is_own(it)).flat_map(|own| &own.next);
         Self {
+            next: named.map(|doubt| (doubt.addr.clone(), doubt.clone())).collect(),
             state,
             highest_serial: stored.serial,
             last_snapshot: stored,
@@ -92,6 +101,18 @@ impl Ledger {
     /// For changes that only a snapshot keeps: the outputs at the end, and the prior state of another round.
     pub fn state_mut(&mut self) -> &mut State {
         &mut self.state
+    }
+
+    /// Has the note name these creates. Each may be sent once a later snapshot is stored.
+    pub fn name(&mut self, creates: impl Iterator<Item = Doubt>) {
+        self.next.extend(creates.map(|doubt| (doubt.addr.clone(), doubt)));
+    }
+
+    /// The graph has ended, so the named creates of which a whole journal knows nothing were never sent.
+    pub fn end_round(&mut self) {
+        if !self.has_gap {
+            self.next.clear();
+        }
     }
 
     /// From now on a snapshot lists the creates that are still running as in doubt, until their results come.
@@ -116,6 +137,14 @@ impl Ledger {
             }
             Record::Completed { attempt, response } => {
                 self.touch(attempt);
+                if age != Age::Held && !self.next.is_empty() {
+                    let started = self.open.get(attempt).and_then(|open| open.doubt.as_ref());
+                    for addr in
+                        started.map(|doubt| &doubt.addr).into_iter().chain(late::written(&response.edits))
+                    {
+                        self.next.remove(addr);
+                    }
+                }
                 self.end(attempt, age == Age::New);
                 let was_doubtful = self.lost.remove(attempt).is_some_and(|loss| loss.doubtful);
                 match age {
@@ -189,8 +218,14 @@ impl Ledger {
     /// snapshot say that the run is unfinished.
     pub fn snapshot(&mut self, last: bool) -> (State, Record) {
         self.closed |= last;
+        let note = UnfinishedRun { next: self.next.values().cloned().collect(), ..self.note.clone() };
+        if last && self.has_gap {
+            for (addr, doubt) in std::mem::take(&mut self.next) {
+                self.state.notes.doubts.entry(addr).or_insert(doubt);
+            }
+        }
         let mut snapshot = self.state.clone();
-        snapshot.notes.unfinished = (!last).then(|| self.note.clone());
+        snapshot.notes.unfinished = (!last).then_some(note);
         if self.expects_kill && !last {
             let running = self.open.values().filter_map(|open| open.doubt.clone());
             running.for_each(|doubt| snapshot.apply(&Edit::AddDoubt(doubt)));
@@ -217,8 +252,9 @@ impl Ledger {
         self.touched < Some(round) && !self.has_gap
     }
 
-    /// Whether the store has lost records that the backend's snapshot holds. Nothing is forgotten, but the
-    /// journal cannot tell which operations are done, so the run has to be cancelled before it executes.
+    /// Whether the store has lost records that the backend's snapshot holds. The journal then cannot tell
+    /// which operations are done, so the run has to be cancelled before it executes, and what its note names and
+    /// no worker accounts for ends in doubt.
     pub fn has_gap(&self) -> bool {
         self.has_gap
     }

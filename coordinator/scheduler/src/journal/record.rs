@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nigari_graph::{
-    Attempt, Call, Half, OpId, Operation, Plan, Plugin, Request, Response, RunId, Task, WorkerId, Write,
+    Attempt, Call, Change, Half, OpId, Operation, Plan, Plugin, Request, Response, RunId, Task, WorkerId,
+    Write,
 };
 use nigari_state::{Doubt, Edit};
 use serde::{Deserialize, Serialize};
@@ -77,30 +78,40 @@ pub fn doubt_of(request: &Request, attempt: Attempt, worker: &str, time: Timesta
     })
 }
 
-/// A doubt for an attempt whose request is no longer at hand. It lacks the object's dependencies.
+/// The change, if the operation creates a remote object. `plugins` are the run's own.
+pub fn remote_create<'a>(plan: &'a Plan, plugins: &[Arc<Plugin>], operation: OpId) -> Option<&'a Change> {
+    let Operation::Apply(id, Half::Put) = plan.graph.get(operation)? else { return None };
+    let change = plan.change(id).filter(|change| change.action.creates())?;
+    let provider = plan.provider(change.provider)?;
+    (!Plugin::traits_among(plugins, &provider.config.source).no_remote_objects).then_some(change)
+}
+
+/// What the state is to say of a create that no journal can account for. It lacks the object's dependencies.
+pub fn presumed_doubt(plan: &Plan, change: &Change, run: RunId, time: Timestamp) -> Option<Doubt> {
+    Some(Doubt {
+        addr: change.addr.clone(),
+        provider: plan.provider(change.provider)?.clone(),
+        attempt: String::new(),
+        run: run.to_string(),
+        worker: String::new(),
+        time,
+        planned: Doubt::identifying_values(&change.after),
+        depose: change.depose_as,
+        dependencies: Arc::default(),
+        create_before_destroy: change.depose_as.is_some(),
+    })
+}
+
+/// A doubt for an attempt whose request is no longer at hand.
 pub fn doubt_from_plan(
     plan: &Plan,
     attempt: Attempt,
     worker: WorkerId,
     time: Timestamp,
 ) -> Option<Box<Doubt>> {
-    let Operation::Apply(id, Half::Put) = plan.graph.get(attempt.task.operation()?)? else { return None };
-    let change = plan.change(id).filter(|change| change.action.creates())?;
-    let provider = plan.provider(change.provider)?;
-    (!Plugin::traits_among(&plan.plugins, &provider.config.source).no_remote_objects).then(|| {
-        Box::new(Doubt {
-            addr: change.addr.clone(),
-            provider: provider.clone(),
-            attempt: attempt.to_string(),
-            run: attempt.run.to_string(),
-            worker: worker.to_string(),
-            time,
-            planned: Doubt::identifying_values(&change.after),
-            depose: change.depose_as,
-            dependencies: Arc::default(),
-            create_before_destroy: change.depose_as.is_some(),
-        })
-    })
+    let change = remote_create(plan, &plan.plugins, attempt.task.operation()?)?;
+    let doubt = presumed_doubt(plan, change, attempt.run, time)?;
+    Some(Box::new(Doubt { attempt: attempt.to_string(), worker: worker.to_string(), ..doubt }))
 }
 
 /// How an operation ended under an earlier leader.

@@ -1,7 +1,7 @@
 //! Puts a journal and a stored state together again, unless the state has moved on.
 
 use nigari_graph::{Attempt, RunId, WorkerId};
-use nigari_state::{Doubt, Edit, State, UnfinishedRun};
+use nigari_state::{Edit, State, UnfinishedRun};
 
 use super::late::is_same_remote;
 use super::ledger::Age;
@@ -72,17 +72,16 @@ pub fn fold(stored: State, records: &[Record]) -> Result<Folded, RecoveryError> 
         return Ok(Folded { state: stored, results: 0, doubts: 0, owed: Vec::new(), changed: false });
     }
     let base = locate(&stored, records)?;
-    // The last snapshot carries no note, so this one is never seen.
-    let note = UnfinishedRun { run: String::new(), journal: String::new(), started: Default::default() };
+    let Some(Record::Begun { run, .. }) = records.first() else { return Err(RecoveryError::NoBeginning) };
+    let run = run.to_string();
+    let note = UnfinishedRun { run: run.clone(), ..UnfinishedRun::default() };
     let mut ledger = Ledger::replay(stored.clone(), note, records, base);
     ledger.lose_all();
     let (Base::Holds(held) | Base::Ahead(held)) = base;
     let (state, _) = ledger.snapshot(true);
-    let is_the_runs =
-        |doubt: &&Doubt| matches!(&records[0], Record::Begun { run, .. } if run.to_string() == doubt.run);
     Ok(Folded {
         results: records[held..].iter().filter(|record| matches!(record, Record::Completed { .. })).count(),
-        doubts: state.notes.doubts.values().filter(is_the_runs).count(),
+        doubts: state.notes.doubts.values().filter(|doubt| doubt.run == run).count(),
         owed: ledger.owed(),
         changed: state.serial != stored.serial,
         state,

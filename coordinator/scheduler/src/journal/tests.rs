@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Attempt, Fence, OpId, Outcome, Response, RunId, Task, WorkerId};
-use nigari_state::{Edit, State, UnfinishedRun};
+use nigari_graph::{
+    Attempt, ChangeId, EphemeralId, Fence, GraphBuilder, Half, OpId, Operation, Outcome, Response, RunId,
+    Task, WorkerId,
+};
+use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 use nigari_value::addr::{DeposedKey, InstanceAddr};
 
 use super::*;
@@ -50,7 +53,7 @@ fn completed(index: u32) -> Record {
 /// The stored state, a snapshot with instance 0, and a journal in which 1 is created later and 2 is unanswered.
 fn dead_run() -> (State, State, Vec<Record>) {
     let stored = State::with_new_lineage();
-    let note = UnfinishedRun { run: RUN.to_string(), journal: "here".into(), started: Default::default() };
+    let note = UnfinishedRun { run: RUN.to_string(), journal: "here".into(), ..Default::default() };
     let (mut ledger, begun) = Ledger::begin(&stored, 0, stored.clone(), RUN, note);
     let mut records = vec![begun, started(0), started(1), completed(0)];
     records.iter().for_each(|record| ledger.apply(record));
@@ -111,4 +114,101 @@ fn a_late_result_settles_its_doubt_and_never_replaces_an_object() {
     // An import records other attributes, but the same id.
     let imported = resolved_as(r#"late","imported":"yes"#);
     assert!(settled(imported.clone()).same_content(&imported));
+}
+
+/// A snapshot that holds instance 0 and names 1 to 3, and a journal in which 1 is created later and 2 is unanswered.
+fn run_with_a_note() -> (State, Vec<Record>) {
+    let stored = State::with_new_lineage();
+    let note = UnfinishedRun { run: RUN.to_string(), ..Default::default() };
+    let (mut ledger, begun) = Ledger::begin(&stored, 0, stored.clone(), RUN, note);
+    ledger.name(
+        (0..4).map(|index| Doubt { attempt: String::new(), ..*doubt(&addr(index), "aws", attempt(0)) }),
+    );
+    let mut records = vec![begun, started(0), completed(0)];
+    records.iter().for_each(|record| ledger.apply(record));
+    let (snapshot, saving) = ledger.snapshot(false);
+    records.extend([saving, started(1), completed(1), started(2)]);
+    (snapshot, records)
+}
+
+fn in_doubt(state: &State) -> Vec<InstanceAddr> {
+    state.notes.doubts.keys().cloned().collect()
+}
+
+#[test]
+fn what_a_note_names_is_in_doubt_unless_a_whole_journal_knows_better() {
+    let (mut snapshot, records) = run_with_a_note();
+    assert_eq!(in_doubt(&fold(snapshot.clone(), &records).unwrap().state), [addr(2)]);
+    assert_eq!(in_doubt(&fold(snapshot.clone(), &records[..2]).unwrap().state), [0, 1, 2, 3].map(addr));
+    assert_eq!(in_doubt(&fold(snapshot.clone(), &records[..3]).unwrap().state), [1, 2, 3].map(addr));
+    snapshot.notes.presume_begun();
+    assert_eq!(in_doubt(&snapshot), [1, 2, 3].map(addr));
+
+    // The journal turns up after the doubts were stored.
+    snapshot.serial += 1;
+    let state = fold(snapshot, &records).unwrap().state;
+    assert_eq!(in_doubt(&state), [2, 3].map(addr));
+    assert_eq!(**state.object(&addr(1), None).unwrap(), object("first"));
+}
+
+#[test]
+fn a_later_run_keeps_the_doubts_of_a_note_that_it_replaces() {
+    let (snapshot, _) = run_with_a_note();
+    let begun = Record::Begun { run: RunId(2), lineage: snapshot.lineage.clone(), serial: snapshot.serial };
+    assert_eq!(in_doubt(&fold(snapshot, &[begun]).unwrap().state), [1, 2, 3].map(addr));
+}
+
+#[test]
+fn a_result_of_an_unknown_run_counts_only_where_the_state_awaits_it() {
+    let (mut state, _) = run_with_a_note();
+    state.notes.presume_begun();
+    let result = |run, index| LateResult {
+        attempt: Attempt { run, ..attempt(index) },
+        edits: vec![put(index, "kept")],
+    };
+    assert!(result(RUN, 1).is_awaited_by(&state));
+    assert!(!result(RUN, 0).is_awaited_by(&state) && !result(RunId(2), 1).is_awaited_by(&state));
+    result(RUN, 1).settle(&mut state);
+    assert_eq!(in_doubt(&state), [2, 3].map(addr));
+    assert_eq!(**state.object(&addr(1), None).unwrap(), object("kept"));
+}
+
+#[test]
+fn every_create_is_named_before_it_is_sent_and_few_wait_for_that() {
+    let mut graph = GraphBuilder::default();
+    for index in 0..4000 {
+        graph.add(Operation::Apply(ChangeId(index), Half::Put));
+    }
+    let graph = graph.finish().unwrap();
+    let mut forecast = Forecast::new(&graph, |_| true);
+    let (mut named, mut waits) = (std::collections::BTreeSet::from_iter(forecast.extend()), 0);
+    assert_eq!(named.len(), 256);
+    for id in graph.ids().rev() {
+        let more = forecast.before(id);
+        waits += u32::from(!more.is_empty());
+        named.extend(more);
+        assert!(named.contains(&id));
+    }
+    assert_eq!(waits, 4);
+}
+
+#[test]
+fn an_ephemeral_value_is_needed_between_its_first_user_and_its_last() {
+    let mut graph = GraphBuilder::default();
+    let (ephemeral, apply) = (EphemeralId(0), |index| Operation::Apply(ChangeId(index), Half::Put));
+    let chain = [
+        Operation::OpenEphemeral(ephemeral),
+        apply(0),
+        apply(1),
+        Operation::CloseEphemeral(ephemeral),
+        apply(2),
+    ];
+    let ids = chain.map(|operation| graph.add(operation));
+    ids.windows(2).for_each(|pair| graph.order(pair[0], pair[1]));
+    let graph = graph.finish().unwrap();
+    let is_needed = |records: &[Record]| half_used_ephemerals(&graph, records, 0).contains(&OpId(0));
+    assert!(!is_needed(&[]));
+    assert!(is_needed(&[started(1), completed(1)]));
+    assert!(!is_needed(&[started(1), completed(1), started(2)]));
+    assert!(is_needed(&[started(1), completed(1), started(2), Record::Withdrawn { attempt: attempt(2) }]));
 }

@@ -90,6 +90,13 @@ impl Run {
             Fate::Unknown(Cause::Interrupted(_)) => self.snapshots.keep_notice(worker, attempt),
             Fate::Unknown(_) | Fate::NeverBegun => {}
         }
+        // A result is true whoever brings it. That there is none, only the process that was sent the attempt can say.
+        let sent_to = self.flights.get(&attempt).map(|flight| &flight.worker).or(self.given_up.get(&attempt));
+        match sent_to.copied().filter(|&sent_to| sent_to != worker) {
+            Some(sent_to) if fate == Fate::Answered => cx.vacate(sent_to, attempt),
+            Some(_) => return,
+            None => {}
+        }
         let Some(flight) = self.flights.remove(&attempt) else { return self.end_given_up(attempt, fate, cx) };
         self.discharge(&flight, cx);
         let fate = if flight.sent { fate } else { Fate::NeverBegun };
@@ -179,7 +186,8 @@ impl Run {
     }
 
     fn place(&mut self, job: &Job, spare: WorkerId, cx: &Context) -> Result<WorkerId, Gate> {
-        if (job.task.is_change() || job.needs.reach != Reach::Any) && self.takeover.is_calling_roll() {
+        let is_bound = job.task.is_change() || job.needs.reach != Reach::Any || job.needs.at_home;
+        if is_bound && self.takeover.is_calling_roll() {
             return Err(Gate::RollCall);
         }
         if let Some(index) = job.needs.provider.filter(|&index| !self.make_room(index, cx)) {

@@ -74,6 +74,10 @@ impl Run {
         }
     }
 
+    pub fn set_home(&mut self, worker: WorkerId) {
+        self.partition.set_home(worker);
+    }
+
     /// Takes note of a change that a worker holds. The journal lacks it only if the store has lost writes.
     pub fn adopt_unrecorded(&mut self, attempt: Attempt, worker: WorkerId, cx: &mut Context) {
         if attempt.fence >= cx.fence || self.takeover.known.contains(&attempt) {

@@ -17,7 +17,12 @@ pub enum Fault {
     ConnectionBreaks,
     WorkerIsCutOff,
     WorkerRestarts,
+    /// Or starts again on an empty data directory.
     WorkerIsLost,
+    /// A second worker starts on a copy of its data directory, as that is now or was at a backup.
+    WorkerIsCloned,
+    /// It dies, and starts again on a backup.
+    WorkerIsRestored,
     WorkerDrains,
     WorkerJoins,
     PluginCrashes,
@@ -41,7 +46,15 @@ impl Weather {
         // What the store has lost can be learnt only from the workers, so they must be there for the roll call.
         let is_lossy = rng.random_bool(0.25);
         let always = [LeaderCrashes, StoreIsAway, ConnectionBreaks, WorkerJoins, PluginCrashes, UserCancels];
-        let absences = [LeaderFreezes, WorkerIsCutOff, WorkerRestarts, WorkerIsLost, WorkerDrains];
+        let absences = [
+            LeaderFreezes,
+            WorkerIsCutOff,
+            WorkerRestarts,
+            WorkerIsLost,
+            WorkerIsCloned,
+            WorkerIsRestored,
+            WorkerDrains,
+        ];
         let mut faults: Vec<_> =
             always.into_iter().chain(absences.into_iter().filter(|_| !is_lossy)).collect();
         faults.retain(|fault| rng.random_bool(if *fault == UserCancels { 0.1 } else { 0.5 }));
@@ -70,7 +83,10 @@ impl World {
 
     pub fn strike(&mut self, fault: Fault) {
         let leader = self.store.leader;
-        let worker = self.rng.random_range(0..self.workers.len());
+        let living: Vec<_> = (0..self.workers.len()).filter(|&index| !self.workers[index].gone).collect();
+        let &worker = living.choose(&mut self.rng).unwrap();
+        let directory = self.workers[worker].directory();
+        let backup = self.workers[worker].backup.replace(directory.clone()).unwrap_or(directory);
         match fault {
             Fault::LeaderCrashes => self.end_term(leader),
             Fault::LeaderFreezes => {
@@ -86,12 +102,20 @@ impl World {
                 }
             }
             Fault::ConnectionBreaks => self.disconnect(worker),
-            Fault::WorkerIsCutOff | Fault::WorkerRestarts => {
+            Fault::WorkerIsCutOff => {
                 self.workers[worker].unreachable_until = self.now + self.rng.random_range(0..3 * GRACE);
                 self.disconnect(worker);
-                if fault == Fault::WorkerRestarts {
-                    self.interrupt(worker);
-                }
+            }
+            Fault::WorkerRestarts => {
+                let until = self.now + self.rng.random_range(0..3 * GRACE);
+                self.restart_worker(worker, until);
+            }
+            Fault::WorkerIsCloned => {
+                self.add_worker_on(backup);
+            }
+            Fault::WorkerIsRestored => {
+                self.remove_worker(worker);
+                self.add_worker_on(backup);
             }
             Fault::WorkerIsLost => {
                 self.remove_worker(worker);

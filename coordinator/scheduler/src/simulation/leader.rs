@@ -122,7 +122,7 @@ impl World {
         } else {
             History::default()
         };
-        let note = UnfinishedRun { run: id.to_string(), journal: String::new(), started: Default::default() };
+        let note = UnfinishedRun { run: id.to_string(), ..Default::default() };
         let ledger = if records.is_empty() {
             let (ledger, begun) = Ledger::begin(&stored.state, PRIOR_SERIAL, stored.state.clone(), id, note);
             records.push(begun);
@@ -222,6 +222,7 @@ impl World {
                 Event::Answered { worker, attempt }
             }
             FromWorker::Result(attempt, None) => Event::Interrupted { worker, attempt },
+            FromWorker::Replaces(worker) => Event::Replaced { worker },
             FromWorker::Draining => {
                 self.send_to_worker(connection, ToWorker::Drained);
                 Event::Draining { worker }
@@ -305,7 +306,7 @@ impl World {
             Command::Late { worker, attempt } => {
                 let edits = term.responses.get(&attempt).map(|response| response.edits.clone());
                 if self.store.admits(term.fence) {
-                    self.settle(attempt, edits);
+                    self.settle(attempt, worker, edits);
                     self.release(index, worker, vec![attempt]);
                 }
             }
@@ -322,9 +323,10 @@ impl World {
     }
 
     /// Without `edits` the attempt was interrupted, and its doubt stays.
-    fn settle(&mut self, attempt: Attempt, edits: Option<Vec<Edit>>) {
+    fn settle(&mut self, attempt: Attempt, by: WorkerId, edits: Option<Vec<Edit>>) {
         let stored = &mut self.store.runs[attempt.run.0 as usize];
-        if let Some((_, edits)) = stored.owed.as_mut().and_then(|owed| owed.remove(&attempt)).zip(edits) {
+        let owed = stored.owed.as_mut().filter(|owed| edits.is_some() || owed.get(&attempt) == Some(&by));
+        if let Some((_, edits)) = owed.and_then(|owed| owed.remove(&attempt)).zip(edits) {
             self.checker.saw("a doubt settled after the run");
             LateResult { attempt, edits }.settle(&mut stored.state);
         }
@@ -335,7 +337,7 @@ impl World {
         let missing = owed
             .filter(|&(attempt, on)| *on == worker && !holds.contains(attempt) && self.store.admits(fence));
         for attempt in missing.map(|(attempt, _)| *attempt).collect::<Vec<_>>() {
-            self.settle(attempt, Some(Vec::new()));
+            self.settle(attempt, worker, Some(Vec::new()));
         }
     }
 

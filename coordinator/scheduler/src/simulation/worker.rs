@@ -27,9 +27,37 @@ pub struct Worker {
     seen: BTreeSet<Attempt>,
     running: BTreeSet<Attempt>,
     outbox: BTreeMap<Attempt, Option<Arc<Response>>>,
+    /// Until its first hello.
+    predecessors: Vec<WorkerId>,
+    /// The dead processes of which it has every result.
+    ancestors: Vec<WorkerId>,
+    pub backup: Option<Directory>,
+}
+
+/// A data directory at some moment.
+#[derive(Clone)]
+pub struct Directory {
+    users: Vec<WorkerId>,
+    fence: Fence,
+    outbox: BTreeMap<Attempt, Option<Arc<Response>>>,
 }
 
 impl Worker {
+    pub fn directory(&self) -> Directory {
+        let accepted =
+            self.running.iter().filter(|attempt| attempt.task.is_change()).map(|attempt| (*attempt, None));
+        Directory {
+            users: self.heir_of(),
+            fence: self.fence,
+            outbox: accepted.chain(self.outbox.clone()).collect(),
+        }
+    }
+
+    /// The processes whose results it has to deliver.
+    pub fn heir_of(&self) -> Vec<WorkerId> {
+        self.ancestors.iter().copied().chain([self.id]).collect()
+    }
+
     pub fn is_on(&self, connection: Connection) -> bool {
         self.connection == Some(connection)
     }
@@ -56,8 +84,26 @@ impl World {
             seen: BTreeSet::new(),
             running: BTreeSet::new(),
             outbox: BTreeMap::new(),
+            predecessors: Vec::new(),
+            ancestors: Vec::new(),
+            backup: None,
         });
         self.after(2, Happening::Dial(index));
+    }
+
+    pub fn add_worker_on(&mut self, directory: Directory) -> &mut Worker {
+        self.add_worker();
+        let worker = self.workers.last_mut().unwrap();
+        (worker.predecessors, worker.fence, worker.outbox) =
+            (directory.users, directory.fence, directory.outbox);
+        worker
+    }
+
+    pub fn restart_worker(&mut self, index: usize, until: Millis) {
+        let directory = self.workers[index].directory();
+        self.remove_worker(index);
+        let worker = self.add_worker_on(directory);
+        (worker.ancestors, worker.unreachable_until) = (worker.predecessors.clone(), until);
     }
 
     pub fn remove_worker(&mut self, index: usize) {
@@ -96,6 +142,7 @@ impl World {
         let results =
             worker.outbox.iter().map(|(attempt, response)| FromWorker::Result(*attempt, response.clone()));
         let draining = worker.draining.then_some(FromWorker::Draining);
+        let results = results.chain(worker.predecessors.drain(..).map(FromWorker::Replaces));
         let messages: Vec<_> =
             [FromWorker::Hello { holds }].into_iter().chain(draining).chain(results).collect();
         messages.into_iter().for_each(|message| self.tell_leader(index, message));
@@ -144,7 +191,8 @@ impl World {
             }
             ToWorker::Drained => worker.drained |= worker.is_on(connection),
             ToWorker::Release(attempts) => {
-                for attempt in attempts.into_iter().filter(|attempt| worker.outbox.remove(attempt).is_some())
+                for attempt in
+                    attempts.into_iter().filter(|attempt| worker.outbox.remove(attempt).flatten().is_some())
                 {
                     self.checker.dropped(attempt, &self.store.runs[attempt.run.0 as usize].state);
                 }

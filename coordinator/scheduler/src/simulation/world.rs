@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nigari_graph::{Attempt, Fence, Response, RunId};
+use nigari_graph::{Attempt, Fence, Response, RunId, WorkerId};
 use rand::{RngExt, SeedableRng};
 
 use super::case::Case;
@@ -48,6 +48,8 @@ pub enum FromWorker {
     },
     /// Without a response for an attempt that was interrupted.
     Result(Attempt, Option<Arc<Response>>),
+    /// The end of a first hello.
+    Replaces(WorkerId),
     Draining,
     Closed,
 }
@@ -129,7 +131,7 @@ impl World {
                 Happening::Finish(index, attempt) => self.finish(index, attempt),
             }
         }
-        let survivors = self.workers.iter().filter(|worker| !worker.gone).map(|worker| worker.id).collect();
+        let survivors = self.workers.iter().filter(|worker| !worker.gone).flat_map(Worker::heir_of).collect();
         for (run, stored) in self.store.runs.iter().enumerate() {
             self.checker.ended(RunId(run as u64), &stored.state, &survivors);
         }

@@ -22,7 +22,7 @@ use crate::cluster::wire::{Answer, FromClient, NewRun, Question, Role, ToClient}
 use crate::handle::Signal;
 use crate::job::unusable;
 use crate::recovery::Bystander;
-use crate::{Event, Job, Report, Run, Verdict};
+use crate::{Event, Goal, Job, Report, Run, Verdict};
 
 /// A shorter break is not worth a word.
 const QUIET_BREAK: Duration = Duration::from_secs(3);
@@ -254,7 +254,16 @@ impl Conversation {
         replies: &mut Vec<FromClient>,
     ) -> Option<Event> {
         match message {
-            ToClient::Joined if self.detach => return Some(Event::Detached(run)),
+            ToClient::Joined if self.detach => {
+                let applies = self.new.as_ref().is_some_and(|new| !matches!(new.spec.goal, Goal::Plan(_)));
+                if let Some(Err(cause)) = self.home.as_mut().filter(|_| applies).map(|home| home.detach(run))
+                {
+                    let warning =
+                        Diagnostic::warning("The state file does not show the run", cause.to_string());
+                    events.push(Event::Diagnostics(warning.into()));
+                }
+                return Some(Event::Detached(run));
+            }
             ToClient::Joined => (self.new, self.joined) = (None, true),
             ToClient::Snapshot { version, base, state } => {
                 self.refusal =
@@ -268,6 +277,11 @@ impl Conversation {
                 replies.push(FromClient::Collected);
             }
             ToClient::Event(Event::Finished(mut report)) => {
+                // A run that failed may have left a journal instead, which the next command looks for.
+                if self.refusal.is_none() && report.verdict != Verdict::Failed {
+                    self.refusal =
+                        self.home.as_mut().and_then(|home| Some(home.take_back(run).err()?.to_string()));
+                }
                 if self.refusal.is_none() && report.applied.is_some() {
                     self.refusal =
                         tokio::task::block_in_place(|| self.home.as_mut()?.refresh_encryption().err());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use nigari_backend::{StateLocation, StateStore};
 use nigari_graph::RunId;
-use nigari_state::State;
+use nigari_state::{State, UnfinishedRun};
 use nigari_value::{Diagnostic, Diagnostics};
 
 use super::pack::Packing;
@@ -49,6 +49,30 @@ impl Home {
         }
         self.in_step = true;
         Ok(())
+    }
+
+    /// Notes in the file that a run goes on without it. The serial stays, since the run builds on that.
+    pub fn detach(&mut self, run: RunId) -> Result<(), nigari_backend::Error> {
+        let Some((store, stored)) = &mut self.file else { return Ok(()) };
+        stored.notes.unfinished = Some(UnfinishedRun {
+            run: run.to_string(),
+            journal: "the cluster's Redis".into(),
+            started: jiff::Timestamp::now(),
+            next: Vec::new(),
+            detached: true,
+        });
+        store.write(stored)
+    }
+
+    /// For a run that has ended, and has sent whatever snapshot it had.
+    pub fn take_back(&mut self, run: RunId) -> Result<(), nigari_backend::Error> {
+        match &mut self.file {
+            Some((store, stored)) if stored.notes.detached_run() == Some(&run.to_string()) => {
+                stored.notes.unfinished = None;
+                store.write(stored)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Writes the file again if it took a fallback to read it, since a run that changes nothing sends no snapshot.

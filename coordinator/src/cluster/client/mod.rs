@@ -14,13 +14,14 @@ use std::time::{Duration, Instant};
 use nigari_backend::StateLocation;
 use nigari_graph::RunId;
 use nigari_proto::cluster::{Closed, Coordinators, DialError, Door, Link};
+use nigari_scheduler::LateResult;
 use nigari_value::Diagnostic;
 use tokio::runtime::Runtime;
 
 use self::follower::Follower;
 pub(super) use self::pack::normalize;
 use super::wire::{Answer, Question};
-use super::{RunSummary, Secrets, state_key};
+use super::{Phase, RunSummary, Secrets, state_key};
 use crate::recovery::{Archive, Inspection, Receipt};
 use crate::{Census, Job, Run};
 
@@ -106,6 +107,10 @@ impl Client {
         Ok(ClusterArchive { client: self.clone(), state_key: state_key(state)? })
     }
 
+    fn phase_of(&self, run: RunId) -> Option<Phase> {
+        self.runs().ok()?.into_iter().find(|known| known.id == run).map(|known| known.phase)
+    }
+
     fn ask(&self, question: Question) -> Result<Answer, Diagnostic> {
         let (question, began) = (Arc::new(question), Instant::now());
         loop {
@@ -161,6 +166,21 @@ impl Archive for ClusterArchive {
 
     fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
         self.client.ask(Question::Discard(receipt)).map(drop)
+    }
+
+    fn strays(&self, run: RunId) -> Result<Vec<LateResult>, Diagnostic> {
+        match self.client.ask(Question::Strays(run))? {
+            Answer::Strays(results) => Ok(results),
+            _ => Err(beside_the_point()),
+        }
+    }
+
+    fn is_running(&self, run: RunId) -> bool {
+        self.client.phase_of(run).is_some_and(|phase| !matches!(phase, Phase::Ended { .. }))
+    }
+
+    fn has_seen_end_of(&self, run: RunId) -> bool {
+        matches!(self.client.phase_of(run), Some(Phase::Ended { .. }))
     }
 
     fn place(&self) -> String {

@@ -46,7 +46,11 @@ pub(super) fn prepare(
     let (bundle, archive) = Packing { dir: &job.dir, bundled: &bundled, omitted: &omitted }.pack()?;
 
     let lock = job.lock_info(run);
-    let home = claim(client, &job, &lock, &submission.archives, bystander)?;
+    let mut home = claim(client, &job, &lock, &submission.archives, bystander)?;
+    if let Some((_, state)) = home.file.as_mut().filter(|_| submission.detach) {
+        // The file is about to be written, and the run has to build on the same lineage.
+        state.ensure_lineage();
+    }
     job.state.backend.pin();
     let encryption = keys::for_coordinator(&job.state)?;
     let (ephemeral, variables) = Secrets::split(&job.inputs);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nigari_graph::{Attempt, Outcome, Response, WorkerId};
+use nigari_graph::{Attempt, Outcome, Response, RunId, WorkerId};
 use nigari_scheduler::LateResult;
 use nigari_store::StoreError;
 use nigari_value::Diagnostic;
@@ -15,7 +15,7 @@ use super::record::{Entry, Kept};
 use super::term::{Part, Term};
 use crate::book::lock;
 use crate::cluster::Phase;
-use crate::dispatcher::{Aftermath, Release};
+use crate::dispatcher::{Aftermath, Collected, Recorded};
 use crate::recovery::{Archive, Inspection, Leftover, Receipt, Remains};
 
 /// More ended runs than this are forgotten, however young.
@@ -26,9 +26,9 @@ const TIDY_EVERY: Duration = Duration::from_secs(60);
 pub(super) async fn record(term: &Term, mut news: UnboundedReceiver<Aftermath>) {
     while let Some(item) = news.recv().await {
         let recorded = match item {
-            Aftermath::Late { worker, attempt, response } => settle(term, attempt, response)
+            Aftermath::Late { worker, attempt, response } => settle(term, worker, attempt, response)
                 .await
-                .map(|()| term.dispatcher.do_send(Release(worker, attempt))),
+                .map(|is_needed| term.dispatcher.do_send(Recorded { worker, attempt, is_needed })),
             Aftermath::Returned { worker, holds } => withdraw(term, worker, &holds).await,
         };
         if let Err(error) = recorded {
@@ -43,31 +43,52 @@ async fn withdraw(term: &Term, worker: WorkerId, holds: &[Attempt]) -> Result<()
         let owed = entry.record().owed.clone();
         for (attempt, _) in owed.into_iter().filter(|(attempt, by)| *by == worker && !holds.contains(attempt))
         {
-            settle(term, attempt, None).await?;
+            settle(term, worker, attempt, None).await?;
         }
     }
     Ok(())
 }
 
-async fn settle(term: &Term, attempt: Attempt, response: Option<Arc<Response>>) -> Result<(), StoreError> {
-    let Some(entry) = term.entry(attempt.run) else { return Ok(()) };
+/// Returns whether a state may still need what the worker holds.
+async fn settle(
+    term: &Term,
+    worker: WorkerId,
+    attempt: Attempt,
+    response: Option<Arc<Response>>,
+) -> Result<bool, StoreError> {
+    let is_lost = response.as_ref().is_some_and(|response| matches!(response.outcome, Outcome::Lost));
+    let result =
+        LateResult { attempt, edits: response.map(|response| response.edits.clone()).unwrap_or_default() };
+    let Some(entry) = term.entry(attempt.run) else {
+        if !is_lost {
+            term.strays.add(result);
+        }
+        return Ok(!is_lost);
+    };
     {
-        // A run that is only just ending has not said yet what it is owed, and one that left its journal cannot.
         let record = entry.record();
+        // Only the process that was sent an attempt can say that no result will come.
+        if is_lost && !record.owed.contains(&(attempt, worker)) {
+            return Ok(false);
+        }
+        if record.late.iter().any(|late| late.attempt == attempt) {
+            return Ok(true);
+        }
+        // A run that is only just ending has not said yet what it is owed, and one that left its journal cannot.
         if record.has_ended()
             && record.kept != Kept::Journal
             && !record.owed.iter().any(|(owed, _)| *owed == attempt)
         {
-            return Ok(());
+            return Ok(record.kept == Kept::Result);
         }
     }
     term.update(&entry, |record| {
         record.owed.retain(|(owed, _)| *owed != attempt);
-        if !response.as_ref().is_some_and(|response| matches!(response.outcome, Outcome::Lost)) {
+        if !is_lost {
             tracing::info!(%attempt, "a late result settles a doubt");
-            let edits = response.map(|response| response.edits.clone()).unwrap_or_default();
-            record.late.push(LateResult { attempt, edits });
+            record.late.push(result);
         }
+        !is_lost
     })
     .await
 }
@@ -99,28 +120,41 @@ pub(super) async fn inspect(
             )
         };
         let journal = || term.insist(|| term.store.records(run));
-        let remains = match kept {
-            Kept::Nothing => Remains::Nothing,
-            Kept::Journal => Remains::Journal(journal().await?),
-            Kept::Precaution => Remains::Precaution(journal().await?),
-            Kept::Result => Remains::Uncollected {
-                lineage: base.0,
-                serial: base.1,
-                state: term.require(run, Part::State).await?,
+        let remains = Remains::unless_damaged(match kept {
+            Kept::Nothing => Ok(Remains::Nothing),
+            Kept::Journal => journal().await.map(Remains::Journal),
+            Kept::Precaution => match journal().await {
+                Err(error) if error.is_damage() => Ok(Remains::Nothing),
+                read => read.map(Remains::Precaution),
             },
-        };
-        leftovers.push(Leftover { run, lock, remains, late });
+            Kept::Result => {
+                let (lineage, serial) = base;
+                term.require(run, Part::State).await.map(|state| Remains::Uncollected {
+                    lineage,
+                    serial,
+                    state,
+                })
+            }
+        })?;
+        leftovers.push(Leftover { run, lock: Some(lock), remains, late });
     }
     Ok(Inspection::Free(leftovers))
 }
 
 pub(super) async fn discard(term: &Term, Receipt { run, late }: Receipt) -> Result<(), StoreError> {
-    let Some(entry) = term.entry(run).filter(|entry| entry.record().has_ended()) else { return Ok(()) };
-    term.update(&entry, |record| {
+    let Some(entry) = term.entry(run) else {
+        term.dispatcher.do_send(Collected { run, except: term.strays.remove(run, &late) });
+        return Ok(());
+    };
+    if !entry.record().has_ended() {
+        return Ok(());
+    }
+    let collected = term.update(&entry, |record| {
         (record.kept, record.holds_lock) = (Kept::Nothing, false);
         record.late.retain(|result| !late.contains(&result.attempt));
-    })
-    .await?;
+        Collected { run, except: record.late.iter().map(|result| result.attempt).collect() }
+    });
+    term.dispatcher.do_send(collected.await?);
     term.insist(|| term.lease.remove_journal(run)).await?;
     term.remove(run, [Part::State]).await
 }
@@ -128,7 +162,7 @@ pub(super) async fn discard(term: &Term, Receipt { run, late }: Receipt) -> Resu
 /// Forgets old runs, but never one with results that no state holds. It does not return.
 pub(super) async fn tidy(term: &Term, keep: Duration) {
     loop {
-        let mut ended = 0;
+        let (mut ended, mut forgotten) = (0, term.strays.expire(keep));
         for entry in term.entries().iter().rev().filter(|entry| entry.live().is_none()) {
             let forget = {
                 let record = entry.record();
@@ -140,8 +174,10 @@ pub(super) async fn tidy(term: &Term, keep: Duration) {
             };
             if forget && term.insist(|| term.lease.remove_run(entry.id)).await.is_ok() {
                 lock(&term.runs).remove(&entry.id);
+                forgotten.push(entry.id);
             }
         }
+        forgotten.into_iter().for_each(|run| term.dispatcher.do_send(Collected { run, except: Vec::new() }));
         tokio::time::sleep(TIDY_EVERY.min(keep).max(Duration::from_secs(1))).await;
     }
 }
@@ -160,6 +196,14 @@ impl Archive for LeaderArchive<'_> {
 
     fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
         self.term.runtime.block_on(discard(self.term, receipt)).map_err(store_failure)
+    }
+
+    fn strays(&self, run: RunId) -> Result<Vec<LateResult>, Diagnostic> {
+        Ok(self.term.strays.of(run))
+    }
+
+    fn is_running(&self, run: RunId) -> bool {
+        self.term.entry(run).is_some_and(|entry| entry.live().is_some())
     }
 
     fn place(&self) -> String {

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use nigari_proto::cluster::Digest;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -24,6 +25,8 @@ pub(super) struct Blobs {
     scratch: PathBuf,
     /// The names of the blobs that each live run needs.
     pins: Mutex<Vec<Weak<[String]>>>,
+    /// The blobs whose checksums this process has seen, with their sizes and times since.
+    checked: Mutex<HashMap<Digest, (u64, SystemTime)>>,
     _lock: fs::File,
 }
 
@@ -41,7 +44,7 @@ impl Blobs {
             fs::remove_dir_all(&scratch)?;
         }
         private(&scratch)?;
-        Ok(Self { folder, scratch, pins: Mutex::default(), _lock: lock })
+        Ok(Self { folder, scratch, pins: Mutex::default(), checked: Mutex::default(), _lock: lock })
     }
 
     pub fn path(&self, digest: Digest) -> PathBuf {
@@ -57,9 +60,25 @@ impl Blobs {
         TempDir::new_in(&self.scratch)
     }
 
-    /// Whether the blob is here. Asking counts as using it.
+    /// Whether the blob is here. Asking counts as using it, and removes one that is damaged. It may block.
     pub fn has(&self, digest: Digest) -> bool {
-        fs::File::open(self.path(digest)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+        let path = self.path(digest);
+        let Ok(found) = stamp(&path) else { return false };
+        let is_checked = lock(&self.checked).get(&digest) == Some(&found);
+        if !is_checked && Digest::of_file(&path).ok() != Some(digest) {
+            tracing::warn!(%digest, "a file in the cache is damaged, and will be fetched again");
+            fs::remove_file(&path).ok();
+            return false;
+        }
+        self.touch(digest).is_ok()
+    }
+
+    /// For a blob that is known to be intact.
+    fn touch(&self, digest: Digest) -> io::Result<()> {
+        let mut checked = lock(&self.checked);
+        fs::File::open(self.path(digest))?.set_modified(SystemTime::now())?;
+        checked.insert(digest, stamp(&self.path(digest))?);
+        Ok(())
     }
 
     pub async fn read(&self, digest: Digest) -> io::Result<Bytes> {
@@ -79,6 +98,7 @@ impl Blobs {
     pub fn keep(&self, digest: Digest, file: NamedTempFile) -> io::Result<()> {
         file.as_file().sync_all()?;
         file.persist(self.path(digest))?;
+        self.touch(digest)?;
         self.evict()
     }
 
@@ -111,6 +131,11 @@ impl Blobs {
                 fs::remove_file(entry.path()).ok();
             }
         }
+        lock(&self.checked).retain(|&digest, _| self.path(digest).exists());
         Ok(())
     }
+}
+
+fn stamp(path: &Path) -> io::Result<(u64, SystemTime)> {
+    path.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?)))
 }

@@ -75,7 +75,7 @@ impl ClusterCustody {
         let (term, run) = (&self.term, self.entry.id);
         let kept = match &storage {
             Storage::Untouched => Kept::Journal,
-            _ if self.backend.is_none() && self.live.relay.is_behind() => Kept::Result,
+            _ if self.is_provisional() => Kept::Result,
             Storage::Refused(_) => Kept::Journal,
             Storage::Saved if self.backend.is_some() && self.entry.record().takeovers > 0 => Kept::Precaution,
             Storage::Saved => Kept::Nothing,
@@ -165,6 +165,14 @@ impl Custody for ClusterCustody {
 
     fn is_apart_from_journal(&self) -> bool {
         true
+    }
+
+    fn needs_client(&self) -> bool {
+        self.backend.is_none()
+    }
+
+    fn is_provisional(&self) -> bool {
+        self.needs_client() && self.live.relay.is_behind()
     }
 
     fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<(), Diagnostic> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use nigari_backend::StateLocation;
 use nigari_graph::RunId;
 use nigari_scheduler::History;
-use nigari_store::StoreError;
+use nigari_store::{Records, StoreError};
 use nigari_value::Diagnostic;
 
 use super::custody::{ClusterCustody, store_failure};
@@ -94,8 +94,16 @@ pub(super) async fn submit(
 
 /// Reads every run from Redis, and opens the unfinished ones. No worker may join before this returns.
 pub(super) async fn take_over(term: &Arc<Term>) -> Result<(), StoreError> {
-    for (run, bytes) in term.insist(|| term.store.runs()).await? {
-        lock(&term.runs).insert(run, Entry::new(run, decode(&bytes)?));
+    let Records { intact, mut damaged } = term.insist(|| term.lease.sort_runs()).await?;
+    for (run, bytes) in intact {
+        match decode(&bytes) {
+            Ok(record) => drop(lock(&term.runs).insert(run, Entry::new(run, record))),
+            Err(error) if error.is_damage() => damaged.push(run.to_string()),
+            Err(error) => return Err(error),
+        }
+    }
+    for run in damaged {
+        tracing::error!(run, "a run's record in Redis is damaged, so the run is left out");
     }
     for entry in term.entries().iter().filter(|entry| entry.live().is_some()) {
         tracing::info!(run = %entry.id, "taking over a run");

@@ -15,6 +15,7 @@ mod questions;
 mod record;
 mod relay;
 mod service;
+mod strays;
 mod term;
 mod tokens;
 

@@ -40,7 +40,8 @@ async fn answer(term: &Term, question: Question) -> Result<Answer, String> {
             Answer::Timeline(Box::new(term.timeline(&entry, 0).await.map_err(failed)?))
         }
         Question::Missing(digests) => {
-            Answer::Missing(digests.into_iter().filter(|&digest| !term.blobs.has(digest)).collect())
+            let missing = || digests.into_iter().filter(|&digest| !term.blobs.has(digest)).collect();
+            Answer::Missing(tokio::task::block_in_place(missing))
         }
         Question::Cancel(run) => {
             let entry = entry(run)?;
@@ -51,6 +52,7 @@ async fn answer(term: &Term, question: Question) -> Result<Answer, String> {
         Question::Inspect { state_key } => {
             Answer::Inspection(aftermath::inspect(term, &state_key, None).await.map_err(failed)?)
         }
+        Question::Strays(run) => Answer::Strays(term.strays.of(run)),
         Question::Discard(receipt) => {
             aftermath::discard(term, receipt).await.map_err(failed)?;
             Answer::Done

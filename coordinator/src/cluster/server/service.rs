@@ -92,6 +92,8 @@ impl Cluster for Service {
         let term = self.admit(&request, Role::Worker)?;
         let digest = request.get_ref().sha256[..].try_into().map(Digest);
         let digest = digest.map_err(|_| Status::invalid_argument("a checksum has 32 bytes"))?;
+        // That removes a damaged one.
+        tokio::task::block_in_place(|| self.blobs.has(digest));
         let absent = |_| {
             term.dispatcher.do_send(Want(digest));
             Status::unavailable(format!("it lacks the file {digest}; `nigari runs attach` sends it again"))

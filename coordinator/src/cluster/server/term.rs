@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::blobs::Blobs;
 use super::record::{Entry, RunRecord};
+use super::strays::Strays;
 use crate::Timeline;
 use crate::book::lock;
 use crate::dispatcher::{Dispatcher, Order, Orders, Resign};
@@ -27,6 +28,7 @@ pub(super) struct Term {
     pub blobs: Arc<Blobs>,
     pub runtime: Handle,
     pub runs: Mutex<BTreeMap<RunId, Arc<Entry>>>,
+    pub strays: Strays,
     expires: Mutex<Instant>,
     over: watch::Sender<bool>,
 }
@@ -77,6 +79,7 @@ impl Term {
             blobs,
             runtime,
             runs: Mutex::default(),
+            strays: Strays::default(),
             expires: Mutex::new(expires),
             over,
         }

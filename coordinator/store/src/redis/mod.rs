@@ -54,13 +54,15 @@ impl RedisStore {
 
     /// Every run's record, in no particular order.
     pub fn runs(&self) -> Result<Vec<(RunId, Vec<u8>)>, StoreError> {
-        let key = self.key("runs");
-        let runs: HashMap<String, Vec<u8>> =
-            self.0.link.run(|redis| redis::cmd("HGETALL").arg(&key).query(redis))?;
-        let open = |(run, sealed): (String, Vec<u8>)| {
-            Ok((run.parse().map_err(StoreError::encoding)?, self.0.cipher.open(&key, &run, sealed)?))
-        };
-        runs.into_iter().map(open).collect()
+        self.sealed_runs()?.into_iter().map(|(run, sealed)| self.open_run(&run, sealed)).collect()
+    }
+
+    fn sealed_runs(&self) -> Result<HashMap<String, Vec<u8>>, StoreError> {
+        self.0.link.run(|redis| redis::cmd("HGETALL").arg(self.key("runs")).query(redis))
+    }
+
+    fn open_run(&self, run: &str, sealed: Vec<u8>) -> Result<(RunId, Vec<u8>), StoreError> {
+        Ok((run.parse().map_err(StoreError::encoding)?, self.0.cipher.open(&self.key("runs"), run, sealed)?))
     }
 
     fn key(&self, name: &str) -> String {
@@ -72,7 +74,36 @@ impl RedisStore {
     }
 }
 
+/// The runs' records, in no particular order.
+#[derive(Default)]
+pub struct Records {
+    pub intact: Vec<(RunId, Vec<u8>)>,
+    /// The names of the others.
+    pub damaged: Vec<String>,
+}
+
 impl Lease {
+    /// A record that cannot be decrypted is damaged only if something else can be; otherwise the secret is wrong.
+    /// So this leaves a witness that was encrypted with it.
+    pub fn sort_runs(&self) -> Result<Records, StoreError> {
+        let (shared, key) = (&self.store.0, self.store.key("witness"));
+        let mut records = Records::default();
+        for (run, sealed) in self.store.sealed_runs()? {
+            match self.store.open_run(&run, sealed) {
+                Ok(record) => records.intact.push(record),
+                Err(error) if error.is_damage() => records.damaged.push(run),
+                Err(error) => return Err(error),
+            }
+        }
+        if records.intact.is_empty() && !records.damaged.is_empty() {
+            let witness: Option<Vec<u8>> =
+                shared.link.run(|redis| redis::cmd("GET").arg(&key).query(redis))?;
+            shared.cipher.open(&key, "witness", witness.ok_or(StoreError::Secret)?)?;
+        }
+        self.command("SET", &key, &[&shared.cipher.seal(&key, "witness", b"nigari")?])?;
+        Ok(records)
+    }
+
     pub fn put_run(&self, run: RunId, record: &[u8]) -> Result<(), StoreError> {
         let (key, field) = (self.store.key("runs"), run.to_string());
         let sealed = self.store.0.cipher.seal(&key, &field, record)?;

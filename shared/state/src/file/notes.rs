@@ -15,9 +15,20 @@ const VERSION: u64 = 1;
 pub(super) struct NotesRecord {
     version: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    unfinished: Option<UnfinishedRun>,
+    unfinished: Option<UnfinishedRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     doubts: Vec<DoubtRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct UnfinishedRecord {
+    run: String,
+    journal: String,
+    started: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    next: Vec<DoubtRecord>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    detached: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +46,18 @@ struct DoubtRecord {
 }
 
 pub(super) fn encode(notes: &Notes) -> NotesRecord {
-    let doubts = notes.doubts.values().map(|doubt| DoubtRecord {
+    let unfinished = notes.unfinished.as_ref().map(|note| UnfinishedRecord {
+        run: note.run.clone(),
+        journal: note.journal.clone(),
+        started: note.started,
+        next: note.next.iter().map(encode_doubt).collect(),
+        detached: note.detached,
+    });
+    NotesRecord { version: VERSION, unfinished, doubts: notes.doubts.values().map(encode_doubt).collect() }
+}
+
+fn encode_doubt(doubt: &Doubt) -> DoubtRecord {
+    DoubtRecord {
         address: doubt.addr.to_string(),
         provider: doubt.provider.to_string(),
         attempt: doubt.attempt.clone(),
@@ -46,8 +68,7 @@ pub(super) fn encode(notes: &Notes) -> NotesRecord {
         depose: doubt.depose.as_ref().map(ToString::to_string),
         dependencies: doubt.dependencies.iter().map(ToString::to_string).collect(),
         create_before_destroy: doubt.create_before_destroy,
-    });
-    NotesRecord { version: VERSION, unfinished: notes.unfinished.clone(), doubts: doubts.collect() }
+    }
 }
 
 pub(super) fn decode(json: &RawValue) -> Result<Notes, ReadError> {
@@ -62,7 +83,19 @@ pub(super) fn decode(json: &RawValue) -> Result<Notes, ReadError> {
     }
     let record: NotesRecord = serde_json::from_str(json.get()).map_err(|error| invalid(error.to_string()))?;
     let doubts = record.doubts.into_iter().map(|doubt| decode_doubt(doubt).map(|d| (d.addr.clone(), d)));
-    Ok(Notes { unfinished: record.unfinished, doubts: doubts.collect::<Result<_, _>>().map_err(invalid)? })
+    let unfinished = record.unfinished.map(decode_unfinished).transpose().map_err(invalid)?;
+    Ok(Notes { unfinished, doubts: doubts.collect::<Result<_, _>>().map_err(invalid)? })
+}
+
+fn decode_unfinished(record: UnfinishedRecord) -> Result<UnfinishedRun, String> {
+    let UnfinishedRecord { run, journal, started, next, detached } = record;
+    Ok(UnfinishedRun {
+        run,
+        journal,
+        started,
+        detached,
+        next: next.into_iter().map(decode_doubt).collect::<Result<_, _>>()?,
+    })
 }
 
 fn decode_doubt(record: DoubtRecord) -> Result<Doubt, String> {

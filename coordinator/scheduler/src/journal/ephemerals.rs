@@ -1,0 +1,47 @@
+//! Which ephemeral values a new leader cannot do without.
+
+use std::collections::BTreeSet;
+
+use nigari_graph::{Graph, OpId, Operation, Task};
+
+use super::Record;
+
+/// The openings of the ephemeral resources of which some users have begun, and others have not. Those would get
+/// another value if it were opened anew. Any change between the opening and the closing counts as a user.
+pub fn half_used_ephemerals(graph: &Graph, records: &[Record], round: u16) -> BTreeSet<OpId> {
+    let mut attempts = BTreeSet::new();
+    for record in records {
+        match record {
+            Record::Started { attempt, .. } | Record::Completed { attempt, .. } => attempts.insert(*attempt),
+            Record::Withdrawn { attempt } => attempts.remove(attempt),
+            _ => false,
+        };
+    }
+    let in_round = attempts.into_iter().filter_map(|attempt| match attempt.task {
+        Task::Change { round: its_round, operation } if its_round == round => Some(operation),
+        _ => None,
+    });
+    let begun: BTreeSet<_> = in_round.collect();
+    let is_half_used = |&opening: &OpId| {
+        let users = users(graph, opening);
+        users.iter().any(|id| begun.contains(id)) && users.iter().any(|id| !begun.contains(id))
+    };
+    graph.ids().filter(|_| !begun.is_empty()).filter(is_half_used).collect()
+}
+
+fn users(graph: &Graph, opening: OpId) -> Vec<OpId> {
+    let Some(Operation::OpenEphemeral(ephemeral)) = graph.get(opening) else { return Vec::new() };
+    let (mut after, mut before) = (vec![false; graph.len()], vec![false; graph.len()]);
+    after[opening.index()] = true;
+    for id in graph.ids() {
+        if after[id.index()] {
+            graph.successors(id).iter().for_each(|next| after[next.index()] = true);
+        }
+    }
+    for id in graph.ids().rev() {
+        before[id.index()] = graph.get(id) == Some(Operation::CloseEphemeral(ephemeral))
+            || graph.successors(id).iter().any(|next| before[next.index()]);
+    }
+    let between = graph.ids().filter(|id| after[id.index()] && before[id.index()]);
+    between.filter(|&id| graph.get(id).is_some_and(Operation::changes_the_world)).collect()
+}
