@@ -170,6 +170,31 @@ def test_the_summaries_of_an_apply_and_a_destroy(project):
         assert f"{pattern}, on stdout" in ours
 
 
+@pytest.mark.parametrize("command", ["true", "false"])
+def test_a_change_is_complete_only_after_its_provisioners(project, command):
+    blocks = [
+        f'provisioner "local-exec" {{\n when = {when}\n command = "{command}"\n}}'
+        for when in ("create", "destroy")
+    ]
+    project.write("main.tf", "\n".join(['resource "terraform_data" "a" {', *blocks, "}"]))
+    steps = r"(?m)^terraform_data\.a: (Creating|Destroying|Provisioning with|\w+ complete)"
+    told = []
+    for tool, state in ((project.nigari, "ours"), (project.tofu, "theirs")):
+        flags = ["-auto-approve", *QUIET, f"-state={state}"]
+        text = "".join(tool(verb, *flags, code=None).stdout for verb in ("apply", "destroy"))
+        told.append(re.findall(steps, text))
+    assert told[0] == told[1]
+    assert ("Creation complete" in told[0]) == (command == "true")
+
+
+def test_a_destroy_refreshes_an_object_once_although_its_block_has_changed(project):
+    project.write("main.tf", ONE)
+    project.apply()
+    project.write("main.tf", 'resource "terraform_data" "a" { input = 1 }')
+    for tool in (project.nigari, project.tofu):
+        assert tool("plan", "-destroy", *QUIET).stdout.count("Refreshing state...") == 1
+
+
 def test_warnings_follow_the_plan_and_a_rule_ends_them(project):
     project.write("main.tf", ONE)
     project.write("terraform.tfvars", "stray = 1")

@@ -1,4 +1,4 @@
-//! Makes provisioners a part of their create or delete, as the readers of a stream expect: it starts before the
+//! Makes provisioners a part of their create or delete, as the readers of a log expect: it starts before the
 //! first of them, ends after the last, and fails with any.
 
 use std::collections::HashMap;

@@ -8,6 +8,7 @@ use nigari_render::Palette;
 use nigari_value::Diagnostics;
 
 use super::live::Live;
+use super::provisioning::Provisioning;
 use super::running::Running;
 use super::{Presentation, Purpose, View, pace, wording};
 use crate::error::{OrFail, Result};
@@ -17,6 +18,7 @@ pub struct TextView {
     ui: Ui,
     presentation: Presentation,
     running: Running,
+    provisioning: Provisioning,
     live: Option<Live>,
     /// Not printed yet: one write for a batch of events costs much less than one a line.
     pending: String,
@@ -28,7 +30,15 @@ impl TextView {
     pub fn new(ui: Ui, presentation: Presentation) -> Self {
         let live =
             (presentation.purpose != Purpose::Inspect).then(|| Live::on_terminal(ui.palette())).flatten();
-        Self { ui, presentation, running: Running::default(), live, pending: String::new(), held: None }
+        Self {
+            ui,
+            presentation,
+            running: Running::default(),
+            provisioning: Provisioning::default(),
+            live,
+            pending: String::new(),
+            held: None,
+        }
     }
 
     fn line(&mut self, text: impl Display) {
@@ -62,6 +72,36 @@ impl TextView {
         if let Some(held) = self.held.take().filter(|held| !held.is_empty()) {
             self.flush(|ui| ui.diagnostics(&held));
         }
+    }
+
+    fn tell(&mut self, event: &Event) -> Result {
+        let mut outcome = Ok(());
+        match event {
+            Event::Notice(notice) => self.flush(|ui| ui.note(notice)),
+            Event::Diagnostics(diagnostics) => self.diagnostics(diagnostics),
+            Event::Progress(progress) if progress.total > 0 => drop(self.held.get_or_insert_default()),
+            Event::Planned { round, plan, .. }
+                if matches!(self.presentation.purpose, Purpose::Apply | Purpose::Destroy) =>
+            {
+                if *round > 0 {
+                    self.line(format_args!("\nRound {}: planning what was deferred.", u32::from(*round) + 1));
+                }
+                match nigari_render::text::plan(plan, self.ui.style(self.presentation.secrets)) {
+                    Ok(text) => self.flush(|ui| ui.print(text)),
+                    Err(error) => outcome = Err(error).or_fail("Cannot show the plan"),
+                }
+            }
+            Event::Finished(report) => {
+                report.applied.iter().for_each(|applied| self.applied(applied, report.verdict))
+            }
+            Event::Detached(id) => self.line(id),
+            step if self.shows_steps() => self.step(step),
+            _ => {}
+        }
+        if matches!(event, Event::Planned { .. }) {
+            self.flush(Ui::release_warnings);
+        }
+        outcome
     }
 
     fn step(&mut self, event: &Event) {
@@ -117,6 +157,7 @@ impl Drop for TextView {
 
 impl View for TextView {
     fn begin(&mut self, saved: &Plan) {
+        self.provisioning.expect(saved);
         self.live.iter_mut().for_each(|live| live.expect(saved));
     }
 
@@ -127,33 +168,8 @@ impl View for TextView {
             if let Some(live) = &mut self.live {
                 live.observe(event);
             }
-            match event {
-                Event::Notice(notice) => self.flush(|ui| ui.note(notice)),
-                Event::Diagnostics(diagnostics) => self.diagnostics(diagnostics),
-                Event::Progress(progress) if progress.total > 0 => drop(self.held.get_or_insert_default()),
-                Event::Planned { round, plan, .. }
-                    if matches!(self.presentation.purpose, Purpose::Apply | Purpose::Destroy) =>
-                {
-                    if *round > 0 {
-                        self.line(format_args!(
-                            "\nRound {}: planning what was deferred.",
-                            u32::from(*round) + 1
-                        ));
-                    }
-                    match nigari_render::text::plan(plan, self.ui.style(self.presentation.secrets)) {
-                        Ok(text) => self.flush(|ui| ui.print(text)),
-                        Err(error) => outcome = Err(error).or_fail("Cannot show the plan"),
-                    }
-                }
-                Event::Finished(report) => {
-                    report.applied.iter().for_each(|applied| self.applied(applied, report.verdict))
-                }
-                Event::Detached(id) => self.line(id),
-                step if self.shows_steps() => self.step(step),
-                _ => {}
-            }
-            if matches!(event, Event::Planned { .. }) {
-                self.flush(Ui::release_warnings);
+            for told in self.provisioning.reorder(std::slice::from_ref(event)) {
+                outcome = outcome.and(self.tell(&told));
             }
         }
         if !self.pending.is_empty() {

@@ -84,13 +84,14 @@ impl<'e, 'a> Walk<'e, 'a> {
         let sent = Sent { task, provider, config, forced };
         match self.foregone_delete(&sent.task).filter(|_| matches!(goal, Goal::Delete)) {
             Some(response) => eval.setup(provider).and_then(|_| self.finish_managed(sent, response)),
-            None => self.ask_to_plan(sent, prior, goal),
+            None => self.ask_to_plan(sent, prior, goal, false),
         }
     }
 
-    fn ask_to_plan(&mut self, sent: Sent, prior: Prior, goal: Goal) -> Attempt<()> {
+    /// `is_fresh` says that this walk has read the object already, and found it as it is stored.
+    fn ask_to_plan(&mut self, sent: Sent, prior: Prior, goal: Goal, is_fresh: bool) -> Attempt<()> {
         let (refresh, provider_meta) =
-            (!self.brief.options.skip_refresh, self.eval.provider_meta(sent.task.node)?);
+            (!(self.brief.options.skip_refresh || is_fresh), self.eval.provider_meta(sent.task.node)?);
         let call = PlanCall { addr: sent.task.addr.clone(), prior, refresh, goal, provider_meta };
         self.send(sent, Call::Plan(Box::new(call)))
     }
@@ -150,6 +151,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 _ => return Err(eval.fail(unexpected_answer())),
             };
+        let is_fresh = matches!(refreshed, Refreshed::Same);
         let current = match refreshed {
             Refreshed::Same => prior.clone(),
             Refreshed::Changed(found) => Some(found),
@@ -162,7 +164,8 @@ impl<'e, 'a> Walk<'e, 'a> {
                     let desired =
                         Desired { config: sent.config.clone(), ignore_changes: block.ignore_changes.clone() };
                     let prior = self.prior(&sent.task.addr, None);
-                    return self.ask_to_plan(sent, prior, Goal::Configure { desired, force_replace: false });
+                    let goal = Goal::Configure { desired, force_replace: false };
+                    return self.ask_to_plan(sent, prior, goal, is_fresh);
                 }
             }
             let value = current.as_ref().map(|found| (sent.task.addr.clone(), found.value.clone()));
