@@ -10,7 +10,7 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Diagnostic> {
     if !(options.targets.is_empty() && options.excludes.is_empty()) {
         let detail =
             "With -target or -exclude, the plan may leave out changes that the configuration asks for.";
-        warnings.push(Diagnostic::warning("The plan is partial", detail));
+        warnings.push(Diagnostic::warning("Resource targeting is in effect", detail));
     }
     for addr in options.replace.iter().filter(|addr| !plan.changes.iter().any(|change| change.addr == **addr))
     {

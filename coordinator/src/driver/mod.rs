@@ -254,10 +254,10 @@ fn check_origin(plan: &Plan, now: &Origin) -> Result<(), Diagnostic> {
             format!("It was made by the pool {then:?}, whose credentials may differ from those of {now:?}."),
         )
     } else if then.lineage.is_some() && then.lineage != now.lineage {
-        ("The saved plan is stale", "It was made from a state of another lineage.".to_owned())
+        ("Saved plan is stale", "It was made from a state of another lineage.".to_owned())
     } else if then.serial != now.serial {
         (
-            "The saved plan is stale",
+            "Saved plan is stale",
             format!("The state has gone from serial {} to {} since.", then.serial, now.serial),
         )
     } else {

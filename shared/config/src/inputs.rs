@@ -157,7 +157,7 @@ impl Inputs {
 
     /// Errors for flags, and warnings for files, that set a variable which the root module lacks.
     pub fn undeclared(&self, root: &Module) -> Diagnostics {
-        const SUMMARY: &str = "Value for an undeclared variable";
+        const SUMMARY: &str = "Value for undeclared variable";
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
         for (name, given) in self.given.iter().filter(|(name, _)| !root.variables.contains_key(*name)) {
             let detail =
