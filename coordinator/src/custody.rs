@@ -78,7 +78,7 @@ pub(crate) enum Storage {
     /// The backend holds all that the run did, if it did anything.
     Saved,
     /// The backend refused this last snapshot.
-    Refused(State),
+    Refused(Box<State>),
     /// The journal could not be read, so it stays as it is.
     Untouched,
 }

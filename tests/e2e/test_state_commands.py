@@ -103,7 +103,7 @@ def test_push_refuses_to_lose_newer_work(applied: Project) -> None:
 @pytest.mark.parametrize(
     ("content", "named"),
     [
-        ('{"version": 3, "modules": []}', "version 3"),
+        ('{"version": 5, "resources": []}', "version 5"),
         ('{"encrypted_data": "", "encryption_version": "v0"}', "encrypted"),
         ('{"version": 4,\n "serial": ', "line 2"),
     ],

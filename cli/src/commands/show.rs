@@ -53,7 +53,7 @@ pub struct Args {
 
 enum Stored {
     Plan(Box<Plan>),
-    State(State),
+    State(Box<State>),
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -67,7 +67,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     };
     match stored {
         Some(Stored::Plan(plan)) => show_plan(&plan, &args, context),
-        Some(Stored::State(state)) => show_state(Some(state), &args, context),
+        Some(Stored::State(state)) => show_state(Some(*state), &args, context),
         None => show_state(None, &args, context),
     }
 }
@@ -130,6 +130,6 @@ fn read(context: &Context, path: &Path, variables: &VarArgs) -> Result<Stored> {
         return Ok(Stored::Plan(Box::new(plan_file::decode(context, &bytes, variables, SUMMARY)?.0)));
     }
     nigari_state::file::read(&encryption::decrypt_state(context, variables, &bytes, SUMMARY)?)
-        .map(Stored::State)
+        .map(|state| Stored::State(Box::new(state)))
         .map_err(|cause| refuse(format!("it is no plan, and as a state: {cause}")))
 }

@@ -191,9 +191,9 @@ impl Driver<'_> {
                     unsaved.cause
                 );
                 problems.push(Diagnostic::error("The state cannot be saved", detail));
-                Storage::Refused(unsaved.state)
+                Storage::Refused(Box::new(unsaved.state))
             }
-            (None, Some(state)) => Storage::Refused(state),
+            (None, Some(state)) => Storage::Refused(Box::new(state)),
             (None, None) if self.inherited => Storage::Untouched,
             _ => Storage::Saved,
         };
