@@ -47,6 +47,9 @@ class Outcome:
     def by_case(self, before: Json) -> dict[str, Json]:
         """All that two tools must agree on. A new id is replaced by its object's address."""
         known = set(UUID.findall(json.dumps(before)))
+        # Deposed objects that are alike are numbered in this order, since their keys are random.
+        for resource in self.state.get("resources", []):
+            resource["instances"].sort(key=lambda entry: entry["attributes"].get("id", ""))
         owners = {entry["attributes"].get("id"): address for address, _, entry in objects(self.state)}
         names = {
             id_: "id of " + address.replace('"', "'") for id_, address in owners.items() if id_ not in known
