@@ -265,3 +265,23 @@ def test_validate_locates_each_fault(project: Project) -> None:
     ours, theirs = (tool("validate", "-json", code=1).json() for tool in (project.nigari, project.tofu))
     assert (ours["valid"], ours["error_count"]) == (False, 1)
     assert ours["diagnostics"][0]["range"] == theirs["diagnostics"][0]["range"]
+
+
+def test_a_provider_under_another_name_is_listed_under_its_own_too(project):
+    renamed = """
+        terraform {
+          required_providers {
+            core = { source = "terraform.io/builtin/terraform" }
+          }
+        }
+        resource "terraform_data" "a" { provider = core }
+    """
+    project.write("m/main.tf", renamed)
+    project.write("main.tf", renamed + '    module "m" { source = "./m" }')
+    tables = []
+    for tool in (project.tofu, project.nigari):
+        tool("init")
+        tool("plan", "-out=saved")
+        tables.append(tool("show", "-json", "saved").json()["configuration"]["provider_config"])
+    assert tables[0] == tables[1]
+    assert "terraform" in tables[1]

@@ -1,6 +1,7 @@
 //! The `provider_config` table of a configuration, and the key under which a resource finds its entry.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use nigari_config::{Config, Constraints, LocalProvider, Module};
 use nigari_graph::Schemas;
@@ -45,6 +46,24 @@ pub(super) fn table(config: &Config, schemas: &Schemas) -> BTreeMap<String, Prov
             };
             table.insert(key(config, module, local), entry);
         }
+        // A provider that has only other local names gets an entry under its own too.
+        let renamed = module
+            .provider_sources
+            .values()
+            .filter(|source| !module.provider_sources.contains_key(&*source.name));
+        for source in
+            renamed.filter(|source| !module.parent.is_some_and(|parent| has_entry(&config[parent], source)))
+        {
+            let entry = ProviderJson {
+                name: source.name.to_string(),
+                full_name: source.to_string(),
+                alias: None,
+                version_constraint: None,
+                module_address: module.path.to_string(),
+                expressions: BodyJson::default(),
+            };
+            table.entry(qualified(module, &source.name)).or_insert(entry);
+        }
     }
     table
 }
@@ -52,9 +71,20 @@ pub(super) fn table(config: &Config, schemas: &Schemas) -> BTreeMap<String, Prov
 pub(super) fn key(config: &Config, module: &Module, local: &LocalProvider) -> String {
     match passed_from(config, module, local) {
         Some((parent, local)) => key(config, parent, local),
-        None if module.path.is_root() => local.to_string(),
-        None => format!("{}:{local}", module.path),
+        None => qualified(module, local),
     }
+}
+
+fn qualified(module: &Module, name: impl Display) -> String {
+    if module.path.is_root() { name.to_string() } else { format!("{}:{name}", module.path) }
+}
+
+/// Whether a module's entry under a provider's own name is for that provider.
+fn has_entry(module: &Module, source: &ProviderSource) -> bool {
+    let sources = &module.provider_sources;
+    sources
+        .get(&*source.name)
+        .map_or_else(|| sources.values().any(|other| other == source), |named| named == source)
 }
 
 /// The parent and its name for a configuration that it passes down or lets the module inherit.
