@@ -1,12 +1,14 @@
 //! Describes a call to a worker in the terms that a user follows.
 
+use std::fmt;
 use std::sync::Arc;
 
 use nigari_graph::{Call, Outcome, Prior, Refreshed, Response, Write};
 use nigari_state::{Attributes, Edit, Object};
 use nigari_value::Path;
 use nigari_value::addr::{DeposedKey, InstanceAddr};
-use serde::Deserialize;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::{Activity, IdKey, Step};
 
@@ -74,18 +76,48 @@ pub(crate) fn id_of(object: &Object) -> Option<String> {
     id
 }
 
-fn label(object: &Object) -> Label {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Identified {
-        id: serde_json::Value,
-        name: serde_json::Value,
+/// Finds the `id` and the `name` in stored attributes. It stops at an id, which spares it most of the text.
+#[derive(Default)]
+struct Search([Option<String>; 2]);
+
+impl<'de> Visitor<'de> for &mut Search {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
     }
 
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase")]
+        enum Key {
+            Id,
+            Name,
+            #[serde(other)]
+            Other,
+        }
+
+        while self.0[0].is_none()
+            && let Some(key) = map.next_key()?
+        {
+            match key {
+                Key::Other => _ = map.next_value::<IgnoredAny>()?,
+                key => {
+                    self.0[key as usize] = map.next_value::<serde_json::Value>()?.as_str().map(str::to_owned)
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn label(object: &Object) -> Label {
     let [id, name] = match &object.attributes {
         Attributes::Json(text) => {
-            let Identified { id, name } = serde_json::from_str(text).unwrap_or_default();
-            [id, name].map(|value| value.as_str().map(str::to_owned))
+            let mut search = Search::default();
+            // Stopping before the end counts as an error.
+            serde_json::Deserializer::from_str(text).deserialize_map(&mut search).ok();
+            search.0
         }
         Attributes::Flat(attributes) => ["id", "name"].map(|key| attributes.get(key).cloned()),
     };
