@@ -16,6 +16,6 @@ impl Declared for Evaluator<'_> {
     }
 
     fn has_instance(&self, addr: &InstanceAddr) -> bool {
-        self.site(addr).is_some_and(|(frame, node)| frame.has(node, &addr.key))
+        self.site(addr).is_some_and(|(frame, node)| frame.declares(node, &addr.key))
     }
 }

@@ -1,7 +1,7 @@
 //! One instance of a module, with what is known so far about each of its nodes.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -38,6 +38,8 @@ pub(crate) struct Slot {
 #[derive(Default)]
 pub(crate) struct Members {
     pub instances: BTreeMap<InstanceKey, Instance>,
+    /// Those of the instances that come from the state, whatever the configuration declares.
+    from_state: BTreeSet<InstanceKey>,
     pub children: BTreeMap<InstanceKey, FrameId>,
     /// Not even their keys are known.
     pub unknown: bool,
@@ -82,6 +84,16 @@ impl Frame {
 
     pub fn set(&self, node: NodeId, key: InstanceKey, instance: Instance) {
         self.slot(node).members.borrow_mut().instances.insert(key, instance);
+    }
+
+    /// Lets expressions read an object without saying that the configuration declares it.
+    pub fn set_from_state(&self, node: NodeId, key: InstanceKey, instance: Instance) {
+        self.slot(node).members.borrow_mut().from_state.insert(key.clone());
+        self.set(node, key, instance);
+    }
+
+    pub fn declares(&self, node: NodeId, key: &InstanceKey) -> bool {
+        self.has(node, key) && !self.slot(node).members.borrow().from_state.contains(key)
     }
 
     /// A named value, if it has been evaluated.

@@ -66,7 +66,7 @@ impl Walk<'_, '_> {
             self.brief.stored.resources_of(block).flat_map(|(addr, _)| self.brief.stored.instances_of(addr))
         {
             if let Some((frame, object)) = self.eval.frame_at(&addr.module).zip(instance.current.clone()) {
-                frame.set(node, addr.key, Instance::Stored(object));
+                frame.set_from_state(node, addr.key, Instance::Stored(object));
             }
         }
         self.eval

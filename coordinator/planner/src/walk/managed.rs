@@ -195,10 +195,11 @@ impl<'e, 'a> Walk<'e, 'a> {
             (Some(block), Role::Declared { frame, .. }, None) => self.absent(&sent.task, frame, block),
             // Expressions still see an object that is no longer declared and stays, or that a destroy deletes.
             (Some(block), Role::Surplus { deposed: None, .. }, Some(value))
-                if self.brief.options.mode != PlanMode::Normal =>
+                if self.brief.options.mode == PlanMode::RefreshOnly
+                    || self.needed.get(node.index()) == Some(&true) =>
             {
                 if let Some(frame) = eval.frame_at(&sent.task.addr.module) {
-                    frame.set(node, sent.task.addr.key, Instance::Value(block.as_read(value)));
+                    frame.set_from_state(node, sent.task.addr.key, Instance::Value(block.as_read(value)));
                 }
                 Ok(())
             }
