@@ -290,6 +290,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let outline = self.eval.outline();
         let is_turned = |addr: &ConfigResource| {
             outline.block_of(addr).is_some_and(|other| outline[other].ancestors.contains(&node))
+                && self.brief.stored.resources_of(addr).next().is_some()
         };
         let kept =
             stored.iter().filter(|addr| !matches!(self.brief.purpose, Purpose::Preview) || !is_turned(addr));
