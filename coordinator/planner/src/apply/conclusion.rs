@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use nigari_graph::{Action, ChangeId, Half, Operation, PlanMode};
 use nigari_state::{Edit, State};
 use nigari_value::Diagnostics;
-use nigari_value::addr::Mode;
+use nigari_value::addr::{InstanceAddr, Mode};
 
 use super::{Applier, Step};
 use crate::checks::has_rules;
@@ -142,11 +142,18 @@ impl Applier<'_> {
 fn forget_data(state: &mut State, selection: &Selection) {
     let doomed = || state.instances().filter(|(addr, _)| selection.has_instance(addr));
     let objects = doomed().filter(|(addr, _)| addr.resource.mode == Mode::Managed);
-    let needed: HashSet<_> = objects
-        .filter_map(|(_, instance)| instance.current.as_ref())
-        .flat_map(|object| object.dependencies.iter())
-        .collect();
+    let mut needed = HashSet::default();
+    for (addr, instance) in objects {
+        for block in instance.current.iter().flat_map(|object| object.dependencies.iter()) {
+            // Instances of one module do not wait for each other.
+            let module = addr.module.is_instance_of(&block.module).then(|| addr.module.clone());
+            needed.insert((module, block.clone()));
+        }
+    }
+    let is_needed = |addr: &InstanceAddr| {
+        [None, Some(addr.module.clone())].into_iter().any(|module| needed.contains(&(module, addr.config())))
+    };
     let data = doomed().map(|(addr, _)| addr).filter(|addr| addr.resource.mode == Mode::Data);
-    let unneeded: Vec<_> = data.filter(|addr| !needed.contains(&addr.config())).collect();
+    let unneeded: Vec<_> = data.filter(|addr| !is_needed(addr)).collect();
     unneeded.into_iter().for_each(|addr| state.apply(&Edit::Forget { addr }));
 }

@@ -80,7 +80,7 @@ impl Follower {
             answer: Cell::new(None),
         };
         let thread = crate::driver::spawn(move || {
-            let _following = tracing::info_span!("follow", %run);
+            let following = tracing::info_span!("follow", %run);
             let last = follow(&follower).unwrap_or_else(|error| match follower.interrupts.get() {
                 0 => {
                     follower.warn(error);
@@ -88,6 +88,8 @@ impl Follower {
                 }
                 _ => finished(Verdict::Interrupted),
             });
+            // The command sends its spans as soon as it has the last event.
+            drop(following);
             follower.tell(vec![last]);
         });
         thread.map_err(|cause| Diagnostic::error("The client cannot start", cause.to_string()))?;
