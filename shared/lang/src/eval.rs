@@ -163,6 +163,9 @@ impl<'a> Evaluator<'a> {
                 self.conditional(condition, if_true, if_false, bindings)
             }
         };
+        if let Some(error) = crate::watchdog::objection() {
+            return self.raise(Error::fatal(error.at(&expr.span)));
+        }
         self.explain(earlier, expr, bindings);
         if value.depth() > MAX_DEPTH { self.too_deep(&expr.span) } else { value }
     }

@@ -11,6 +11,7 @@ mod scope;
 mod static_form;
 mod type_constraint;
 mod uses;
+mod watchdog;
 
 #[cfg(test)]
 mod tests;
@@ -37,3 +38,4 @@ pub use uses::{
     FunctionUse, Reference, body_functions, body_references, body_references_without_schema, functions,
     references,
 };
+pub use watchdog::watch_evaluation;
