@@ -17,14 +17,23 @@ pub struct Run {
 
 /// What a user can say to a run.
 #[derive(Clone, Copy)]
-pub(crate) enum Signal {
+pub enum Signal {
     Interrupt,
     Answer { round: u16, approved: bool },
 }
 
-pub(crate) type Control = Arc<dyn Fn(Signal) + Send + Sync>;
+pub type Control = Arc<dyn Fn(Signal) + Send + Sync>;
 
 impl Run {
+    /// A run that another process drives, and that this one follows on `runtime`.
+    pub fn remote(
+        events: Receiver<Vec<Event>>,
+        control: Control,
+        runtime: Arc<tokio::runtime::Runtime>,
+    ) -> Self {
+        Self { events, control, runtime: runtime.handle().clone(), _engine: Box::new(runtime) }
+    }
+
     /// Answers an [`Event::Planned`] that awaits approval.
     pub fn answer(&self, round: u16, approved: bool) {
         (self.control)(Signal::Answer { round, approved });

@@ -51,19 +51,19 @@ pub struct Job {
 
 impl Job {
     /// What the state's lock says of this run.
-    pub(crate) fn lock_info(&self, run: RunId) -> LockInfo {
+    pub fn lock_info(&self, run: RunId) -> LockInfo {
         let operation = if matches!(self.goal, Goal::Plan(_)) { "plan" } else { "apply" };
         LockInfo { info: format!("run {run}"), ..LockInfo::new(operation) }
     }
 
     /// Where its plans are made.
-    pub(crate) fn origin(&self, pool: Option<String>) -> Result<Origin, Diagnostic> {
+    pub fn origin(&self, pool: Option<String>) -> Result<Origin, Diagnostic> {
         let backend = self.state.name_in_plan().map_err(unusable)?;
         Ok(Origin { workspace: self.state.workspace.clone(), backend, pool, lineage: None, serial: 0 })
     }
 }
 
-pub(crate) fn unusable(cause: nigari_backend::Error) -> Diagnostic {
+pub fn unusable(cause: nigari_backend::Error) -> Diagnostic {
     Diagnostic::error("The backend cannot be used", cause.to_string())
 }
 

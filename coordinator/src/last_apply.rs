@@ -1,9 +1,10 @@
 //! The record of a directory's latest apply without a cluster, which `nigari runs show` reads.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
+use nigari_atomic::Staged;
 use nigari_encryption::{Cipher, Label, is_encrypted};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
@@ -27,10 +28,8 @@ impl LastApply {
     pub(crate) fn write(&self, folder: &Path, cipher: &Cipher) -> io::Result<()> {
         let mut bytes = vec![FORMAT];
         rmp_serde::encode::write(&mut bytes, self).map_err(io::Error::other)?;
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&cipher.encrypt(bytes, Label::default()).map_err(io::Error::other)?)?;
-        file.persist(folder.join(FILE))?;
+        let bytes = cipher.encrypt(bytes, Label::default()).map_err(io::Error::other)?;
+        Staged::beside(&folder.join(FILE))?.holding(&bytes)?.rename()?;
         Ok(())
     }
 

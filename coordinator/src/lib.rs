@@ -25,19 +25,20 @@ mod step;
 mod summary;
 mod timeline;
 
-pub use dispatcher::{Census, WorkerSummary};
+pub use dispatcher::{Census, WorkerSummary, Written};
 pub use event::{Activity, Applied, Event, IdKey, Limitation, Pace, Progress, Report, Step, Verdict};
-pub use handle::Run;
-pub use job::{Approval, Goal, Job, Rounds};
+pub use handle::{Control, Run, Signal};
+pub use job::{Approval, Goal, Job, Rounds, unusable};
 pub use last_apply::LastApply;
 pub use local::Machine;
+pub use rescue::rescue;
 pub use timeline::{Timeline, Timing};
 
 /// Codecs recurse as deep as a value nests, on the actors' thread and on the runtime's.
 const ACTOR_STACK: usize = 32 << 20;
 
 /// A runtime for the network, apart from any thread that evaluates or prints.
-fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
+pub fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(ACTOR_STACK)

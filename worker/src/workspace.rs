@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use nigari_bundle::{BundleError, Tree};
 use nigari_graph::Plugin;
-use nigari_proto::cluster::bundle::{BundleError, Tree};
 use nigari_proto::cluster::{self, Bundle, Digest, FileChange, RunContext};
 use nigari_value::Diagnostic;
 use tokio::sync::Mutex;

@@ -8,8 +8,8 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use nigari_backend::StateLocation;
+use nigari_client::{Client, Submission};
 pub use nigari_coordinator::Run;
-use nigari_coordinator::cluster::{Client, Submission};
 use nigari_coordinator::recovery::{DiskShelf, Locking};
 use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;

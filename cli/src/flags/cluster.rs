@@ -1,7 +1,7 @@
 //! How to reach a cluster.
 
 use clap::Args;
-use nigari_coordinator::cluster::Client;
+use nigari_client::Client;
 use nigari_proto::cluster::Coordinators;
 
 use crate::context::variable;

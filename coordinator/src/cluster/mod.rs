@@ -1,9 +1,7 @@
-//! The engine across machines: the coordinator's server, and the client that commands reach it with.
+//! The engine across machines: the coordinator's server, and what it and its clients say to each other.
 
-mod client;
 mod server;
-mod wire;
+pub mod wire;
 
-pub use client::{Attachment, Client, Submission};
 pub use server::{Identity, Options, Tokens, serve};
 pub use wire::{Phase, RunSummary, Secrets, state_key};

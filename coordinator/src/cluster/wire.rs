@@ -31,7 +31,7 @@ pub fn state_key(state: &StateLocation) -> Result<String, Diagnostic> {
 
 /// A job as a coordinator keeps it, encrypted, for whoever takes the run over.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Spec {
+pub struct Spec {
     pub goal: Goal,
     pub config: Arc<Snapshot>,
     /// Without the ephemeral ones.
@@ -52,7 +52,7 @@ pub(super) struct Spec {
 
 /// Paths as the client sees them, all absolute.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Places {
+pub struct Places {
     /// The root module's folder.
     pub dir: PathBuf,
     /// Where the command was started.
@@ -97,7 +97,7 @@ impl Secrets {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct NewRun {
+pub struct NewRun {
     pub spec: Spec,
     pub state_key: String,
     pub lock: LockInfo,
@@ -106,7 +106,7 @@ pub(super) struct NewRun {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum FromClient {
+pub enum FromClient {
     /// Opens the conversation. `new` starts the run, unless it has been started already.
     Join {
         run: RunId,
@@ -130,14 +130,14 @@ pub(super) enum FromClient {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Role {
+pub enum Role {
     /// It is in the run's directory and holds the lock of any state file: it gets snapshots and files.
     Keeper,
     Onlooker,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum ToClient {
+pub enum ToClient {
     Joined,
     Event(Event),
     /// For the state file, which the run found with `base` as its lineage and serial.
@@ -155,7 +155,7 @@ pub(super) enum ToClient {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Question {
+pub enum Question {
     Census,
     Runs,
     Timeline(RunId),
@@ -172,7 +172,7 @@ pub(super) enum Question {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
+pub enum Answer {
     Census(Census),
     Runs(Vec<RunSummary>),
     Timeline(Box<Timeline>),

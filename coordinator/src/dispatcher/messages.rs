@@ -43,7 +43,7 @@ pub(crate) struct Inherited {
 
 /// Files that one call changed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Written {
+pub struct Written {
     /// The id of the worker that has them already, if any does.
     pub by: Arc<str>,
     pub changes: Arc<[FileChange]>,

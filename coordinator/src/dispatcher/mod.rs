@@ -22,7 +22,7 @@ use nigari_value::Diagnostic;
 use tokio::sync::mpsc::UnboundedSender;
 
 pub(crate) use self::messages::*;
-pub use self::messages::{Census, WorkerSummary};
+pub use self::messages::{Census, WorkerSummary, Written};
 use self::peer::Peer;
 use self::releases::Withheld;
 use self::run::Run;

@@ -89,7 +89,7 @@ impl Remains {
     }
 
     /// The state with these remains in it and what to say of that, or `None` if they add nothing.
-    pub(crate) fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
+    pub fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
         let mut stored = stored.clone();
         // Such a note marks the state that the run builds on, and no snapshot of its own.
         stored.notes.unfinished.take_if(|note| note.detached && note.run == run.to_string());

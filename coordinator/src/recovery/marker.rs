@@ -2,11 +2,12 @@
 //! says where the original is.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use nigari_atomic::Staged;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,11 +65,10 @@ fn life_of(file: &File) -> Life {
 pub(super) fn create(folder: &Path, path: &Path, lock: &str) -> io::Result<File> {
     fs::create_dir_all(folder)?;
     // Locked before it has its name, so that it is never taken for a dead run's.
-    let mut marker = tempfile::NamedTempFile::new_in(folder)?;
-    marker.as_file().lock()?;
-    let original = serde_json::to_string(&Original::of(marker.as_file(), path)?)?;
-    marker.write_all(format!("{lock}\n{original}").as_bytes())?;
-    Ok(marker.persist(path)?)
+    let marker = Staged::beside(path)?;
+    marker.file().lock()?;
+    let original = serde_json::to_string(&Original::of(marker.file(), path)?)?;
+    Ok(marker.holding(format!("{lock}\n{original}").as_bytes())?.rename()?)
 }
 
 /// `None` if it has gone, or if its run holds this very file.

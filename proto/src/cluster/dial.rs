@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
+use nigari_atomic::Staged;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
@@ -100,7 +101,7 @@ impl Coordinators {
         if received != digest {
             return Err(DialError::Refused(format!("the coordinator's copy of {digest} is damaged")));
         }
-        let stored = file.persist(path).map(drop);
+        let stored = Staged::adopt(file, path).rename().map(drop);
         stored.map_err(|error| DialError::Refused(format!("cannot write {}: {error}", path.display())))
     }
 

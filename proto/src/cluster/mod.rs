@@ -2,15 +2,15 @@
 //! transports that carry it.
 
 pub mod blob;
-pub mod bundle;
 mod dial;
+mod files;
 pub mod frame;
 mod link;
 mod worker;
 
 pub use blob::Digest;
-pub use bundle::{Bundle, FileChange, FileContent};
 pub use dial::{Coordinators, DialError, Door};
+pub use files::{Bundle, FileChange, FileContent};
 pub use link::{Closed, Link, Receiver, Sender};
 pub use worker::{Completion, FromWorker, Hello, RunContext, ToWorker, WorkerLink, Workspace};
 

@@ -1,10 +1,11 @@
 //! Puts files and folders in place whole, so that an interrupted `init` leaves nothing half made.
 
-use std::fs::{self, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use nigari_atomic::Staged;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -87,9 +88,10 @@ pub(crate) fn copy_entries(source: &Path, target: &Path, is_wanted: impl Fn(&Pat
 }
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let parent = create_parent(path)?;
-    let mut file =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(parent).at(path)?;
-    file.write_all(bytes).at(path)?;
-    file.persist(path).map(drop).at(path)
+    Staged::with_mode(path, 0o666)
+        .and_then(|staged| staged.holding(bytes))
+        .at(path)?
+        .rename()
+        .map(drop)
+        .at(path)
 }

@@ -100,14 +100,9 @@ fn read(path: &Path) -> Result<Others, HostError> {
     Ok(Others { settings, credentials: credentials.unwrap_or_default() })
 }
 
-/// A temporary file, and so this one, can be read by its owner only.
+/// The file can be read by its owner only.
 fn write(path: &Path, document: &Value) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{document:#}")?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
+    nigari_atomic::write(path, format!("{document:#}\n").as_bytes())
 }
 
 /// A standard input that gives `bytes`.

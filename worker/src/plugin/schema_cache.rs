@@ -1,9 +1,10 @@
 //! Providers' schemas on disk, so that a large provider need not build them for every command.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use nigari_atomic::Staged;
 use nigari_graph::Plugin;
 use nigari_proto::plugin::KeptSchemas;
 use prost::Message;
@@ -46,9 +47,8 @@ impl CacheFile {
         let folder = self.0.parent().ok_or(io::ErrorKind::InvalidInput)?;
         std::fs::create_dir_all(folder)?;
         eviction::make_room(folder, ROOM, |_| false)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&kept.encode_to_vec())?;
-        file.persist(&self.0).map(drop).map_err(|failure| failure.error)
+        Staged::beside(&self.0)?.holding(&kept.encode_to_vec())?.rename()?;
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! `nigari runs attach`: becomes a run's client.
 
-use nigari_coordinator::cluster::{Attachment, Phase, Secrets, state_key};
+use nigari_client::Attachment;
+use nigari_coordinator::cluster::{Phase, Secrets, state_key};
 
 use super::Selection;
 use crate::configuration::Directory;

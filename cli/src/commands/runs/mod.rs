@@ -5,7 +5,8 @@ mod describe;
 mod discard;
 
 use nigari_backend::StateLocation;
-use nigari_coordinator::cluster::{Client, Phase, RunSummary, state_key};
+use nigari_client::Client;
+use nigari_coordinator::cluster::{Phase, RunSummary, state_key};
 use nigari_graph::RunId;
 
 use crate::backend::{self, StateArgs};

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use nigari_atomic::Staged;
 use nigari_proto::cluster::Digest;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -82,9 +83,8 @@ impl Blobs {
     }
 
     pub async fn read(&self, digest: Digest) -> io::Result<Bytes> {
-        if tokio::fs::metadata(self.path(digest)).await?.len() > 2 * nigari_proto::cluster::bundle::MAX_BUNDLE
-        {
-            return Err(io::Error::other(nigari_proto::cluster::bundle::BundleError::TooLarge));
+        if tokio::fs::metadata(self.path(digest)).await?.len() > 2 * nigari_bundle::MAX_BUNDLE {
+            return Err(io::Error::other(nigari_bundle::BundleError::TooLarge));
         }
         Ok(tokio::fs::read(self.path(digest)).await?.into())
     }
@@ -96,8 +96,7 @@ impl Blobs {
     }
 
     pub fn keep(&self, digest: Digest, file: NamedTempFile) -> io::Result<()> {
-        file.as_file().sync_all()?;
-        file.persist(self.path(digest))?;
+        Staged::adopt(file, &self.path(digest)).commit()?;
         self.touch(digest)?;
         self.evict()
     }

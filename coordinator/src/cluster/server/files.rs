@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
+use nigari_bundle::{Tree, normalize};
 use nigari_functions::{Disk, FileError, FileKind, Files};
 use nigari_proto::cluster::FileChange;
-use nigari_proto::cluster::bundle::Tree;
 use nigari_value::Diagnostic;
 use tempfile::TempDir;
 
@@ -51,7 +51,7 @@ impl BundleFiles {
     fn locate(&self, path: &Path) -> Result<PathBuf, FileError> {
         let Places { dir, cwd, real_cwd, .. } = &self.places;
         let real = path.strip_prefix(cwd).map_or_else(|_| dir.join(path), |below| real_cwd.join(below));
-        let absolute = crate::cluster::client::normalize(&real);
+        let absolute = normalize(&real);
         if !self.places.bundled.iter().any(|bundled| absolute.starts_with(bundled)) {
             return Err(FileError::OutsideBundle);
         }

@@ -1,12 +1,12 @@
 //! What the local backend needs of the operating system: safe replacement and record locks.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use nigari_atomic::{Staged, sync_parent};
 
 /// Gives `path` new content, atomically and durably, and returns the new file. An existing file's permissions
 /// and, if possible, its owner are kept; a new one is for its owner only.
@@ -14,7 +14,7 @@ pub(crate) fn replace_file(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> io::Result<File> {
-    let file = stage(path, fill)?.persist(path)?;
+    let file = stage(path, fill)?.rename()?;
     sync_parent(path)?;
     Ok(file)
 }
@@ -23,24 +23,20 @@ pub(crate) fn replace_file(
 pub(super) fn stage(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
-) -> io::Result<NamedTempFile> {
-    let dir = parent(path);
-    fs::create_dir_all(dir)?;
-    // If a crash leaves it behind, the usual `*.tfstate.*` keeps it out of version control.
-    let prefix = path.with_added_extension("new-");
-    let staged = tempfile::Builder::new().prefix(prefix.file_name().unwrap_or_default()).tempfile_in(dir)?;
+) -> io::Result<Staged> {
+    let staged = Staged::beside(path)?;
     if let Ok(existing) = path.metadata() {
         if !existing.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        fchown(staged.as_file(), Some(existing.uid()), Some(existing.gid())).ok();
-        staged.as_file().set_permissions(existing.permissions())?;
+        fchown(staged.file(), Some(existing.uid()), Some(existing.gid())).ok();
+        staged.file().set_permissions(existing.permissions())?;
     }
-    let mut out = BufWriter::with_capacity(1 << 16, staged.as_file());
+    let mut out = BufWriter::with_capacity(1 << 16, staged.file());
     fill(&mut out)?;
     out.flush()?;
     drop(out);
-    staged.as_file().sync_all()?;
+    staged.file().sync_all()?;
     Ok(staged)
 }
 
@@ -62,14 +58,6 @@ pub(super) fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<File> {
     file.write_all_at(&padded, 0)?;
     file.set_len(bytes.len() as u64)?;
     file.sync_all().map(|()| file)
-}
-
-pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(parent(path))?.sync_all()
-}
-
-pub(super) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Locks the whole file against OpenTofu's `fcntl` lock, or returns false if somebody else holds it.

@@ -126,10 +126,10 @@ impl FileStore {
             other => other?,
         };
         // Should the machine die in the middle of an overwrite, the staged file still has the state.
-        if file::is_tied(path, staged.as_file())? {
+        if file::is_tied(path, staged.file())? {
             return self.overwrite(bytes);
         }
-        let new = match staged.persist(path) {
+        let new = match staged.rename() {
             Err(refusal) if is_mount_point(&refusal.error) => return self.overwrite(bytes),
             other => other?,
         };
@@ -139,7 +139,7 @@ impl FileStore {
             let displaced = std::mem::replace(&mut held.current, new);
             held.displaced.replace(displaced).iter().try_for_each(retire)?;
         }
-        file::sync_parent(&self.files.target)
+        nigari_atomic::sync_parent(&self.files.target)
     }
 
     fn overwrite(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -157,7 +157,7 @@ impl FileStore {
     /// The locked state file, which is created empty if need be, or `None` if somebody else holds it.
     fn lock_target(&self) -> io::Result<Option<File>> {
         let path = &self.files.target;
-        fs::create_dir_all(file::parent(path))?;
+        fs::create_dir_all(nigari_atomic::parent(path))?;
         loop {
             let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
             if !file::try_lock(&file)? {

@@ -1,7 +1,4 @@
-//! The files of a run on a cluster: a tar archive named by its checksum, and later changes to it.
-//!
-//! A bundle's top stands for the root of the client's filesystem, so that every relative path
-//! between its folders stays what it was.
+//! An unpacked bundle, and the changes that are made to it.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -10,55 +7,12 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, mem};
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use nigari_proto::cluster::{Digest, FileChange, FileContent};
 
-use super::Digest;
+use crate::{BundleError, MAX_BUNDLE, at};
 
-/// The most that a bundle may hold, and that one call may change.
-pub const MAX_BUNDLE: u64 = 256 << 20;
 /// A file that changed this recently could change again without a new timestamp.
 const CLOCK_GRAIN: Duration = Duration::from_millis(50);
-
-/// Names a run's files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Bundle {
-    pub digest: Digest,
-    /// The working directory, relative to the top of the bundle.
-    pub root: PathBuf,
-}
-
-/// What became of one path, relative to the top of the bundle.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct FileChange {
-    pub path: PathBuf,
-    pub content: FileContent,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub enum FileContent {
-    File { bytes: Bytes, mode: u32 },
-    Folder { mode: u32 },
-    Link(PathBuf),
-    Removed,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum BundleError {
-    #[error("the path {} leaves the bundle's folder", .0.display())]
-    Escapes(PathBuf),
-    #[error("{} is a link or a device; a bundle holds only files and folders", .0.display())]
-    NotAFile(PathBuf),
-    #[error("the files come to more than the limit of {MAX_BUNDLE} bytes")]
-    TooLarge,
-    #[error("{}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
-}
-
-/// Names the path that an I/O error is about.
-pub fn at(path: &Path) -> impl Fn(io::Error) -> BundleError {
-    move |cause| BundleError::Io { path: path.to_owned(), cause }
-}
 
 /// An unpacked bundle, which knows what it last saw of each path.
 pub struct Tree {
@@ -97,7 +51,7 @@ impl Tree {
                 }
                 _ => return Err(BundleError::NotAFile(path)),
             };
-            FileChange { path, content }.write_under(&tree.top)?;
+            write_under(&tree.top, &FileChange { path, content })?;
         }
         tree.scan(|_| Ok(()))?;
         Ok(tree)
@@ -111,8 +65,8 @@ impl Tree {
     /// Takes changes that were made elsewhere. [`Tree::changes`] will not report them.
     pub fn apply(&mut self, changes: &[FileChange]) -> Result<(), BundleError> {
         for change in changes {
-            change.write_under(&self.top)?;
-            match change.content.fingerprint() {
+            write_under(&self.top, change)?;
+            match fingerprint(&change.content) {
                 Some((mode, digest)) => {
                     self.seen.insert(change.path.clone(), Seen { stamp: None, mode, digest })
                 }
@@ -152,8 +106,8 @@ impl Tree {
                 failure = Err(BundleError::TooLarge);
             }
             let fresh = failure.is_ok() && known.as_ref().is_none_or(|known| known.stamp != stamp);
-            let content = if fresh { FileContent::read(entry.path(), &metadata) } else { None };
-            let Some(((mode, digest), content)) = content.and_then(|read| Some((read.fingerprint()?, read)))
+            let content = if fresh { read(entry.path(), &metadata) } else { None };
+            let Some(((mode, digest), content)) = content.and_then(|read| Some((fingerprint(&read)?, read)))
             else {
                 self.seen.extend(known.map(|known| (path.to_owned(), known)));
                 continue;
@@ -172,59 +126,54 @@ impl Tree {
     }
 }
 
-impl FileContent {
-    fn read(path: &Path, metadata: &fs::Metadata) -> Option<Self> {
-        let mode = metadata.mode() & 0o777;
-        if metadata.is_dir() {
-            Some(Self::Folder { mode })
-        } else if metadata.is_symlink() {
-            fs::read_link(path).ok().map(Self::Link)
-        } else if metadata.is_file() {
-            Some(Self::File { bytes: fs::read(path).ok()?.into(), mode })
-        } else {
-            None
-        }
-    }
-
-    /// The mode with the kind of file in its upper bits, and a checksum of the content.
-    fn fingerprint(&self) -> Option<(u32, Digest)> {
-        match self {
-            Self::File { bytes, mode } => Some((0o100_000 | mode, Digest::of(bytes))),
-            Self::Folder { mode } => Some((0o040_000 | mode, Digest::of(&[]))),
-            Self::Link(target) => Some((0o120_000, Digest::of(target.as_os_str().as_encoded_bytes()))),
-            Self::Removed => None,
-        }
+fn read(path: &Path, metadata: &fs::Metadata) -> Option<FileContent> {
+    let mode = metadata.mode() & 0o777;
+    if metadata.is_dir() {
+        Some(FileContent::Folder { mode })
+    } else if metadata.is_symlink() {
+        fs::read_link(path).ok().map(FileContent::Link)
+    } else if metadata.is_file() {
+        Some(FileContent::File { bytes: fs::read(path).ok()?.into(), mode })
+    } else {
+        None
     }
 }
 
-impl FileChange {
-    /// Makes the change below `top`, whose own links must be resolved. Nothing outside it is
-    /// touched, whether by `..` or through a link.
-    pub fn write_under(&self, top: &Path) -> Result<(), BundleError> {
-        let target = top.join(&self.path);
-        let plain = self.path.components().all(|part| matches!(part, Component::Normal(_)));
-        let parent = target.parent().filter(|_| plain && self.path.file_name().is_some());
-        let reached =
-            parent.and_then(|parent| parent.ancestors().find_map(|above| above.canonicalize().ok()));
-        let Some(parent) = parent.filter(|_| reached.is_some_and(|reached| reached.starts_with(top))) else {
-            return Err(BundleError::Escapes(self.path.clone()));
-        };
-        let set_mode = |mode: u32| fs::set_permissions(&target, fs::Permissions::from_mode(mode & 0o777));
-        let make_room = || fs::create_dir_all(parent).and_then(|()| remove(&target));
-        match &self.content {
-            FileContent::Removed => remove(&target),
-            FileContent::Link(to) => make_room().and_then(|()| symlink(to, &target)),
-            FileContent::File { bytes, mode } => {
-                make_room().and_then(|()| fs::write(&target, bytes)).and_then(|()| set_mode(*mode))
-            }
-            FileContent::Folder { mode } => {
-                let exists = fs::symlink_metadata(&target).is_ok_and(|found| found.is_dir());
-                let made = if exists { Ok(()) } else { make_room().and_then(|()| fs::create_dir(&target)) };
-                made.and_then(|()| set_mode(mode | 0o700))
-            }
-        }
-        .map_err(at(&self.path))
+/// The mode with the kind of file in its upper bits, and a checksum of the content.
+fn fingerprint(content: &FileContent) -> Option<(u32, Digest)> {
+    match content {
+        FileContent::File { bytes, mode } => Some((0o100_000 | mode, Digest::of(bytes))),
+        FileContent::Folder { mode } => Some((0o040_000 | mode, Digest::of(&[]))),
+        FileContent::Link(target) => Some((0o120_000, Digest::of(target.as_os_str().as_encoded_bytes()))),
+        FileContent::Removed => None,
     }
+}
+
+/// Makes the change below `top`, whose own links must be resolved. Nothing outside it is
+/// touched, whether by `..` or through a link.
+pub(crate) fn write_under(top: &Path, change: &FileChange) -> Result<(), BundleError> {
+    let target = top.join(&change.path);
+    let plain = change.path.components().all(|part| matches!(part, Component::Normal(_)));
+    let parent = target.parent().filter(|_| plain && change.path.file_name().is_some());
+    let reached = parent.and_then(|parent| parent.ancestors().find_map(|above| above.canonicalize().ok()));
+    let Some(parent) = parent.filter(|_| reached.is_some_and(|reached| reached.starts_with(top))) else {
+        return Err(BundleError::Escapes(change.path.clone()));
+    };
+    let set_mode = |mode: u32| fs::set_permissions(&target, fs::Permissions::from_mode(mode & 0o777));
+    let make_room = || fs::create_dir_all(parent).and_then(|()| remove(&target));
+    match &change.content {
+        FileContent::Removed => remove(&target),
+        FileContent::Link(to) => make_room().and_then(|()| symlink(to, &target)),
+        FileContent::File { bytes, mode } => {
+            make_room().and_then(|()| fs::write(&target, bytes)).and_then(|()| set_mode(*mode))
+        }
+        FileContent::Folder { mode } => {
+            let exists = fs::symlink_metadata(&target).is_ok_and(|found| found.is_dir());
+            let made = if exists { Ok(()) } else { make_room().and_then(|()| fs::create_dir(&target)) };
+            made.and_then(|()| set_mode(mode | 0o700))
+        }
+    }
+    .map_err(at(&change.path))
 }
 
 /// Removes whatever is at `path`, if anything, without following a link.
@@ -273,10 +222,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let mut tree = unpack(&scratch.path().join("top"), "a", tar::EntryType::Regular).unwrap();
         let link = FileChange { path: "out".into(), content: FileContent::Link("..".into()) };
-        let file = FileChange {
-            path: "out/x".into(),
-            content: FileContent::File { bytes: Bytes::new(), mode: 0o644 },
-        };
+        let file =
+            FileChange { path: "out/x".into(), content: FileContent::File { bytes: "".into(), mode: 0o644 } };
         assert!(matches!(tree.apply(&[link, file]), Err(BundleError::Escapes(_))));
         assert!(!scratch.path().join("x").exists());
     }

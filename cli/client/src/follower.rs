@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use nigari_backend::{Error, LockInfo};
+use nigari_coordinator::cluster::Secrets;
+use nigari_coordinator::cluster::wire::{Answer, FromClient, NewRun, Question, Role, ToClient};
+use nigari_coordinator::recovery::Bystander;
+use nigari_coordinator::{Event, Goal, Job, Report, Run, Signal, Verdict, unusable};
 use nigari_graph::RunId;
 use nigari_proto::cluster::{DialError, Digest, Door, Link};
 use nigari_value::Diagnostic;
@@ -17,12 +21,6 @@ use super::home::Home;
 use super::keys;
 use super::submission::{Prepared, binaries, prepare};
 use super::{Attachment, Client, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable};
-use crate::cluster::Secrets;
-use crate::cluster::wire::{Answer, FromClient, NewRun, Question, Role, ToClient};
-use crate::handle::Signal;
-use crate::job::unusable;
-use crate::recovery::Bystander;
-use crate::{Event, Goal, Job, Report, Run, Verdict};
 
 /// A shorter break is not worth a word.
 const QUIET_BREAK: Duration = Duration::from_secs(3);
@@ -79,7 +77,8 @@ impl Follower {
             interrupts: Cell::new(0),
             answer: Cell::new(None),
         };
-        let thread = crate::driver::spawn(move || {
+        let thread = std::thread::Builder::new().name("run".into()).stack_size(nigari_planner::STACK_SIZE);
+        let thread = thread.spawn(move || {
             let following = tracing::info_span!("follow", %run);
             let last = follow(&follower).unwrap_or_else(|error| match follower.interrupts.get() {
                 0 => {
@@ -94,7 +93,7 @@ impl Follower {
         });
         thread.map_err(|cause| Diagnostic::error("The client cannot start", cause.to_string()))?;
         let control = Arc::new(move |said| signal.send(said).unwrap_or_default());
-        Ok(Run { events, control, runtime: runtime.handle().clone(), _engine: Box::new(runtime) })
+        Ok(Run::remote(events, control, runtime))
     }
 
     pub fn submit(&self, job: Job, submission: Submission) -> Result<Event, Diagnostic> {

@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 
 use nigari_backend::{StateLocation, StateStore};
+use nigari_bundle::Packing;
+use nigari_coordinator::recovery::Remains;
+use nigari_coordinator::{Written, rescue};
 use nigari_graph::RunId;
 use nigari_state::{State, UnfinishedRun};
 use nigari_value::{Diagnostic, Diagnostics};
-
-use super::pack::Packing;
-use crate::dispatcher::Written;
-use crate::recovery::Remains;
-use crate::rescue::rescue;
 
 pub(super) struct Home {
     pub dir: PathBuf,

@@ -7,18 +7,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use nigari_proto::cluster::bundle::{BundleError, MAX_BUNDLE, at};
 use nigari_proto::cluster::{Bundle, Digest, FileChange, FileContent};
 use nigari_value::Diagnostic;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
+
+use crate::tree::write_under;
+use crate::{BundleError, MAX_BUNDLE, at};
 
 const IGNORE_FILE: &str = ".terraformignore";
 /// Never part of a folder that is bundled whole.
 const ALWAYS_IGNORED: [&str; 2] = [".git/", ".terraform/"];
 
 /// Resolves `.` and `..` in an absolute path by its text alone, since the bundle has no links.
-pub(in crate::cluster) fn normalize(path: &Path) -> PathBuf {
+pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {
@@ -30,7 +32,7 @@ pub(in crate::cluster) fn normalize(path: &Path) -> PathBuf {
 }
 
 /// What goes into a bundle. All paths are absolute.
-pub(super) struct Packing<'a> {
+pub struct Packing<'a> {
     /// The root module's folder.
     pub dir: &'a Path,
     pub bundled: &'a [PathBuf],
@@ -143,7 +145,7 @@ impl Packing<'_> {
                 }
                 Some((folder, below)) => {
                     let change = FileChange { path: below.to_owned(), content: change.content.clone() };
-                    change.write_under(&folder.canonicalize().map_err(at(folder))?)?;
+                    write_under(&folder.canonicalize().map_err(at(folder))?, &change)?;
                 }
                 None if matches!(change.content, FileContent::File { .. }) => strays.push(path),
                 None => {}
@@ -178,9 +180,8 @@ fn archive(entries: &BTreeMap<PathBuf, fs::Metadata>) -> Result<Vec<u8>, BundleE
 mod tests {
     use std::os::unix::fs::symlink;
 
-    use nigari_proto::cluster::bundle::Tree;
-
     use super::*;
+    use crate::Tree;
 
     struct Client {
         _scratch: tempfile::TempDir,

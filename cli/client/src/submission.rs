@@ -5,6 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nigari_backend::LockInfo;
+use nigari_bundle::{Packing, normalize};
+use nigari_coordinator::cluster::wire::{NewRun, Places, Spec};
+use nigari_coordinator::cluster::{Secrets, state_key};
+use nigari_coordinator::recovery::{Archive, Bystander, Claim, Inspection};
+use nigari_coordinator::{Goal, Job, unusable};
 use nigari_graph::{Plugin, RunId};
 use nigari_proto::cluster::Digest;
 use nigari_state::State;
@@ -13,13 +18,7 @@ use tempfile::NamedTempFile;
 
 use super::home::Home;
 use super::keys;
-use super::pack::{Packing, normalize};
 use super::{Client, Submission};
-use crate::cluster::wire::{NewRun, Places, Spec};
-use crate::cluster::{Secrets, state_key};
-use crate::job::unusable;
-use crate::recovery::{Archive, Bystander, Claim, Inspection};
-use crate::{Goal, Job};
 
 pub(super) struct Prepared {
     pub new: NewRun,
