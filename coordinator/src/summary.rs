@@ -59,6 +59,7 @@ impl WorkerSummary {
             "slots": self.slots,
             "busy": self.busy,
             "draining": self.draining,
+            "unfit": self.unfit,
             "connected_seconds": self.connected_for.as_secs(),
         })
     }

@@ -4,6 +4,9 @@ import zipfile
 
 import pytest
 
+from harness.environment import provider_mirror
+from harness.waiting import wait_until
+
 CHAIN = """
     module "greeting" { source = "../modules/greeting" }
     resource "local_file" "page" {
@@ -117,3 +120,98 @@ def test_a_file_written_outside_the_bundle_is_named(project, cluster):
     )
     assert "did not come back" in project.apply().text
     assert not (project.folder.parent / "beside").exists()
+
+
+def test_what_any_provider_writes_reaches_other_workers_and_the_client(project, cluster, tmp_path):
+    other_namespace = tmp_path / "mirror/registry.opentofu.org/example"
+    other_namespace.mkdir(parents=True)
+    (other_namespace / "local").symlink_to(provider_mirror() / "registry.opentofu.org/hashicorp/local")
+    project.write(
+        "main.tf",
+        """
+        terraform {
+          required_providers {
+            local = { source = "example/local" }
+          }
+        }
+        provider "local" { alias = "other" }
+        resource "local_file" "first" {
+          filename = "out/first"
+          content  = "hello"
+        }
+        resource "local_file" "second" {
+          provider = local.other
+          filename = "out/second"
+          source   = local_file.first.filename
+        }
+        output "read" { value = file(local_file.second.id == "" ? "" : "out/second") }
+        """,
+    )
+    project.init(f"-plugin-dir={tmp_path}/mirror")
+    project.apply()
+    assert [project.read("out/first"), project.read("out/second"), project.outputs()["read"]] == ["hello"] * 3
+    project.destroy()
+    assert not list((project.folder / "out").iterdir())
+
+
+def test_absolute_paths_lead_into_the_bundle_on_a_worker_with_its_own_disk(project, start_cluster, tmp_path):
+    (tmp_path / "client").mkdir()
+    project.folder = project.folder.rename(tmp_path / "client/root")
+    disk = start_cluster(workers=0).add_worker_with_disk(tmp_path / "client")
+    project.write("note", "hello")
+    project.write(
+        "main.tf",
+        """
+        resource "local_file" "copy" {
+          filename = "${path.cwd}/copy"
+          source   = abspath("note")
+        }
+        resource "local_file" "beside" {
+          filename = abspath("../beside")
+          content  = ""
+        }
+        resource "terraform_data" "upper" {
+          provisioner "local-exec" {
+            command     = "tr a-z A-Z <${local_file.copy.filename} >upper"
+            working_dir = path.cwd
+          }
+        }
+        """,
+    )
+    project.init()
+    said = project.apply().text
+    assert (project.read("copy"), project.read("upper")) == ("hello", "HELLO")
+    assert "did not come back" in said
+    assert f"{tmp_path}/client/beside" in said
+    wait_until(lambda: not (disk / "root").exists(), "the worker to tidy its own disk")
+
+
+@pytest.mark.parametrize("path", [".terraform/build/code.zip", "ignored/code.zip"])
+def test_an_archive_in_an_ignored_folder_travels_with_its_saved_plan(project, cluster, path):
+    project.write(".terraformignore", "ignored/\n")
+    project.write(
+        "main.tf",
+        f"""
+        data "archive_file" "code" {{
+          type                    = "zip"
+          source_content          = "a"
+          source_content_filename = "a"
+          output_path             = "{path}"
+        }}
+        resource "terraform_data" "upload" {{
+          provisioner "local-exec" {{ command = "cp ${{data.archive_file.code.output_path}} uploaded.zip" }}
+        }}
+        """,
+    )
+    project.init()
+    project.plan("-out=saved")
+    project.apply("saved")
+    assert zipfile.ZipFile(project.folder / "uploaded.zip").namelist() == ["a"]
+
+
+def test_a_path_that_a_command_misses_is_named_and_can_be_included_once(project, cluster):
+    project.write("../src/note", "far")
+    provisioner = 'provisioner "local-exec" { command = "cat ../src/note" }'
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
+    assert "-include=../src/note" in project.apply(code=1).text
+    project.nigari("apply", "-auto-approve", env={"NIGARI_INCLUDE": "../src"})

@@ -165,6 +165,10 @@ def test_cluster_up_gives_a_cluster_to_try(project):
     project.write("main.tf", ONE)
     project.apply()
     assert project.outputs() == {"done": True}
+    unsent = project.write("unsent", "")
+    provisioner = f'provisioner "local-exec" {{ command = "cat {unsent}" }}'
+    project.write("../elsewhere/main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
+    assert "-include=" in project.nigari("-chdir=../elsewhere", "apply", "-auto-approve", code=1).text
     up.signal(signal.SIGINT)
     assert up.wait() == 0
     assert "cannot be reached" in project.nigari("workers", code=1).text

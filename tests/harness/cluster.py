@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 
 from harness import environment
 from harness.environment import Environment
@@ -36,6 +37,7 @@ class Cluster:
         self.client_env = {
             "NIGARI_TOKEN": secrets.token_hex(32),
             "NIGARI_COORDINATOR": ",".join(f"http://127.0.0.1:{port}" for port in self.ports),
+            "NIGARI_PASS_ENV": "!AWS_*",
         }
         self.env = environment.clean_environment() | self.client_env | (env or {})
         # Workers start empty, and fetch providers from the cluster.
@@ -55,6 +57,15 @@ class Cluster:
         """Returns at once; see `wait_for_workers`."""
         self.workers.append(self._start("worker", *self.worker_flags, *flags))
         return self.workers[-1]
+
+    def add_worker_with_disk(self, folder: Path, *flags: str, size: str = "512m") -> Path:
+        """Adds one to which `folder` is an empty disk of its own. Returns where a test sees that."""
+        script = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
+        apart = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
+        command = [*apart, str(environment.nigari()), "worker", *(flags or ["-data-dir=."])]
+        self.workers.append(self.processes.start("worker", command, self.env))
+        self.wait_for_workers(len(self.workers))
+        return Path(f"/proc/{self.workers[-1].pid}/root{folder}")
 
     def leader(self) -> Process:
         return max(self.coordinators, key=lambda coordinator: max(terms(coordinator), default=0))

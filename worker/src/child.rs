@@ -57,7 +57,7 @@ impl Child {
     pub async fn start(mut command: Command, role: Role, site: &Site) -> io::Result<Self> {
         // A prompt from outside the foreground group must fail, not suspend the child for ever.
         const PROMPTS: &[libc::c_int] = &[libc::SIGTTIN, libc::SIGTTOU];
-        let (group, ignored) = match (site.user, role) {
+        let (group, ignored) = match (&site.user, role) {
             // The first Ctrl-C lets what runs finish.
             (User::Present, _) if is_in_foreground() => (Group::Ours, &[libc::SIGINT][..]),
             (User::Present, Role::Provisioner) => (Group::Ours, PROMPTS),

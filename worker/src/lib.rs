@@ -8,6 +8,7 @@ mod builtin;
 mod change;
 mod child;
 mod cluster;
+mod distance;
 mod eviction;
 mod lifecycle;
 mod local;
@@ -20,8 +21,10 @@ mod provision;
 mod redact;
 mod run;
 mod site;
+mod view;
 mod workspace;
 
 pub use child::is_in_foreground;
 pub use cluster::{ClusterOptions, WorkerError, serve_cluster};
 pub use local::{LocalOptions, serve_local};
+pub use view::Mounts;

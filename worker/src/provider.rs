@@ -17,6 +17,8 @@ pub(crate) enum Halt {
     /// The provider was asked and gave no usable answer.
     Lost(Diagnostics),
     Deferred(DeferralReason),
+    /// This worker's disk kept it from beginning.
+    Declined(Diagnostics),
 }
 
 impl Halt {

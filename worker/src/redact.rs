@@ -23,7 +23,8 @@ pub fn summaries(diagnostics: &mut Diagnostics, call: &Call, provider: Option<&V
     }
 }
 
-fn values(call: &Call) -> Vec<&Value> {
+/// The configurations and objects in a call.
+pub fn values(call: &Call) -> Vec<&Value> {
     match call {
         Call::Schema(_) | Call::CloseEphemeral { .. } => Vec::new(),
         Call::ValidateProvider { config }

@@ -1,23 +1,26 @@
 //! What a worker holds for one run, and the execution of that run's calls.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use futures::FutureExt;
-use nigari_graph::{Call, Opening, Outcome, Plugin, ProviderId, ProviderSetup, Response};
-use nigari_proto::cluster::RunContext;
+use nigari_bundle::Look;
+use nigari_graph::{Call, Opening, Outcome, Plugin, ProviderId, ProviderSetup, Response, Traits};
+use nigari_proto::cluster::{Completion, RunContext};
 use nigari_value::addr::ProviderInstanceAddr;
-use nigari_value::{Diagnostic, Diagnostics};
-use tokio::sync::{Mutex, watch};
+use nigari_value::{Diagnostic, Diagnostics, Severity};
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 use crate::cluster::Blobs;
+use crate::distance::{self, Distance};
 use crate::lifecycle::Report;
 use crate::plugin::{Binary, Instance, Pool, Providers};
 use crate::provider::Halt;
-use crate::workspace::Workspace;
+use crate::workspace::{Lack, Workspace};
 use crate::{builtin, provision, redact};
 
 pub(crate) struct Run {
@@ -25,7 +28,10 @@ pub(crate) struct Run {
     pub is_encrypted: bool,
     /// Held from a look for changed files until its findings are sent. One call's look may find another's files,
     /// which must reach the coordinator before that other call's result does.
-    pub reporting: Mutex<()>,
+    reporting: Mutex<()>,
+    /// How many calls are under way that may write files.
+    writers: Cell<u32>,
+    distance: Distance,
     providers: Providers,
     instances: RefCell<HashMap<ProviderId, Rc<Instance>>>,
     interrupted: watch::Sender<bool>,
@@ -39,6 +45,8 @@ impl Run {
             workspace: Workspace::new(context, blobs),
             is_encrypted: context.is_encrypted,
             reporting: Mutex::new(()),
+            writers: Cell::new(0),
+            distance: Distance::default(),
             providers: Providers::new(pool, context.max_providers),
             instances: RefCell::default(),
             interrupted: watch::Sender::new(false),
@@ -131,11 +139,53 @@ impl Run {
         print: impl Fn(String) + 'static,
     ) -> Response {
         let mut report = Report::default();
+        let may_write = may_write_files(instance.map(|instance| instance.setup.traits()), call);
+        let began = SystemTime::now();
+        self.writers.update(|count| count + u32::from(may_write));
         let result = guarded(call, self.perform(instance, call, print, &mut report)).await;
+        self.writers.update(|count| count - u32::from(may_write));
         let mut response = report.conclude(result);
+        if let Some(view) = self.workspace.view().filter(|_| may_write) {
+            self.distance.check_paths(view, call, began, &mut response);
+            distance::name_the_machine(&mut response);
+        }
         let provider = instance.and_then(|instance| instance.setup.config.as_ref());
         redact::summaries(&mut response.diagnostics, call, provider);
         response
+    }
+
+    /// Adds the files that have changed to a call's result. What it returns must be held until that is sent.
+    pub async fn add_files(
+        &self,
+        traits: Option<&Traits>,
+        call: &Call,
+        completion: &mut Completion,
+    ) -> Option<MutexGuard<'_, ()>> {
+        if !may_write_files(traits, call) || matches!(completion.response.outcome, Outcome::Declined) {
+            return None;
+        }
+        let turn = self.reporting.lock().await;
+        let is_known_to =
+            traits.is_none_or(|traits| traits.writes_files) || matches!(call, Call::Provision(_));
+        // A file that is open may be another call's, half written.
+        let look = if is_known_to || self.writers.get() == 0 { Look::All } else { Look::Finished };
+        let may_walk = matches!(
+            call,
+            Call::Provision(_) | Call::Apply(_) | Call::ReadData(_) | Call::OpenEphemeral { .. }
+        );
+        let response = &mut completion.response;
+        match self.workspace.changes(look, may_walk).await {
+            Ok(files) => completion.files = files,
+            Err(error) if is_known_to => {
+                response.diagnostics.push(error);
+                if response.succeeded() {
+                    response.outcome = Outcome::Failed;
+                }
+            }
+            Err(error) => response.diagnostics.push(Diagnostic { severity: Severity::Warning, ..error }),
+        }
+        completion.files.extend(self.distance.take_untold());
+        (!completion.files.is_empty()).then_some(turn)
     }
 
     async fn perform(
@@ -146,7 +196,7 @@ impl Run {
         report: &mut Report,
     ) -> Result<Outcome, Halt> {
         if let Call::Provision(call) = call {
-            let site = self.workspace.site().await.map_err(|error| Halt::Failed(error.into()))?;
+            let site = self.workspace.site().await.map_err(|lack| lack.halt(Halt::Failed))?;
             let mut flag = self.interrupted.subscribe();
             let interrupted = async move { drop(flag.wait_for(|interrupted| *interrupted).await) };
             return Box::pin(provision::provision(call, &site, print, interrupted, report)).await;
@@ -157,14 +207,20 @@ impl Run {
         let Some(plugin) = &instance.setup.plugin else {
             return builtin::perform(&instance.setup, call, report).await;
         };
-        let binary = self.binary(plugin).await.map_err(|error| Halt::Unusable(error.into()))?;
+        let binary = self.binary(plugin).await.map_err(|lack| lack.halt(Halt::Unusable))?;
         Box::pin(self.providers.perform(instance, &binary, call, report)).await
     }
 
-    async fn binary(&self, plugin: &Arc<Plugin>) -> Result<Rc<Binary>, Diagnostic> {
+    async fn binary(&self, plugin: &Arc<Plugin>) -> Result<Rc<Binary>, Lack> {
         let site = self.workspace.site().await?;
         Ok(self.providers.binary(plugin, self.workspace.executable(plugin).await?, site))
     }
+}
+
+/// Any provider may, unless it is known to leave nothing behind.
+fn may_write_files(traits: Option<&Traits>, call: &Call) -> bool {
+    matches!(call, Call::Provision(_))
+        || traits.is_some_and(|traits| traits.writes_files || !traits.no_remote_objects)
 }
 
 /// The built-in provider never waits, so its calls need no task.

@@ -2,26 +2,31 @@
 //! again what it had to say, and drops what it has heard before.
 
 use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::fs::File;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
 use nigari_backend::{Error, LockInfo};
-use nigari_coordinator::cluster::Secrets;
-use nigari_coordinator::cluster::wire::{Answer, FromClient, NewRun, Question, Role, ToClient};
+use nigari_coordinator::cluster::RunSummary;
+use nigari_coordinator::cluster::wire::{Answer, FromClient, Question, Role, ToClient};
 use nigari_coordinator::recovery::Bystander;
-use nigari_coordinator::{Event, Goal, Job, Report, Run, Signal, Verdict, unusable};
+use nigari_coordinator::{Census, Event, Job, Report, Run, Signal, Verdict, unusable};
 use nigari_graph::RunId;
-use nigari_proto::cluster::{DialError, Digest, Door, Link};
+use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT, STANDBY};
 use nigari_value::Diagnostic;
 use tokio::sync::mpsc;
 
+use super::conversation::Conversation;
 use super::home::Home;
 use super::keys;
-use super::submission::{Prepared, binaries, prepare};
+use super::submission::{Prepared, Source, Upload, binaries, prepare};
+use super::waiting::{QUIET, Waiting};
 use super::{Attachment, Client, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable};
 
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+/// A few may fail as leaders change.
+const MOST_SUBMISSIONS: u32 = 8;
 /// A shorter break is not worth a word.
 const QUIET_BREAK: Duration = Duration::from_secs(3);
 
@@ -32,32 +37,8 @@ pub(super) struct Follower {
     signals: RefCell<mpsc::UnboundedReceiver<Signal>>,
     interrupts: Cell<u32>,
     answer: Cell<Option<(u16, bool)>>,
-}
-
-/// What lasts from one connection to the next.
-struct Conversation {
-    /// Until a coordinator has it.
-    new: Option<Arc<NewRun>>,
-    /// Whether a coordinator may have the run, so that giving up would abandon it.
-    sent: bool,
-    secrets: Secrets,
-    blobs: Vec<(Digest, PathBuf)>,
-    home: Option<Home>,
-    detach: bool,
-    /// Whether the last connection got as far as the run.
-    joined: bool,
-    heard_before: HashSet<Heard>,
-    heard_now: HashSet<Heard>,
-    /// Why the state file lacks the last snapshot, and what else went wrong here.
-    refusal: Option<String>,
-    failed: bool,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Heard {
-    Notice(String),
-    Diagnostic(Diagnostic),
-    Plan(u16),
+    /// How many connections have got as far as naming the run.
+    submissions: Cell<u32>,
 }
 
 impl Follower {
@@ -76,6 +57,7 @@ impl Follower {
             signals: signals.into(),
             interrupts: Cell::new(0),
             answer: Cell::new(None),
+            submissions: Cell::new(0),
         };
         let thread = std::thread::Builder::new().name("run".into()).stack_size(nigari_planner::STACK_SIZE);
         let thread = thread.spawn(move || {
@@ -98,15 +80,14 @@ impl Follower {
 
     pub fn submit(&self, job: Job, submission: Submission) -> Result<Event, Diagnostic> {
         let detach = submission.detach;
-        let Prepared { new, secrets, home, bundle } = prepare(&self.client, self.run, job, submission, self)?;
+        let Prepared { new, secrets, home, bundle, sent } =
+            prepare(&self.client, self.run, job, submission, self)?;
         let mut blobs = binaries(&new.spec.plugins)?;
-        blobs.push((new.spec.bundle.digest, bundle.path().to_owned()));
-        self.follow(Conversation {
-            new: Some(Arc::new(new)),
-            sent: false,
-            detach,
-            ..Conversation::about(secrets, blobs, Some(home))
-        })
+        blobs.push(bundle);
+        let mut conversation = Conversation::about(secrets, blobs, Some(home));
+        (conversation.new, conversation.files) = (Some(Arc::new(new)), Some(sent));
+        (conversation.sent, conversation.detach) = (false, detach);
+        self.follow(conversation)
     }
 
     pub fn attach(&self, Attachment { home, mut secrets, plugins }: Attachment) -> Result<Event, Diagnostic> {
@@ -132,37 +113,60 @@ impl Follower {
 
     /// Returns the last event, once the state file has been let go.
     fn follow(&self, mut conversation: Conversation) -> Result<Event, Diagnostic> {
-        let (mut since, mut said) = (Instant::now(), false);
+        let (mut since, mut said) = (None, None);
         loop {
             let error = match self.client.runtime.block_on(self.converse(&mut conversation)) {
                 Ok(last) => return Ok(last),
                 Err(error) => error,
             };
-            conversation.heard_before.extend(conversation.heard_now.drain());
+            conversation.hang_up();
             if std::mem::take(&mut conversation.joined) {
-                (since, said) = (Instant::now(), false);
+                (since, said) = (None, None);
             }
+            let since = *since.get_or_insert_with(Instant::now);
             let interrupted = !self.pause(RETRY_EVERY);
             match error {
-                DialError::Unavailable(_) if conversation.sent => {}
+                DialError::Unavailable(_) if conversation.sent => self.check_not_futile(&conversation)?,
                 _ if !interrupted && is_worth_retrying(&error, since) => {}
                 _ => return Err(unreachable(error)),
             }
-            if since.elapsed() > QUIET_BREAK && !std::mem::replace(&mut said, true) {
+            if since.elapsed() > QUIET_BREAK && said.is_none_or(|said: Instant| said.elapsed() > REMIND_EVERY)
+            {
+                said = Some(Instant::now());
                 self.notice(format!("Waiting for a coordinator to lead run {}: {error}.", self.run));
             }
         }
     }
 
+    /// Fails if the submission has been cut off again and again, while the leader is there and knows no such run.
+    fn check_not_futile(&self, conversation: &Conversation) -> Result<(), Diagnostic> {
+        if conversation.new.is_none() || self.submissions.get() < MOST_SUBMISSIONS {
+            return Ok(());
+        }
+        match self.client.runs() {
+            Ok(runs) if runs.iter().all(|known| known.id != self.run) => {
+                let detail = format!("The connection broke each time that the run was sent: {SIZE_LIMIT}.");
+                Err(Diagnostic::error("The run cannot be sent", detail))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn converse(&self, conversation: &mut Conversation) -> Result<Event, DialError> {
-        self.upload(&conversation.blobs).await?;
+        tokio::select! {
+            uploaded = self.upload(&conversation.blobs) => uploaded?,
+            () = self.interruption(), if !conversation.sent => return Ok(finished(Verdict::Interrupted)),
+        }
         let mut link: Link<FromClient, ToClient> = self.client.coordinators.open(Door::Follow).await?;
         let role =
             if conversation.home.is_some() && !conversation.detach { Role::Keeper } else { Role::Onlooker };
         let (new, secrets) = (conversation.new.clone(), conversation.secrets.clone());
         link.sender.send(vec![FromClient::Join { run: self.run, new, secrets, role }]);
         conversation.sent = true;
+        self.submissions.update(|count| count.saturating_add(1));
         link.sender.send(self.standing_orders());
+        let (mut waiting, mut silence) = (Waiting::default(), Box::pin(self.ask_after_silence()));
+        let mut said_unjoined = false;
         loop {
             tokio::select! {
                 batch = link.receiver.recv() => {
@@ -171,24 +175,72 @@ impl Follower {
                         conversation.hear(self.run, message, &mut events, &mut replies)
                     });
                     link.sender.send(replies);
+                    if events.iter().filter(|event| waiting.observe(event)).count() > 0 {
+                        silence.set(self.ask_after_silence());
+                    }
+                    conversation.explain(&mut events, || self.client.coordinators.leader());
                     self.tell(events);
                     if let Some(last) = last {
                         return Ok(last);
                     }
                 }
                 () = self.next_signal() => link.sender.send(self.standing_orders()),
+                answer = &mut silence => {
+                    if conversation.joined {
+                        answer.and_then(|(run, census)| waiting.news(&run, &census)).into_iter().for_each(|it| self.notice(it));
+                    } else if !std::mem::replace(&mut said_unjoined, true) {
+                        self.notice("Waiting for the coordinator to receive the run and store it in Redis.".into());
+                    }
+                    silence.set(self.ask_after_silence());
+                }
             }
         }
     }
 
-    async fn upload(&self, blobs: &[(Digest, PathBuf)]) -> Result<(), DialError> {
-        let question = Question::Missing(blobs.iter().map(|(digest, _)| *digest).collect());
-        if let Answer::Missing(missing) = self.client.ask_once(Arc::new(question)).await? {
-            for (digest, path) in blobs.iter().filter(|(digest, _)| missing.contains(digest)) {
-                self.client.coordinators.store(*digest, path).await?;
+    /// `None` if the leader does not tell.
+    async fn ask_after_silence(&self) -> Option<(RunSummary, Census)> {
+        tokio::time::sleep(QUIET).await;
+        let ask = |question| self.client.ask_once(Arc::new(question));
+        match tokio::join!(ask(Question::Runs), ask(Question::Census)) {
+            (Ok(Answer::Runs(runs)), Ok(Answer::Census(census))) => {
+                Some((runs.into_iter().find(|known| known.id == self.run)?, census))
             }
+            _ => None,
+        }
+    }
+
+    async fn upload(&self, blobs: &[Upload]) -> Result<(), DialError> {
+        let question = Question::Missing(blobs.iter().map(|blob| blob.digest).collect());
+        let Answer::Missing(missing) = self.client.ask_once(Arc::new(question)).await? else { return Ok(()) };
+        for Upload { digest, what, source } in blobs.iter().filter(|blob| missing.contains(&blob.digest)) {
+            let file = match source {
+                Source::Provider(path) => File::open(path),
+                Source::Bundle(file) => file.try_clone(),
+            };
+            let file = file.map_err(|cause| DialError::Disk(format!("cannot read {what}: {cause}")))?;
+            let size = file.metadata().map_or(0, |found| found.len()) as f64 / 1e6;
+            let mut storing = pin!(self.client.coordinators.store(*digest, &file));
+            let stored = match tokio::time::timeout(QUIET, &mut storing).await {
+                Ok(stored) => stored,
+                Err(_) => {
+                    self.notice(format!("Sending {what} to the coordinator: {size:.1} MB."));
+                    storing.await
+                }
+            };
+            stored.map_err(|error| match error {
+                DialError::Unavailable(why) if size > 1.0 && !why.contains(STANDBY) => {
+                    DialError::Unavailable(format!("sending {what} failed ({why}); {SIZE_LIMIT}"))
+                }
+                other => other,
+            })?;
         }
         Ok(())
+    }
+
+    async fn interruption(&self) {
+        while self.interrupts.get() == 0 {
+            self.next_signal().await;
+        }
     }
 
     /// All that the user has said, in a form that may be repeated.
@@ -225,101 +277,6 @@ impl Bystander for Follower {
     fn pause(&self, length: Duration) -> bool {
         self.client.runtime.block_on(async { tokio::time::timeout(length, self.next_signal()).await.ok() });
         self.interrupts.get() == 0
-    }
-}
-
-impl Conversation {
-    /// With a run that a coordinator has already.
-    fn about(secrets: Secrets, blobs: Vec<(Digest, PathBuf)>, home: Option<Home>) -> Self {
-        Self {
-            new: None,
-            sent: true,
-            secrets,
-            blobs,
-            home,
-            detach: false,
-            joined: false,
-            heard_before: HashSet::default(),
-            heard_now: HashSet::default(),
-            refusal: None,
-            failed: false,
-        }
-    }
-
-    /// Returns the last event, when it comes.
-    fn hear(
-        &mut self,
-        run: RunId,
-        message: ToClient,
-        events: &mut Vec<Event>,
-        replies: &mut Vec<FromClient>,
-    ) -> Option<Event> {
-        match message {
-            ToClient::Joined if self.detach => {
-                let applies = self.new.as_ref().is_some_and(|new| !matches!(new.spec.goal, Goal::Plan(_)));
-                if let Some(Err(cause)) = self.home.as_mut().filter(|_| applies).map(|home| home.detach(run))
-                {
-                    let warning =
-                        Diagnostic::warning("The state file does not show the run", cause.to_string());
-                    events.push(Event::Diagnostics(warning.into()));
-                }
-                return Some(Event::Detached(run));
-            }
-            ToClient::Joined => (self.new, self.joined) = (None, true),
-            ToClient::Snapshot { version, base, state } => {
-                self.refusal =
-                    tokio::task::block_in_place(|| self.home.as_mut()?.save(run, base, state).err());
-                replies.push(FromClient::Saved { version, refusal: self.refusal.clone() });
-            }
-            ToClient::Parting { files, bundled, rescue } => {
-                let problems = self.home.as_ref()?.receive(&files, &bundled, rescue.as_ref());
-                self.failed |= problems.has_errors();
-                events.extend((!problems.is_empty()).then_some(Event::Diagnostics(problems)));
-                replies.push(FromClient::Collected);
-            }
-            ToClient::Event(Event::Finished(mut report)) => {
-                // A run that failed may have left a journal instead, which the next command looks for.
-                if self.refusal.is_none() && report.verdict != Verdict::Failed {
-                    self.refusal =
-                        self.home.as_mut().and_then(|home| Some(home.take_back(run).err()?.to_string()));
-                }
-                if self.refusal.is_none() && report.applied.is_some() {
-                    self.refusal =
-                        tokio::task::block_in_place(|| self.home.as_mut()?.refresh_encryption().err());
-                }
-                if let Some(why) = self.refusal.take().filter(|_| report.verdict == Verdict::Succeeded) {
-                    let detail = format!("{why}.\n\nThe result of run {run} stays in the cluster's Redis.");
-                    events.push(Event::Diagnostics(
-                        Diagnostic::error("The state file was not written", detail).into(),
-                    ));
-                    self.failed = true;
-                }
-                if self.failed {
-                    report.verdict = Verdict::Failed;
-                }
-                return Some(Event::Finished(report));
-            }
-            ToClient::Event(event) => events.extend(self.news_in(event)),
-        }
-        None
-    }
-
-    fn news_in(&mut self, mut event: Event) -> Option<Event> {
-        let mut is_news = |heard: Heard| {
-            let is_news = !self.heard_before.contains(&heard);
-            self.heard_now.insert(heard);
-            is_news
-        };
-        let keep = match &mut event {
-            Event::Notice(text) => is_news(Heard::Notice(text.clone())),
-            Event::Planned { round, .. } => is_news(Heard::Plan(*round)),
-            Event::Diagnostics(all) => {
-                all.retain(|diagnostic| is_news(Heard::Diagnostic(diagnostic.clone())));
-                !all.is_empty()
-            }
-            _ => true,
-        };
-        keep.then_some(event)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The directory that a run was started in, as its client looks after it: the state file and changed files.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use nigari_backend::{StateLocation, StateStore};
 use nigari_bundle::Packing;
@@ -17,11 +18,12 @@ pub(super) struct Home {
     pub file: Option<(Box<dyn StateStore>, State)>,
     /// Whether the file is known to follow the run, since this client has written it.
     in_step: bool,
+    since: SystemTime,
 }
 
 impl Home {
     pub fn new(dir: PathBuf, state: StateLocation) -> Self {
-        Self { dir, state, file: None, in_step: false }
+        Self { dir, state, file: None, in_step: false, since: SystemTime::now() }
     }
 
     /// The state file and its companions, which no worker gets or changes.
@@ -85,11 +87,23 @@ impl Home {
     pub fn receive(&self, files: &[Written], bundled: &[PathBuf], unsaved: Option<&State>) -> Diagnostics {
         let mut problems: Diagnostics =
             unsaved.map(|state| rescue(state, &self.state, &self.dir)).into_iter().collect();
-        let packing = Packing { dir: &self.dir, bundled, omitted: &Self::own_files(&self.state) };
+        let packing = Packing {
+            dir: &self.dir,
+            bundled,
+            omitted: &Self::own_files(&self.state),
+            needed: &[],
+            is_secret: &|_| false,
+        };
+        // A worker may share this disk.
+        let is_here = |path: &PathBuf| {
+            path.metadata().and_then(|found| found.modified()).is_ok_and(|written| written > self.since)
+        };
         let mut strays = std::collections::BTreeSet::new();
         for written in files {
             match packing.bring_back(&written.changes) {
-                Ok(left) => strays.extend(left.iter().map(|path| format!("\n  {}", path.display()))),
+                Ok(left) => strays.extend(
+                    left.iter().filter(|path| !is_here(path)).map(|path| format!("\n  {}", path.display())),
+                ),
                 Err(cause) => problems
                     .push(Diagnostic::error("A file of the run cannot be written here", cause.to_string())),
             }

@@ -1,21 +1,21 @@
 //! Turns a job into what a coordinator is sent.
 
-use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use nigari_backend::LockInfo;
-use nigari_bundle::{Packing, normalize};
 use nigari_coordinator::cluster::wire::{NewRun, Places, Spec};
 use nigari_coordinator::cluster::{Secrets, state_key};
 use nigari_coordinator::recovery::{Archive, Bystander, Claim, Inspection};
-use nigari_coordinator::{Goal, Job, unusable};
+use nigari_coordinator::{Job, unusable};
 use nigari_graph::{Plugin, RunId};
-use nigari_proto::cluster::Digest;
+use nigari_proto::cluster::{Bundle, Digest};
 use nigari_state::State;
 use nigari_value::Diagnostic;
-use tempfile::NamedTempFile;
 
+use super::contents::{self, Contents};
+use super::hints::Sent;
 use super::home::Home;
 use super::keys;
 use super::{Client, Submission};
@@ -24,7 +24,8 @@ pub(super) struct Prepared {
     pub new: NewRun,
     pub secrets: Secrets,
     pub home: Home,
-    pub bundle: NamedTempFile,
+    pub bundle: Upload,
+    pub sent: Sent,
 }
 
 /// Packs the files; takes a state file's lock, and recovers the state from whatever only this machine knows of.
@@ -35,14 +36,10 @@ pub(super) fn prepare(
     submission: Submission,
     bystander: &dyn Bystander,
 ) -> Result<Prepared, Diagnostic> {
-    let modules = job.inputs.snapshot.folders().map(|folder| normalize(&job.dir.join(folder)));
-    // A saved plan has its modules in it, and their folders need not be here.
-    let modules = modules.filter(|folder| !matches!(job.goal, Goal::ApplySaved(_)) || folder.exists());
-    let included = submission.include.iter().map(|path| normalize(&job.dir.join(path)));
-    let bundled = Vec::from_iter(BTreeSet::from_iter(modules.chain(included).chain([job.dir.clone()])));
-    let mut omitted = Home::own_files(&job.state);
-    omitted.push(normalize(&job.dir.join(&submission.data_dir)));
-    let (bundle, archive) = Packing { dir: &job.dir, bundled: &bundled, omitted: &omitted }.pack()?;
+    let real_cwd = std::fs::canonicalize(&job.inputs.cwd).unwrap_or_else(|_| job.dir.clone());
+    let Contents { archive, bundled, outline } = contents::pack(run, &job, &submission, &real_cwd)?;
+    let bundle = Bundle { digest: archive.digest, root: archive.root, outline };
+    let sent = Sent { dir: job.dir.clone(), paths: archive.paths };
 
     let lock = job.lock_info(run);
     let mut home = claim(client, &job, &lock, &submission.archives, bystander)?;
@@ -70,7 +67,7 @@ pub(super) fn prepare(
             max_providers: job.max_providers,
             bundle,
             places: Places {
-                real_cwd: std::fs::canonicalize(&job.inputs.cwd).unwrap_or_else(|_| job.dir.clone()),
+                real_cwd,
                 dir: job.dir,
                 cwd: job.inputs.cwd,
                 home: std::env::home_dir(),
@@ -82,7 +79,12 @@ pub(super) fn prepare(
         new,
         secrets: Secrets { variables: ephemeral, env: submission.env, encryption },
         home,
-        bundle: archive,
+        bundle: Upload {
+            digest: archive.digest,
+            what: "the run's files".into(),
+            source: Source::Bundle(archive.file),
+        },
+        sent,
     })
 }
 
@@ -110,14 +112,28 @@ fn claim(
     Ok(home)
 }
 
+/// A file that a coordinator must have.
+pub(super) struct Upload {
+    pub digest: Digest,
+    /// For people.
+    pub what: String,
+    pub source: Source,
+}
+
+pub(super) enum Source {
+    Provider(PathBuf),
+    Bundle(File),
+}
+
 /// The provider binaries that a coordinator must have.
-pub(super) fn binaries(plugins: &[Arc<Plugin>]) -> Result<Vec<(Digest, PathBuf)>, Diagnostic> {
+pub(super) fn binaries(plugins: &[Arc<Plugin>]) -> Result<Vec<Upload>, Diagnostic> {
     let binary = |plugin: &Arc<Plugin>| {
-        let mut digest = Digest([0; 32]);
-        hex::decode_to_slice(&plugin.sha256, &mut digest.0).map_err(|_| {
+        let digest = plugin.sha256.parse().map_err(|_| {
             Diagnostic::error(format!("The provider {} has no checksum", plugin.source), "Run `nigari init`.")
         })?;
-        Ok((digest, plugin.executable.clone()))
+        let (what, source) =
+            (format!("the provider {}", plugin.source), Source::Provider(plugin.executable.clone()));
+        Ok(Upload { digest, what, source })
     };
     plugins.iter().map(binary).collect()
 }

@@ -17,6 +17,7 @@ const ENVIRONMENT: &str = "Environment:
   NIGARI_SUBMITTER_TOKEN    for those who start runs, and so may run code on the workers
   NIGARI_VIEWER_TOKEN       for those who only look
   NIGARI_REDIS_KEY          encrypts what goes into Redis [default: NIGARI_TOKEN]
+  NIGARI_REDIS_FALLBACK_KEY only decrypts, while that key is being changed
 
 Example:
   nigari coordinator -listen=0.0.0.0:7700 -tls-cert=cert.pem -tls-key=key.pem -redis=redis://valkey -data-dir=/var/lib/nigari";
@@ -32,7 +33,7 @@ pub struct Args {
     /// Where the dashboard, /metrics, /healthz and /readyz are served; beyond loopback it needs TLS
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
-    /// redis://, rediss://, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE
+    /// redis://, rediss://, redis+cluster://HOST:PORT,HOST:PORT, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE
     #[arg(long, value_name = "URL", env = "NIGARI_REDIS", hide_env_values = true)]
     redis: String,
     /// For provider binaries and the files of live runs

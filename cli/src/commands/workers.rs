@@ -29,8 +29,11 @@ pub fn run(args: Args, context: &Context) -> Result {
     }
     let rows = workers.into_iter().map(|worker| {
         let connected = humantime::format_duration(Duration::from_secs(worker.connected_for.as_secs()));
-        let status =
-            if worker.draining { "draining".to_owned() } else { format!("connected for {connected}") };
+        let status = match &worker.unfit {
+            Some(reason) => format!("takes no work: {reason}"),
+            None if worker.draining => "draining".to_owned(),
+            None => format!("connected for {connected}"),
+        };
         [worker.id.to_string(), worker.name, worker.pool, format!("{}/{}", worker.busy, worker.slots), status]
     });
     context.ui.table(["ID", "NAME", "POOL", "BUSY", "STATUS"], rows);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use nigari_backend::StateLocation;
 use nigari_coordinator::recovery::{Archive, DiskShelf, RedisShelf};
+use nigari_store::RedisKey;
 
 use crate::context::{Context, variable};
 use crate::error::{Error, Result};
@@ -51,12 +52,13 @@ pub(super) fn in_redis(
 }
 
 /// What all that goes into Redis is encrypted with.
-pub fn redis_key() -> Result<String> {
-    variable("NIGARI_REDIS_KEY").or_else(|| variable("NIGARI_TOKEN")).ok_or_else(|| {
+pub fn redis_key() -> Result<RedisKey> {
+    let current = variable("NIGARI_REDIS_KEY").or_else(|| variable("NIGARI_TOKEN")).ok_or_else(|| {
         let detail = "What goes into Redis is encrypted. Put a long random secret in NIGARI_REDIS_KEY, the same \
                       wherever this Redis is used.";
         Error::new("No key for Redis", detail)
-    })
+    })?;
+    Ok(RedisKey { current, fallback: variable("NIGARI_REDIS_FALLBACK_KEY") })
 }
 
 impl From<ClusterFlags> for Journals {

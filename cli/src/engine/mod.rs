@@ -1,5 +1,6 @@
 //! Wires a coordinator to workers: one in this process, or a cluster's.
 
+mod credentials;
 mod journals;
 mod signals;
 mod state;
@@ -76,10 +77,16 @@ fn on_cluster(
             format!("It names {}, which the workers cannot reach. Run without a cluster.", running.source);
         return Err(Error::new("TF_REATTACH_PROVIDERS does not work on a cluster", detail));
     }
+    let mut include = execution.include.clone();
+    let listed = std::env::var_os("NIGARI_INCLUDE").unwrap_or_default();
+    include.extend(std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()));
+    let (env, globs) = (execution.pass_env.variables()?, execution.pass_env.globs()?);
+    let is_decided = |name: &str| globs.iter().any(|set| set.is_match(name));
+    context.ui.diagnostics(&credentials::left_behind(&job, &env, &include, is_decided).into_iter().collect());
     let submission = Submission {
-        include: execution.include.clone(),
+        include,
         data_dir: context.data_dir.clone(),
-        env: execution.pass_env.variables()?,
+        env,
         detach: execution.detach,
         archives: vec![Box::new(journals::on_disk(context, &job.state)?)],
     };

@@ -34,7 +34,10 @@ impl ClusterFlags {
             std::fs::read(&path).or_fail(format_args!("Cannot read {path}, which NIGARI_CA names"))
         };
         let authority = variable("NIGARI_CA").map(read).transpose()?;
-        Coordinators::new(&urls, &token, authority.as_deref()).or_fail("Invalid coordinator")
+        let proxies = nigari_http::Proxies::default();
+        Coordinators::new(&urls, &token, authority.as_deref())
+            .and_then(|direct| direct.with_proxies(|url| proxies.for_url(&url.parse().ok()?)))
+            .or_fail("Invalid coordinator")
     }
 
     pub fn client(&self) -> Result<Client> {

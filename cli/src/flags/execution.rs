@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
-use globset::{Glob, GlobSetBuilder};
+use globset::{Glob, GlobSet, GlobSetBuilder};
 use nigari_scheduler::{Limit, Pattern, Rate, Rules};
 
 use super::ClusterFlags;
@@ -44,7 +44,7 @@ pub struct ExecutionArgs {
     /// Print the run's id, and leave it to the cluster
     #[arg(long)]
     pub detach: bool,
-    /// Send this file or folder to the cluster too; repeatable
+    /// Send this file or folder to the cluster too (also NIGARI_INCLUDE, and `include` in nigari.toml); repeatable
     #[arg(long, value_name = "PATH")]
     pub include: Vec<PathBuf>,
     #[command(flatten)]
@@ -66,7 +66,8 @@ impl ExecutionArgs {
 
 #[derive(Args, Clone, Default)]
 pub struct PassEnvArgs {
-    /// Send these environment variables to the cluster, for this run alone (also NIGARI_PASS_ENV)
+    /// Send these environment variables to the cluster, for this run alone (also NIGARI_PASS_ENV). Those of
+    /// a !GLOB stay here, without a warning
     #[arg(long, value_name = "GLOB[,GLOB]")]
     pass_env: Vec<String>,
 }
@@ -74,18 +75,26 @@ pub struct PassEnvArgs {
 impl PassEnvArgs {
     /// The variables that are named. nigari's own never are, since they hold its secrets.
     pub fn variables(&self) -> Result<BTreeMap<String, String>> {
+        let [sent, kept] = self.globs()?;
+        let all = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Ok(all
+            .filter(|(name, _)| sent.is_match(name) && !kept.is_match(name) && !name.starts_with("NIGARI_"))
+            .collect())
+    }
+
+    /// The names that are to be sent, and those that are to stay.
+    pub fn globs(&self) -> Result<[GlobSet; 2]> {
         let lists = if self.pass_env.is_empty() {
             Vec::from_iter(variable("NIGARI_PASS_ENV"))
         } else {
             self.pass_env.clone()
         };
-        let mut globs = GlobSetBuilder::new();
-        for glob in lists.iter().flat_map(|list| list.split(',')) {
-            globs.add(Glob::new(glob.trim()).or_fail("Invalid -pass-env")?);
+        let [mut sent, mut kept] = [GlobSetBuilder::new(), GlobSetBuilder::new()];
+        for glob in lists.iter().flat_map(|list| list.split(',')).map(str::trim) {
+            let (set, glob) = glob.strip_prefix('!').map_or((&mut sent, glob), |glob| (&mut kept, glob));
+            set.add(Glob::new(glob).or_fail("Invalid -pass-env")?);
         }
-        let globs = globs.build().or_fail("Invalid -pass-env")?;
-        let all = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Ok(all.filter(|(name, _)| globs.is_match(name) && !name.starts_with("NIGARI_")).collect())
+        Ok([sent.build().or_fail("Invalid -pass-env")?, kept.build().or_fail("Invalid -pass-env")?])
     }
 }

@@ -124,6 +124,11 @@ pub enum Event {
         worker: WorkerId,
         attempt: Attempt,
     },
+    /// It has not begun an attempt that it was sent, and never will.
+    Declined {
+        worker: WorkerId,
+        attempt: Attempt,
+    },
     /// It will never know the result: the plugin crashed, or an earlier process had the attempt.
     Interrupted {
         worker: WorkerId,

@@ -128,6 +128,7 @@ impl Scheduler {
                 self.fleet_changed();
             }
             Event::Answered { worker, attempt } => self.end(worker, attempt, Fate::Answered),
+            Event::Declined { worker, attempt } => self.end(worker, attempt, Fate::NeverBegun),
             Event::Interrupted { worker, attempt } => {
                 self.end(worker, attempt, Fate::Unknown(Cause::Interrupted(worker)));
             }

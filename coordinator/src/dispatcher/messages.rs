@@ -197,6 +197,8 @@ pub struct WorkerSummary {
     pub busy: u32,
     pub draining: bool,
     pub connected_for: Duration,
+    /// Why it takes no work, if it cannot.
+    pub unfit: Option<String>,
 }
 
 impl From<Signal> for Order {

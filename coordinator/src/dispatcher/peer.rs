@@ -15,6 +15,7 @@ pub(super) struct Peer {
     id: Arc<str>,
     pub name: Arc<str>,
     pub since: Instant,
+    pub unfit: Option<String>,
     /// Tells this connection's messages from those of one that it replaced.
     pub connection: u64,
     pub listener: SpawnHandle,
@@ -43,6 +44,7 @@ impl Peer {
             id,
             name,
             since,
+            unfit: None,
             connection,
             listener,
             sender,

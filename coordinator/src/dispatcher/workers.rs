@@ -111,6 +111,14 @@ impl Dispatcher {
             FromWorker::Opened { run, provider, opening } => {
                 self.feed(Input::Opened { run, worker, provider, opening }, ctx);
             }
+            FromWorker::Unfit(reason) => {
+                tracing::warn!(%worker, reason, "a worker cannot work");
+                if let Some(peer) = self.peers.get_mut(&worker) {
+                    peer.unfit = Some(reason);
+                }
+                self.feed(Input::Draining { worker }, ctx);
+            }
+            FromWorker::Declined(attempt) => self.feed(Input::Declined { worker, attempt }, ctx),
             FromWorker::Hello(_) => tracing::warn!(%worker, "a worker said hello twice"),
         }
     }
@@ -183,7 +191,8 @@ impl Handler<TakeCensus> for Dispatcher {
                 pool: worker.pool.to_string(),
                 slots: worker.slots,
                 busy: worker.busy,
-                draining: matches!(worker.presence, Presence::Draining),
+                draining: matches!(worker.presence, Presence::Draining) && peer.unfit.is_none(),
+                unfit: peer.unfit.clone(),
                 connected_for: peer.since.elapsed(),
             })
         });

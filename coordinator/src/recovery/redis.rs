@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nigari_backend::{LockInfo, StateLocation};
 use nigari_graph::RunId;
 use nigari_proto::cluster::Digest;
-use nigari_store::{Election, Journal, Lease, RedisStore};
+use nigari_store::{Election, Journal, Lease, RedisKey, RedisStore};
 use nigari_value::Diagnostic;
 
 use super::{Archive, Claim, Inspection, Leftover, Locking, Receipt, Remains, Shelf};
@@ -32,11 +32,11 @@ impl RedisShelf {
     /// Connects, and returns what is unsafe about the server's settings too.
     pub fn connect(
         url: &str,
-        secret: &str,
+        key: &RedisKey,
         state: &StateLocation,
     ) -> Result<(Self, Vec<String>), Diagnostic> {
         let namespace = format!("{:.16}", Digest::of(state.key().map_err(unusable)?.as_bytes()).to_string());
-        let store = RedisStore::connect(url, secret, &namespace).map_err(failure)?;
+        let store = RedisStore::connect(url, key, &namespace).map_err(failure)?;
         let warnings = store.warnings().map_err(failure)?;
         let holder = LockInfo::new("");
         Ok((Self { store, holder, lease: Mutex::default(), own: Mutex::default() }, warnings))

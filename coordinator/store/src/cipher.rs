@@ -12,14 +12,26 @@ const SALT: usize = 16;
 
 /// A sealed value is the format's version, a salt, and the ciphertext. The salt gives each value a key of its
 /// own, so there is no bound on how many one secret may seal.
-pub(crate) struct Cipher(hkdf::Prk);
+pub(crate) struct Cipher {
+    current: hkdf::Prk,
+    /// Only opens.
+    fallback: Option<hkdf::Prk>,
+}
 
 impl Cipher {
     pub fn new(secret: &str) -> Result<Self, StoreError> {
         if secret.is_empty() {
             return Err(StoreError::NoSecret);
         }
-        Ok(Self(hkdf::Salt::new(hkdf::HKDF_SHA256, b"nigari store").extract(secret.as_bytes())))
+        Ok(Self { current: extract(secret), fallback: None })
+    }
+
+    pub fn with_fallback(self, secret: Option<&str>) -> Self {
+        Self { fallback: secret.map(extract), ..self }
+    }
+
+    pub fn has_fallback(&self) -> bool {
+        self.fallback.is_some()
     }
 
     /// The value opens only under the same `key` and `field`, so it cannot be moved to another place.
@@ -27,27 +39,54 @@ impl Cipher {
         let salt = random::<SALT>()?;
         let mut sealed = [&Record::VERSION.to_le_bytes(), &salt[..], plain].concat();
         let body = sealed.len() - plain.len();
-        let tag =
-            self.key(&salt)?.seal_in_place_separate_tag(nonce(), place(key, field), &mut sealed[body..]);
+        let tag = expand(&self.current, &salt)?.seal_in_place_separate_tag(
+            nonce(),
+            place(key, field),
+            &mut sealed[body..],
+        );
         sealed.extend(tag.map_err(StoreError::encoding)?.as_ref());
         Ok(sealed)
     }
 
-    pub fn open(&self, key: &str, field: &str, mut sealed: Vec<u8>) -> Result<Vec<u8>, StoreError> {
-        let (version, rest) = sealed.split_first_chunk_mut().ok_or(StoreError::Secret)?;
-        let found = u32::from_le_bytes(*version);
-        if found != Record::VERSION {
-            return Err(StoreError::Version { found });
+    pub fn open(&self, key: &str, field: &str, sealed: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+        match self.open_fallback(key, field, &sealed) {
+            Some(plain) => Ok(plain),
+            None => self.open_current(key, field, sealed),
         }
-        let (salt, body) = rest.split_first_chunk_mut().ok_or(StoreError::Secret)?;
-        let plain = self.key(salt)?.open_in_place(nonce(), place(key, field), body);
-        Ok(plain.map_err(|_| StoreError::Secret)?.to_vec())
     }
 
-    fn key(&self, salt: &[u8; SALT]) -> Result<LessSafeKey, StoreError> {
-        let info = [&salt[..]];
-        Ok(LessSafeKey::new(self.0.expand(&info, &CHACHA20_POLY1305).map_err(StoreError::encoding)?.into()))
+    pub fn open_current(&self, key: &str, field: &str, sealed: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+        open_with(&self.current, place(key, field), sealed)
     }
+
+    /// Seals again what the fallback has sealed. `None` for anything else.
+    pub fn reseal(&self, key: &str, field: &str, sealed: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.open_fallback(key, field, sealed).map(|plain| self.seal(key, field, &plain)).transpose()
+    }
+
+    fn open_fallback(&self, key: &str, field: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        open_with(self.fallback.as_ref()?, place(key, field), sealed.to_vec()).ok()
+    }
+}
+
+fn open_with(secret: &hkdf::Prk, place: Aad<String>, mut sealed: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+    let (version, rest) = sealed.split_first_chunk_mut().ok_or(StoreError::Secret)?;
+    let found = u32::from_le_bytes(*version);
+    if found != Record::VERSION {
+        return Err(StoreError::Version { found });
+    }
+    let (salt, body) = rest.split_first_chunk_mut().ok_or(StoreError::Secret)?;
+    let plain = expand(secret, salt)?.open_in_place(nonce(), place, body);
+    Ok(plain.map_err(|_| StoreError::Secret)?.to_vec())
+}
+
+fn extract(secret: &str) -> hkdf::Prk {
+    hkdf::Salt::new(hkdf::HKDF_SHA256, b"nigari store").extract(secret.as_bytes())
+}
+
+fn expand(secret: &hkdf::Prk, salt: &[u8; SALT]) -> Result<LessSafeKey, StoreError> {
+    let info = [&salt[..]];
+    Ok(LessSafeKey::new(secret.expand(&info, &CHACHA20_POLY1305).map_err(StoreError::encoding)?.into()))
 }
 
 /// Constant, since each key seals one value.

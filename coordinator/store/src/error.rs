@@ -29,17 +29,25 @@ pub enum StoreError {
     #[error("the journal's writer has stopped")]
     Stopped,
     #[error(
-        "the Redis URL is not valid: {0}; expected redis://HOST:PORT, rediss://HOST:PORT or \
-         redis+sentinel://HOST:PORT,HOST:PORT/SERVICE"
+        "the Redis URL is not valid: {0}; expected redis://HOST:PORT, rediss://HOST:PORT, \
+         redis+cluster://HOST:PORT,HOST:PORT or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE"
     )]
     Url(String),
     #[error("Redis at {place} is not available: {cause}")]
     Away { place: String, cause: String },
+    #[error(
+        "Redis at {place} is full: it has no memory left under its `maxmemory`. Raise that, or keep ended runs for \
+         less long with the coordinator's -keep-runs"
+    )]
+    Full { place: String },
     #[error("Redis at {place} refuses: {cause}")]
     Refused { place: String, cause: String },
     #[error("another process has taken over the lease in Redis")]
     Fenced,
-    #[error("what Redis holds cannot be decrypted: it was written with another secret, or has been altered")]
+    #[error(
+        "what Redis holds cannot be decrypted: it was written with another secret, or has been altered. After a \
+         change of the key, put the earlier one in NIGARI_REDIS_FALLBACK_KEY"
+    )]
     Secret,
     #[error("what goes into Redis is encrypted, and the secret for that is empty")]
     NoSecret,
@@ -51,6 +59,11 @@ impl StoreError {
     /// Whether the same call may succeed later.
     pub fn is_away(&self) -> bool {
         matches!(self, Self::Away { .. })
+    }
+
+    /// Whether Redis has reached its memory limit.
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Full { .. })
     }
 
     /// Whether what was read is damaged, given that the secret is known to be the right one.

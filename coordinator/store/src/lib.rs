@@ -6,6 +6,6 @@ mod error;
 mod journal;
 mod redis;
 
-pub use self::redis::{Election, Lease, Records, RedisStore};
+pub use self::redis::{Election, Lease, Records, RedisKey, RedisStore};
 pub use error::StoreError;
 pub use journal::{Health, Journal, Position, Progress, Urgency};

@@ -1,6 +1,8 @@
 //! Finds the leading coordinator and calls it, with a token and over TLS where the URL says so.
 
+use std::fs::File;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -11,17 +13,24 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::metadata::{AsciiMetadataValue, MetadataValue};
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Request, Status};
+use tonic::transport::Channel;
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::blob::{self, Digest};
 use super::frame::{self, BACKLOG, MAX_MESSAGE};
+use super::route::Route;
 use super::rpc::cluster_client::ClusterClient;
 use super::rpc::{Blob, Frame};
-use super::{HEARTBEAT, Link, SILENCE, STANDBY, VERSION, VERSION_HEADER};
+use super::{Link, STANDBY, VERSION, VERSION_HEADER};
 
 /// A frozen coordinator accepts connections and then says nothing.
-const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+/// One URL may be a load balancer's, which gives each call to another coordinator.
+const STANDBYS_AT_ONE_URL: usize = 4;
+
+/// What to tell a user whose connections break whenever much is sent.
+pub const SIZE_LIMIT: &str =
+    "a proxy on the way may limit the size of a request; nginx needs `client_max_body_size 0`";
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
@@ -31,6 +40,9 @@ pub enum DialError {
     /// A wrong token, another protocol version, a bad URL; trying again will not help.
     #[error("{0}")]
     Refused(String),
+    /// This machine cannot keep what it has fetched.
+    #[error("{0}")]
+    Disk(String),
 }
 
 impl DialError {
@@ -51,7 +63,8 @@ pub enum Door {
 /// The coordinators of one cluster, and how to authenticate to them.
 #[derive(Clone)]
 pub struct Coordinators {
-    endpoints: Vec<Endpoint>,
+    routes: Vec<Route>,
+    leader: Arc<Mutex<String>>,
     authorization: AsciiMetadataValue,
 }
 
@@ -61,11 +74,28 @@ impl Coordinators {
         let mut authorization = MetadataValue::try_from(format!("Bearer {token}"))
             .map_err(|_| DialError::Refused("the token holds characters that a header cannot".into()))?;
         authorization.set_sensitive(true);
-        let endpoints = urls.split(',').map(|url| {
-            endpoint(url.trim(), authority)
+        let routes = urls.split(',').map(|url| {
+            Route::new(url.trim(), authority)
                 .map_err(|cause| DialError::Refused(format!("cannot use {url:?} as a coordinator: {cause}")))
         });
-        Ok(Self { endpoints: endpoints.collect::<Result<_, _>>()?, authorization })
+        Ok(Self { routes: routes.collect::<Result<_, _>>()?, authorization, leader: Arc::default() })
+    }
+
+    /// Reaches each coordinator through the proxy that `choose` gives for its URL, if it gives one.
+    pub fn with_proxies<'a>(mut self, choose: impl Fn(&str) -> Option<&'a str>) -> Result<Self, DialError> {
+        for route in &mut self.routes {
+            if let Some(proxy) = choose(&route.url().to_string()) {
+                route.lead_through(proxy).map_err(|cause| {
+                    DialError::Refused(format!("cannot use HTTPS_PROXY to reach {route}: {cause}"))
+                })?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// The URL at which a leader last answered.
+    pub fn leader(&self) -> String {
+        self.leader.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Opens a link to the leader. Makes one attempt, at all the coordinators at once.
@@ -83,7 +113,7 @@ impl Coordinators {
                     Door::Follow => client.follow(request).await,
                     Door::Ask => client.ask(request).await,
                 };
-                Ok((outgoing, response?.into_inner()))
+                Ok((outgoing, vouched(response?).await?))
             })
             .await?;
         Ok(frame::carry(outgoing, incoming, MAX_MESSAGE))
@@ -93,34 +123,43 @@ impl Coordinators {
     pub async fn fetch(&self, digest: Digest, path: &Path) -> Result<(), DialError> {
         let frames = self
             .on_leader(|mut client| async move {
-                Ok(client.fetch(self.request(Blob { sha256: digest.0.to_vec().into() })).await?.into_inner())
+                let blob = Blob { sha256: digest.0.to_vec().into() };
+                vouched(client.fetch(self.request(blob)).await?).await
             })
             .await?;
-        let (received, file) =
-            blob::receive(frames, path.parent().unwrap_or(path)).await.map_err(classify)?;
+        let received = blob::receive(frames, path.parent().unwrap_or(path)).await;
+        let (received, file) = received.map_err(|status| match status.code() {
+            Code::ResourceExhausted => DialError::Disk(status.message().to_owned()),
+            _ => classify(status),
+        })?;
         if received != digest {
             return Err(DialError::Refused(format!("the coordinator's copy of {digest} is damaged")));
         }
         let stored = Staged::adopt(file, path).rename().map(drop);
-        stored.map_err(|error| DialError::Refused(format!("cannot write {}: {error}", path.display())))
+        stored.map_err(|error| DialError::Disk(format!("cannot write {}: {error}", path.display())))
     }
 
-    /// Uploads the file at `path`, which must have the checksum `digest`.
-    pub async fn store(&self, digest: Digest, path: &Path) -> Result<(), DialError> {
-        let mut leader = self
+    /// Uploads a file, which must have the checksum `digest`.
+    pub async fn store(&self, digest: Digest, file: &File) -> Result<(), DialError> {
+        let leader = self
             .on_leader(|mut client| async move {
                 // An empty blob finds the leader, so that the real one is sent only once.
                 client.store(self.request(tokio_stream::once(Frame::default()))).await?;
                 Ok(client)
             })
             .await?;
-        let frames = blob::send(path)
-            .map_err(|error| DialError::Refused(format!("cannot read {}: {error}", path.display())))?;
-        let stored = leader.store(self.request(until_error(frames))).await.map_err(classify)?;
-        if stored.into_inner().sha256 == digest.0[..] {
+        let upload = past_standbys(|| async {
+            let frames = file.try_clone().and_then(blob::send_file)?;
+            leader.clone().store(self.request(until_error(frames))).await
+        });
+        let stored = upload.await.map_err(|status| match status.code() {
+            Code::ResourceExhausted => DialError::Refused(format!("the coordinator {}", status.message())),
+            _ => classify(status),
+        });
+        if stored?.into_inner().sha256 == digest.0[..] {
             Ok(())
         } else {
-            Err(DialError::Refused(format!("{} changed while it was being sent", path.display())))
+            Err(DialError::Refused("a file changed while it was being sent".into()))
         }
     }
 
@@ -135,23 +174,47 @@ impl Coordinators {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let mut attempts = FuturesUnordered::new();
-        for endpoint in &self.endpoints {
-            let attempt = call(ClusterClient::new(endpoint.connect_lazy()));
-            attempts
-                .push(async move { (endpoint.uri(), tokio::time::timeout(ANSWER_WITHIN, attempt).await) });
+        let (mut attempts, call) = (FuturesUnordered::new(), &call);
+        for route in &self.routes {
+            let client = ClusterClient::new(route.channel());
+            let attempt = past_standbys(move || call(client.clone()));
+            attempts.push(async move { (route, tokio::time::timeout(ANSWER_WITHIN, attempt).await) });
         }
         let (mut excuses, mut refusal) = (Vec::new(), None);
-        while let Some((url, outcome)) = futures::StreamExt::next(&mut attempts).await {
+        while let Some((route, outcome)) = futures::StreamExt::next(&mut attempts).await {
             match outcome.map(|answer| answer.map_err(classify)) {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(DialError::Refused(why))) => refusal = Some(format!("{url} refused: {why}")),
-                Ok(Err(DialError::Unavailable(why))) => excuses.push(format!("{url} ({why})")),
-                Err(_) => excuses.push(format!("{url} (no answer)")),
+                Ok(Ok(answer)) => {
+                    *self.leader.lock().unwrap_or_else(PoisonError::into_inner) = route.url().to_string();
+                    return Ok(answer);
+                }
+                Ok(Err(DialError::Unavailable(why))) => excuses.push(format!("{route} ({why})")),
+                Ok(Err(why)) => refusal = Some(format!("{route} refused: {why}")),
+                Err(_) => excuses.push(format!("{route} (no answer)")),
             }
         }
         Err(refusal.map_or_else(|| DialError::Unavailable(excuses.join(", ")), DialError::Refused))
     }
+}
+
+/// Repeats a call for as long as a standby answers it, a few times.
+async fn past_standbys<T, F: Future<Output = Result<T, Status>>>(call: impl Fn() -> F) -> Result<T, Status> {
+    for _ in 0..STANDBYS_AT_ONE_URL {
+        match call().await {
+            Err(status) if status.message().contains(STANDBY) => {}
+            answer => return answer,
+        }
+    }
+    call().await
+}
+
+/// Tells a coordinator's stream from a proxy's own page, whose status shows only when it is read.
+async fn vouched(response: Response<Streaming<Frame>>) -> Result<Streaming<Frame>, Status> {
+    let kind = response.metadata().get("content-type");
+    if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        return Ok(response.into_inner());
+    }
+    let failure = response.into_inner().message().await.err().map(|status| status.message().to_owned());
+    Err(Status::unavailable(format!("what answered is not a coordinator: {}", failure.unwrap_or_default())))
 }
 
 /// A request stream cannot carry an error; it can only end.
@@ -172,27 +235,5 @@ fn classify(status: Status) -> DialError {
         | Code::InvalidArgument
         | Code::Unimplemented => DialError::Refused(why),
         _ => DialError::Unavailable(why),
-    }
-}
-
-fn endpoint(url: &str, authority: Option<&[u8]>) -> Result<Endpoint, Box<dyn std::error::Error>> {
-    let endpoint = Endpoint::from_shared(url.to_owned())?
-        .connect_timeout(ANSWER_WITHIN)
-        .http2_keep_alive_interval(HEARTBEAT)
-        .keep_alive_timeout(SILENCE)
-        .keep_alive_while_idle(true);
-    let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-    let loopback = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    match endpoint.uri().scheme_str() {
-        Some("http") if loopback => Ok(endpoint),
-        Some("http") => Err("beyond loopback the token must travel over https://".into()),
-        Some("https") => {
-            let tls = ClientTlsConfig::new().domain_name(host);
-            Ok(endpoint.tls_config(match authority {
-                Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
-                None => tls.with_native_roots(),
-            })?)
-        }
-        _ => Err("it must start with http:// or https://".into()),
     }
 }

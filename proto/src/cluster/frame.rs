@@ -1,27 +1,35 @@
-//! Carries a [`Link`] over a gRPC stream: batches become MessagePack, cut into frames.
+//! Carries a [`Link`] over a gRPC stream: batches become MessagePack, cut into frames, between heartbeats.
+
+use std::io;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Code, Status};
 
 use super::link::{Closed, Link, Receiver, Sender};
+use super::piece::PIECE;
 use super::rpc::Frame;
+use super::{HEARTBEAT, SILENCE};
 
-/// The most that one frame holds; well under gRPC's own limit of 4 MiB.
-pub const PIECE: usize = 1 << 20;
 /// The largest message, unless a coordinator is given a lower limit.
 pub const MAX_MESSAGE: u64 = 1 << 30;
 /// How many frames may wait for the network.
 pub const BACKLOG: usize = 8;
+/// A longer message is compressed. It is also encoded and decoded on another thread, where that delays no heartbeat.
+const LARGE: usize = 256 << 10;
+
+type Outgoing = mpsc::Sender<Result<Frame, Status>>;
 
 /// Starts the tasks that move a link's batches to `outgoing` and from `incoming`.
 ///
 /// A refusal by either end reaches both: this one through the link, the other as a status.
 pub fn carry<Out, In>(
-    outgoing: mpsc::Sender<Result<Frame, Status>>,
+    outgoing: Outgoing,
     incoming: impl Stream<Item = Result<Frame, Status>> + Send + Unpin + 'static,
     limit: u64,
 ) -> Link<Out, In>
@@ -31,24 +39,41 @@ where
 {
     let (near, far) = Link::pair();
     let refusals = outgoing.downgrade();
-    tokio::spawn(write(far.receiver, outgoing));
+    let writing = tokio::spawn(async move {
+        tokio::select! {
+            () = write(far.receiver, &outgoing) => {}
+            () = beat(&outgoing) => {}
+        }
+    });
     tokio::spawn(async move {
         let why = tokio::select! {
             why = read(incoming, &far.sender, limit) => why,
             () = far.sender.closed() => return,
         };
-        if let (Closed::Refused(reason), Some(outgoing)) = (&why, refusals.upgrade()) {
-            outgoing.send(Err(Status::invalid_argument(reason))).await.ok();
+        match (&why, refusals.upgrade()) {
+            (Closed::Refused(reason), Some(outgoing)) => {
+                timeout(SILENCE, outgoing.send(Err(Status::invalid_argument(reason)))).await.ok();
+            }
+            // It may be waiting for an end that will never read again.
+            _ => writing.abort(),
         }
         far.sender.close(why);
     });
     near
 }
 
-async fn write<T: Serialize>(mut batches: Receiver<T>, outgoing: mpsc::Sender<Result<Frame, Status>>) {
+async fn beat(outgoing: &Outgoing) {
+    while !outgoing.is_closed() {
+        sleep(HEARTBEAT).await;
+        // If there is no room, the frames that wait say as much.
+        outgoing.try_send(Ok(Frame::default())).ok();
+    }
+}
+
+async fn write<T: Serialize + Send + 'static>(mut batches: Receiver<T>, outgoing: &Outgoing) {
     let status = loop {
         let encoded = match batches.recv().await {
-            Ok(batch) => rmp_serde::to_vec(&batch),
+            Ok(batch) => encode(batch).await,
             Err(Closed::Lost) => return,
             Err(Closed::Refused(reason)) => break Status::invalid_argument(reason),
         };
@@ -56,9 +81,10 @@ async fn write<T: Serialize>(mut batches: Receiver<T>, outgoing: mpsc::Sender<Re
             Ok(bytes) => Bytes::from(bytes),
             Err(error) => break Status::invalid_argument(format!("a message cannot be encoded: {error}")),
         };
+        let frame = if rest.len() > LARGE { Frame::compressed } else { Frame::plain };
         while !rest.is_empty() {
             let piece = rest.split_to(rest.len().min(PIECE));
-            if outgoing.send(Ok(Frame { piece, remaining: rest.len() as u64 })).await.is_err() {
+            if outgoing.send(Ok(frame(piece, rest.len() as u64))).await.is_err() {
                 return;
             }
         }
@@ -66,30 +92,56 @@ async fn write<T: Serialize>(mut batches: Receiver<T>, outgoing: mpsc::Sender<Re
     outgoing.send(Err(status)).await.ok();
 }
 
-async fn read<T: DeserializeOwned>(
+async fn encode<T: Serialize + Send + 'static>(batch: Vec<T>) -> io::Result<Vec<u8>> {
+    let mut small = Small(Vec::new());
+    if rmp_serde::encode::write(&mut small, &batch).is_ok() {
+        return Ok(small.0);
+    }
+    spawn_blocking(move || rmp_serde::to_vec(&batch)).await?.map_err(io::Error::other)
+}
+
+/// Takes no more than a message that is not large.
+struct Small(Vec<u8>);
+
+impl io::Write for Small {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > LARGE {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+async fn read<T: DeserializeOwned + Send + 'static>(
     mut incoming: impl Stream<Item = Result<Frame, Status>> + Unpin,
     batches: &Sender<T>,
     limit: u64,
 ) -> Closed {
     let mut message = Vec::new();
     loop {
-        let frame = match incoming.next().await {
-            Some(Ok(frame)) => frame,
-            Some(Err(status)) if matches!(status.code(), Code::InvalidArgument | Code::OutOfRange) => {
+        let Ok(Some(frame)) = timeout(SILENCE, incoming.next()).await else { return Closed::Lost };
+        let (piece, remaining) = match frame.and_then(|frame| Ok((frame.content()?, frame.remaining))) {
+            Ok((piece, _)) if piece.is_empty() => continue,
+            Ok(frame) => frame,
+            Err(status) if matches!(status.code(), Code::InvalidArgument | Code::OutOfRange) => {
                 return Closed::Refused(status.message().to_owned());
             }
-            Some(Err(_)) | None => return Closed::Lost,
+            Err(_) => return Closed::Lost,
         };
-        let size = ((message.len() + frame.piece.len()) as u64).saturating_add(frame.remaining);
+        let size = ((message.len() + piece.len()) as u64).saturating_add(remaining);
         if size > limit {
             return Closed::Refused(format!("a message of {size} bytes is over the limit of {limit} bytes"));
         }
-        message.extend_from_slice(&frame.piece);
-        if frame.remaining == 0 {
-            match rmp_serde::from_slice(&std::mem::take(&mut message)) {
-                Ok(batch) => batches.send(batch),
-                // The decoder's own words could quote a sensitive value.
-                Err(_) => {
+        message.extend_from_slice(&piece);
+        if remaining == 0 {
+            match decode(std::mem::take(&mut message)).await {
+                Some(batch) => batches.send(batch),
+                None => {
                     return Closed::Refused(
                         "a message is malformed; do both ends run the same nigari?".into(),
                     );
@@ -97,6 +149,13 @@ async fn read<T: DeserializeOwned>(
             }
         }
     }
+}
+
+/// It gives no reason, since the decoder's own words could quote a sensitive value.
+async fn decode<T: DeserializeOwned + Send + 'static>(message: Vec<u8>) -> Option<Vec<T>> {
+    let is_large = message.len() > LARGE;
+    let decode = move || rmp_serde::from_slice(&message).ok();
+    if is_large { spawn_blocking(decode).await.ok()? } else { decode() }
 }
 
 #[cfg(test)]
@@ -117,13 +176,24 @@ mod tests {
     #[tokio::test]
     async fn a_message_of_many_frames_arrives_whole_and_in_order() {
         let (near, mut far) = wired(MAX_MESSAGE);
-        let large = "x".repeat(3 * PIECE + 1);
+        let large = "x".repeat(LARGE + PIECE + 1);
         near.sender.send(vec![large.clone()]);
         near.sender.send(vec!["after".into()]);
         assert_eq!(far.receiver.recv().await.unwrap(), [large]);
         assert_eq!(far.receiver.recv().await.unwrap(), ["after"]);
         drop(near);
         assert!(matches!(far.receiver.recv().await, Err(Closed::Lost)));
+    }
+
+    #[tokio::test]
+    async fn heartbeats_keep_an_idle_link_and_silence_ends_one() {
+        let (near, mut far) = wired(MAX_MESSAGE);
+        let ((outgoing, _unread), (_mute, incoming)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
+        let mut frozen: Link<String, String> = carry(outgoing, ReceiverStream::new(incoming), MAX_MESSAGE);
+        assert!(matches!(frozen.receiver.recv().await, Err(Closed::Lost)));
+        sleep(HEARTBEAT / 2).await;
+        near.sender.send(vec!["still here".into()]);
+        assert_eq!(far.receiver.recv().await.unwrap(), ["still here"]);
     }
 
     #[tokio::test]

@@ -2,15 +2,21 @@
 //! transports that carry it.
 
 pub mod blob;
+mod credentials;
 mod dial;
 mod files;
 pub mod frame;
 mod link;
+mod piece;
+mod route;
 mod worker;
 
+use std::time::Duration;
+
 pub use blob::Digest;
-pub use dial::{Coordinators, DialError, Door};
-pub use files::{Bundle, FileChange, FileContent};
+pub use credentials::speaks_of_credentials;
+pub use dial::{Coordinators, DialError, Door, SIZE_LIMIT};
+pub use files::{Bundle, FileChange, FileContent, Outline};
 pub use link::{Closed, Link, Receiver, Sender};
 pub use worker::{Completion, FromWorker, Hello, RunContext, ToWorker, WorkerLink, Workspace};
 
@@ -20,14 +26,19 @@ pub mod rpc {
 }
 
 /// Raised by any change to a message, since MessagePack encodes fields by position.
-pub const VERSION: &str = "2";
+pub const VERSION: &str = "3";
 /// The header that carries [`VERSION`].
 pub const VERSION_HEADER: &str = "nigari-protocol";
 
 /// What a coordinator that does not lead says to every call.
 pub const STANDBY: &str = "it is a standby";
 
-/// How often each end pings the other. These HTTP/2 pings are the cluster's heartbeats.
-pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
-/// How long a ping may go unanswered before the link counts as broken.
-pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(3);
+/// How often each end of a conversation sends a heartbeat. It is a frame like any other, so a proxy passes it on.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long a conversation may go without any frame before it counts as broken.
+pub const SILENCE: Duration = Duration::from_secs(3);
+
+/// How often HTTP/2's own pings look for a dead connection, which matters for the transfer of a file.
+pub const PING_EVERY: Duration = Duration::from_secs(10);
+/// On a slow link a ping waits behind megabytes.
+pub const PING_PATIENCE: Duration = Duration::from_secs(60);

@@ -73,6 +73,10 @@ pub enum FromWorker {
         provider: ProviderInstanceAddr,
         opening: Opening,
     },
+    /// It cannot work, for this reason, and declines all that it is sent. Once it can, it opens a new link.
+    Unfit(String),
+    /// It has not begun the attempt and never will, so another worker may.
+    Declined(Attempt),
 }
 
 /// Who a worker is and what it holds.

@@ -1,18 +1,17 @@
 //! Makes a run's bundle from the client's files, and brings back what the run changed in it.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::{fmt, fs};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use nigari_proto::cluster::{Bundle, Digest, FileChange, FileContent};
+use nigari_proto::cluster::{Digest, FileChange, FileContent};
 use nigari_value::Diagnostic;
-use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
-use crate::tree::write_under;
+use crate::change::write_under;
 use crate::{BundleError, MAX_BUNDLE, at};
 
 const IGNORE_FILE: &str = ".terraformignore";
@@ -31,6 +30,26 @@ pub fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
+/// Tells a bundle's archive from a provider's binary.
+pub fn is_bundle(path: &Path) -> bool {
+    const MAGIC_AT: u64 = 257;
+    let mut magic = [0; 5];
+    fs::File::open(path).and_then(|file| file.read_exact_at(&mut magic, MAGIC_AT)).is_ok()
+        && &magic == b"ustar"
+}
+
+/// A packed bundle.
+#[derive(Debug)]
+pub struct Archive {
+    pub digest: Digest,
+    /// The working directory, relative to the top.
+    pub root: PathBuf,
+    /// It has no name, so it goes with the process.
+    pub file: fs::File,
+    /// All that it holds, as absolute paths.
+    pub paths: BTreeSet<PathBuf>,
+}
+
 /// What goes into a bundle. All paths are absolute.
 pub struct Packing<'a> {
     /// The root module's folder.
@@ -38,20 +57,26 @@ pub struct Packing<'a> {
     pub bundled: &'a [PathBuf],
     /// Left out of any folder that holds them.
     pub omitted: &'a [PathBuf],
+    /// Below the bundled paths, and taken even if they are ignored.
+    pub needed: &'a [PathBuf],
+    /// Whether a file holds what must not be stored.
+    pub is_secret: &'a dyn Fn(&Path) -> bool,
 }
 
 impl Packing<'_> {
-    /// The same files give the same archive, whatever their times and owners.
-    pub fn pack(&self) -> Result<(Bundle, NamedTempFile), Diagnostic> {
-        let failure = |cause: &dyn std::fmt::Display| {
+    /// The run's id follows the archive's end. So no two runs share a bundle, and each can go when its run ends.
+    pub fn pack(&self, run: impl fmt::Display) -> Result<Archive, Diagnostic> {
+        let failure = |cause: &dyn fmt::Display| {
             let advice = format!("Leave out what the run does not need with {IGNORE_FILE}.");
             Diagnostic::error("The run's files cannot be sent", format!("{cause}\n\n{advice}"))
         };
         let entries = self.list().map_err(|cause| failure(&cause))?;
-        let bytes = archive(&entries).map_err(|cause| failure(&cause))?;
-        let mut file = NamedTempFile::new().map_err(|cause| failure(&cause))?;
+        let mut bytes = archive(&entries).map_err(|cause| failure(&cause))?;
+        bytes.extend(run.to_string().as_bytes());
+        let mut file = tempfile::tempfile().map_err(|cause| failure(&cause))?;
         file.write_all(&bytes).map_err(|cause| failure(&cause))?;
-        Ok((Bundle { digest: Digest::of(&bytes), root: below_top(self.dir).to_owned() }, file))
+        let (digest, root) = (Digest::of(&bytes), below_top(self.dir).to_owned());
+        Ok(Archive { digest, root, file, paths: entries.into_keys().collect() })
     }
 
     fn ignored(&self) -> Result<Gitignore, ignore::Error> {
@@ -75,10 +100,12 @@ impl Packing<'_> {
             .map(|path| path.canonicalize().map_err(at(path)))
             .collect::<Result<Vec<_>, _>>()?;
         let is_wanted = |path: &Path, is_dir| {
-            !self.omitted.iter().any(|omitted| omitted == path) && !ignored.matched(path, is_dir).is_ignore()
+            !self.omitted.iter().any(|omitted| omitted == path)
+                && !ignored.matched(path, is_dir).is_ignore()
+                && (is_dir || !(self.is_secret)(path))
         };
         let (mut entries, mut total) = (BTreeMap::new(), 0);
-        for top in self.bundled {
+        for top in self.bundled.iter().chain(self.needed) {
             let walk = WalkDir::new(top).follow_links(true).into_iter();
             for entry in walk.filter_entry(|entry| {
                 entry.depth() == 0 || is_wanted(entry.path(), entry.file_type().is_dir())
@@ -120,6 +147,10 @@ impl Packing<'_> {
         let mut strays = Vec::new();
         for change in changes {
             let path = Path::new("/").join(&change.path);
+            if matches!(change.content, FileContent::Outside) {
+                strays.push(path);
+                continue;
+            }
             let holder = self
                 .bundled
                 .iter()
@@ -201,7 +232,13 @@ mod tests {
         }
 
         fn packing(&self) -> Packing<'_> {
-            Packing { dir: &self.bundled[0], bundled: &self.bundled, omitted: &[] }
+            Packing {
+                dir: &self.bundled[0],
+                bundled: &self.bundled,
+                omitted: &[],
+                needed: &[],
+                is_secret: &|_| false,
+            }
         }
     }
 
@@ -211,9 +248,13 @@ mod tests {
             Client::with(&["live/main.tf", "live/a.log", "live/.git/x", "modules/a/m.tf", "modules/b/m.tf"]);
         fs::write(client.top.join("live").join(IGNORE_FILE), "*.log\r\n").unwrap();
         symlink("../modules/a/m.tf", client.top.join("live/linked.tf")).unwrap();
-        let (bundle, archive) = client.packing().pack().unwrap();
-        assert_eq!(client.packing().pack().unwrap().0.digest, bundle.digest);
-        let tree = Tree::unpack(archive.path(), &client.top.join("worker")).unwrap();
+        let mut bundle = client.packing().pack(1).unwrap();
+        assert_ne!(client.packing().pack(2).unwrap().digest, bundle.digest);
+        let archive = client.top.join("archive");
+        io::Seek::rewind(&mut bundle.file).unwrap();
+        io::copy(&mut bundle.file, &mut fs::File::create(&archive).unwrap()).unwrap();
+        assert!(is_bundle(&archive) && !is_bundle(&std::env::current_exe().unwrap()));
+        let tree = Tree::unpack(&archive, &client.top.join("worker")).unwrap();
         let has = |path: &str| tree.top().join(&bundle.root).join(path).exists();
         assert!(has("main.tf") && has("linked.tf") && has("../modules/a/m.tf"));
         assert!(!has("a.log") && !has(".git") && !has("../modules/b"));
@@ -223,7 +264,7 @@ mod tests {
     fn a_link_that_leaves_is_refused_with_the_flag_that_helps() {
         let client = Client::with(&["live/main.tf", "modules/a/m.tf", "secret"]);
         symlink("../secret", client.top.join("live/link")).unwrap();
-        assert!(client.packing().pack().unwrap_err().detail.contains("-include="));
+        assert!(client.packing().pack(1).unwrap_err().detail.contains("-include="));
     }
 
     #[test]

@@ -1,14 +1,18 @@
 //! An unpacked bundle, and the changes that are made to it.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{fs, mem};
 
 use nigari_proto::cluster::{Digest, FileChange, FileContent};
+use walkdir::WalkDir;
 
+use crate::change::{fingerprint, read, remove, write_under};
+use crate::watch::Watch;
 use crate::{BundleError, MAX_BUNDLE, at};
 
 /// A file that changed this recently could change again without a new timestamp.
@@ -18,6 +22,15 @@ const CLOCK_GRAIN: Duration = Duration::from_millis(50);
 pub struct Tree {
     top: PathBuf,
     seen: BTreeMap<PathBuf, Seen>,
+    watch: Watch,
+}
+
+/// How much a look for changes takes in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// It leaves a file that is still being written for a later look.
+    Finished,
+    All,
 }
 
 #[derive(PartialEq)]
@@ -32,7 +45,11 @@ impl Tree {
     /// Unpacks `archive` into the folder `top`, in place of anything that was there.
     pub fn unpack(archive: &Path, top: &Path) -> Result<Self, BundleError> {
         remove(top).and_then(|()| fs::create_dir_all(top)).map_err(at(top))?;
-        let mut tree = Self { top: top.canonicalize().map_err(at(top))?, seen: BTreeMap::new() };
+        let tree = Self {
+            top: top.canonicalize().map_err(at(top))?,
+            seen: BTreeMap::new(),
+            watch: Watch::default(),
+        };
         let mut entries =
             tar::Archive::new(io::BufReader::new(fs::File::open(archive).map_err(at(archive))?));
         let mut total = 0u64;
@@ -53,8 +70,23 @@ impl Tree {
             };
             write_under(&tree.top, &FileChange { path, content })?;
         }
-        tree.scan(|_| Ok(()))?;
         Ok(tree)
+    }
+
+    /// Notes what is there now, from which [`Tree::changes`] then counts.
+    pub fn tracked(mut self) -> Result<Self, BundleError> {
+        self.watch = Watch::new();
+        self.scan(Path::new(""), &mut |_| Ok(())).map(|()| self)
+    }
+
+    /// Whether the kernel tells of changes, so that a look costs only what has changed.
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_on()
+    }
+
+    /// Whether a look could find anything. It does not block.
+    pub fn may_have_changed(&mut self, look: Look) -> bool {
+        self.watch.has_news(look)
     }
 
     /// The folder that stands for the root of the client's filesystem, with its links resolved.
@@ -65,6 +97,9 @@ impl Tree {
     /// Takes changes that were made elsewhere. [`Tree::changes`] will not report them.
     pub fn apply(&mut self, changes: &[FileChange]) -> Result<(), BundleError> {
         for change in changes {
+            if matches!(change.content, FileContent::Outside) {
+                continue;
+            }
             write_under(&self.top, change)?;
             match fingerprint(&change.content) {
                 Some((mode, digest)) => {
@@ -77,29 +112,43 @@ impl Tree {
     }
 
     /// What has changed on disk since the last call.
-    pub fn changes(&mut self) -> Result<Vec<FileChange>, BundleError> {
+    pub fn changes(&mut self, look: Look) -> Result<Vec<FileChange>, BundleError> {
         let (mut changes, mut total) = (Vec::new(), 0);
-        self.scan(|change| {
+        let mut report = |change: FileChange| {
             if let FileContent::File { bytes, .. } = &change.content {
                 total += bytes.len() as u64;
             }
             changes.push(change);
             if total > MAX_BUNDLE { Err(BundleError::TooLarge) } else { Ok(()) }
-        })?;
-        Ok(changes)
+        };
+        let scans: Vec<_> = self.watch.take(look).iter().map(|path| self.scan(path, &mut report)).collect();
+        scans.into_iter().collect::<Result<(), _>>().map(|()| changes)
     }
 
+    /// Compares `start`, and all below it, with what was last seen there.
     fn scan(
         &mut self,
-        mut report: impl FnMut(FileChange) -> Result<(), BundleError>,
+        start: &Path,
+        report: &mut dyn FnMut(FileChange) -> Result<(), BundleError>,
     ) -> Result<(), BundleError> {
-        let mut before = mem::take(&mut self.seen);
+        let below = self.seen.range::<Path, _>((Bound::Included(start), Bound::Unbounded));
+        let below: Vec<_> =
+            below.map(|(path, _)| path).take_while(|path| path.starts_with(start)).cloned().collect();
+        let mut before: BTreeMap<_, _> =
+            below.iter().filter_map(|path| self.seen.remove_entry(path)).collect();
         let mut failure = Ok(());
         // A path that cannot be read is one that another provisioner is removing, or that has no use elsewhere.
-        for entry in walkdir::WalkDir::new(&self.top).min_depth(1).sort_by_file_name().into_iter().flatten() {
+        for entry in WalkDir::new(self.top.join(start)).follow_root_links(false).into_iter().flatten() {
             let (Ok(path), Ok(metadata)) = (entry.path().strip_prefix(&self.top), entry.metadata()) else {
                 continue;
             };
+            if metadata.is_dir() {
+                // Before its entries are listed, so that each is either listed or told of.
+                self.watch.add(&self.top, path);
+            }
+            if path.as_os_str().is_empty() {
+                continue;
+            }
             let known = before.remove(path);
             let stamp = Some((metadata.ctime(), metadata.ctime_nsec(), metadata.len()));
             if metadata.len() > MAX_BUNDLE {
@@ -126,68 +175,6 @@ impl Tree {
     }
 }
 
-fn read(path: &Path, metadata: &fs::Metadata) -> Option<FileContent> {
-    let mode = metadata.mode() & 0o777;
-    if metadata.is_dir() {
-        Some(FileContent::Folder { mode })
-    } else if metadata.is_symlink() {
-        fs::read_link(path).ok().map(FileContent::Link)
-    } else if metadata.is_file() {
-        Some(FileContent::File { bytes: fs::read(path).ok()?.into(), mode })
-    } else {
-        None
-    }
-}
-
-/// The mode with the kind of file in its upper bits, and a checksum of the content.
-fn fingerprint(content: &FileContent) -> Option<(u32, Digest)> {
-    match content {
-        FileContent::File { bytes, mode } => Some((0o100_000 | mode, Digest::of(bytes))),
-        FileContent::Folder { mode } => Some((0o040_000 | mode, Digest::of(&[]))),
-        FileContent::Link(target) => Some((0o120_000, Digest::of(target.as_os_str().as_encoded_bytes()))),
-        FileContent::Removed => None,
-    }
-}
-
-/// Makes the change below `top`, whose own links must be resolved. Nothing outside it is
-/// touched, whether by `..` or through a link.
-pub(crate) fn write_under(top: &Path, change: &FileChange) -> Result<(), BundleError> {
-    let target = top.join(&change.path);
-    let plain = change.path.components().all(|part| matches!(part, Component::Normal(_)));
-    let parent = target.parent().filter(|_| plain && change.path.file_name().is_some());
-    let reached = parent.and_then(|parent| parent.ancestors().find_map(|above| above.canonicalize().ok()));
-    let Some(parent) = parent.filter(|_| reached.is_some_and(|reached| reached.starts_with(top))) else {
-        return Err(BundleError::Escapes(change.path.clone()));
-    };
-    let set_mode = |mode: u32| fs::set_permissions(&target, fs::Permissions::from_mode(mode & 0o777));
-    let make_room = || fs::create_dir_all(parent).and_then(|()| remove(&target));
-    match &change.content {
-        FileContent::Removed => remove(&target),
-        FileContent::Link(to) => make_room().and_then(|()| symlink(to, &target)),
-        FileContent::File { bytes, mode } => {
-            make_room().and_then(|()| fs::write(&target, bytes)).and_then(|()| set_mode(*mode))
-        }
-        FileContent::Folder { mode } => {
-            let exists = fs::symlink_metadata(&target).is_ok_and(|found| found.is_dir());
-            let made = if exists { Ok(()) } else { make_room().and_then(|()| fs::create_dir(&target)) };
-            made.and_then(|()| set_mode(mode | 0o700))
-        }
-    }
-    .map_err(at(&change.path))
-}
-
-/// Removes whatever is at `path`, if anything, without following a link.
-fn remove(path: &Path) -> io::Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Ok(())
-        }
-        Err(error) => Err(error),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -203,7 +190,7 @@ mod tests {
         let mut builder = tar::Builder::new(fs::File::create(&archive).unwrap());
         builder.append(&header, io::empty()).unwrap();
         builder.finish().unwrap();
-        Tree::unpack(&archive, folder)
+        Tree::unpack(&archive, folder)?.tracked()
     }
 
     #[test]
@@ -236,10 +223,52 @@ mod tests {
         fs::remove_file(home.top().join("root/old")).unwrap();
         for text in ["one", "two"] {
             fs::write(home.top().join("root/new"), text).unwrap();
-            other.apply(&home.changes().unwrap()).unwrap();
+            other.apply(&home.changes(Look::All).unwrap()).unwrap();
             assert_eq!(fs::read_to_string(other.top().join("root/new")).unwrap(), text);
         }
         assert!(!other.top().join("root/old").exists());
-        assert!(home.changes().unwrap().is_empty() && other.changes().unwrap().is_empty());
+        assert!(home.changes(Look::All).unwrap().is_empty() && other.changes(Look::All).unwrap().is_empty());
+    }
+
+    fn paths(tree: &mut Tree, look: Look) -> Vec<String> {
+        let mut paths =
+            Vec::from_iter(tree.changes(look).unwrap().iter().map(|it| it.path.display().to_string()));
+        paths.sort();
+        paths
+    }
+
+    #[test]
+    fn new_and_moved_folders_are_followed_with_and_without_the_kernels_help() {
+        for watch in [true, false] {
+            let scratch = tempfile::tempdir().unwrap();
+            let mut tree = unpack(&scratch.path().join("top"), "old", tar::EntryType::Regular).unwrap();
+            if !watch {
+                tree.watch = Watch::default();
+            }
+            let top = tree.top().to_owned();
+            fs::create_dir_all(top.join("a/b")).unwrap();
+            fs::write(top.join("a/b/x"), "1").unwrap();
+            assert_eq!(paths(&mut tree, Look::All), ["a", "a/b", "a/b/x"]);
+            fs::rename(top.join("a"), top.join("c")).unwrap();
+            assert_eq!(paths(&mut tree, Look::All), ["a", "a/b", "a/b/x", "c", "c/b", "c/b/x"]);
+            fs::write(top.join("c/b/x"), "2").unwrap();
+            assert_eq!(paths(&mut tree, Look::All), ["c/b/x"]);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_look_visits_only_what_was_touched_and_can_leave_an_open_file() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut tree = unpack(&scratch.path().join("top"), "root/old", tar::EntryType::Regular).unwrap();
+        fs::read(tree.top().join("root/old")).unwrap();
+        assert!(tree.is_watched() && !tree.may_have_changed(Look::All));
+        fs::write(tree.top().join("root/new"), "").unwrap();
+        assert_eq!(tree.watch.take(Look::All), [Path::new("root/new")]);
+
+        let mut open = fs::File::create(tree.top().join("root/open")).unwrap();
+        io::Write::write_all(&mut open, b"half").unwrap();
+        assert!(paths(&mut tree, Look::Finished).is_empty());
+        assert_eq!(paths(&mut tree, Look::All), ["root/open"]);
     }
 }

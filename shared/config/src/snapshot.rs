@@ -31,6 +31,11 @@ impl Snapshot {
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.folders.keys().map(String::as_str)
     }
+
+    /// The text of each of its files.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.folders.values().flatten().map(|file| file.text.as_str())
+    }
 }
 
 impl fmt::Debug for Snapshot {

@@ -27,7 +27,7 @@ impl Response {
     }
 
     pub fn succeeded(&self) -> bool {
-        !matches!(self.outcome, Outcome::Failed | Outcome::ProviderFailed | Outcome::Lost)
+        !matches!(self.outcome, Outcome::Failed | Outcome::ProviderFailed | Outcome::Lost | Outcome::Declined)
     }
 }
 
@@ -49,6 +49,8 @@ pub enum Outcome {
     Value(Value),
     /// The value of an ephemeral resource that an earlier leader had opened, and that is still open.
     StillOpen(Value),
+    /// The worker's own disk kept the call from beginning. A coordinator hears of this as a declined attempt.
+    Declined,
 }
 
 /// An object in the provider's current schema, as the state keeps it and as expressions see it.

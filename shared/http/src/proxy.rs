@@ -36,9 +36,14 @@ impl Proxies {
         }
     }
 
-    pub(crate) fn choose(&self, url: &Url) -> Result<Option<Proxy>, Error> {
+    /// The URL of the proxy that a request goes through, if it goes through one.
+    pub fn for_url(&self, url: &Url) -> Option<&str> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
-        let Some(proxy) = proxy.as_deref().filter(|_| !self.bypasses(url)) else { return Ok(None) };
+        proxy.as_deref().filter(|_| !self.bypasses(url))
+    }
+
+    pub(crate) fn choose(&self, url: &Url) -> Result<Option<Proxy>, Error> {
+        let Some(proxy) = self.for_url(url) else { return Ok(None) };
         // OpenTofu leaves names to a SOCKS proxy under either spelling.
         let proxy = Proxy::new(&proxy.replacen("socks5://", "socks5h://", 1));
         proxy

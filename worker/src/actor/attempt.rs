@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use actix::Addr;
-use nigari_graph::{Attempt, Call, Outcome, Response, Traits};
+use nigari_graph::{Attempt, Call, Outcome, Response};
 use nigari_proto::cluster::Completion;
 use nigari_value::Diagnostic;
-use tokio::sync::MutexGuard;
 
 use super::{Event, Worker};
 use crate::cluster::Outbox;
@@ -28,10 +27,9 @@ pub async fn execute(
     if let Some(outbox) = outbox.as_ref().filter(|_| !repeatable)
         && let Err(error) = outbox.accept(attempt).await
     {
-        return worker.do_send(Event::Finished(refusal(
-            attempt,
-            format!("It cannot write to its data directory: {error}."),
-        )));
+        let mut declined = refusal(attempt, format!("It cannot write to its data directory: {error}."));
+        declined.response.outcome = Outcome::Declined;
+        return worker.do_send(Event::Finished(declined));
     }
     let printer = worker.clone();
     let response = run
@@ -40,38 +38,13 @@ pub async fn execute(
     tracing::debug!(succeeded = response.succeeded(), "finished");
     let mut completion = Completion { attempt, response, files: Vec::new() };
 
-    let _turn =
-        if may_write_files(traits, call) { Some(add_files(run, &mut completion).await) } else { None };
+    let _turn = run.add_files(traits, call, &mut completion).await;
     if let Some(outbox) = outbox
         && let Err(error) = outbox.finish(&completion, run.is_encrypted).await
     {
         tracing::error!(%error, "cannot write a result to the outbox; it is held in memory only");
     }
     worker.do_send(Event::Finished(completion));
-}
-
-fn may_write_files(traits: Option<&Traits>, call: &Call) -> bool {
-    match call {
-        Call::Provision(_) => true,
-        Call::Apply(_) | Call::ReadData(_) | Call::OpenEphemeral { .. } => {
-            traits.is_some_and(|traits| traits.writes_files)
-        }
-        _ => false,
-    }
-}
-
-async fn add_files<'a>(run: &'a Run, completion: &mut Completion) -> MutexGuard<'a, ()> {
-    let turn = run.reporting.lock().await;
-    match run.workspace.changes().await {
-        Ok(files) => completion.files = files,
-        Err(error) => {
-            completion.response.diagnostics.push(error);
-            if completion.response.succeeded() {
-                completion.response.outcome = Outcome::Failed;
-            }
-        }
-    }
-    turn
 }
 
 pub fn refusal(attempt: Attempt, why: String) -> Completion {

@@ -1,4 +1,4 @@
-//! Provider binaries and bundles, fetched by checksum into a cache of bounded size.
+//! Fetches by checksum: provider binaries into a cache of bounded size, and bundles for their runs alone.
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -24,8 +24,15 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) enum FetchError {
     #[error("{0}")]
     Dial(#[from] DialError),
-    #[error("the cache cannot be written: {0}")]
+    #[error("the data directory cannot be written: {0}")]
     Io(#[from] io::Error),
+}
+
+impl FetchError {
+    /// Whether another worker may well succeed.
+    pub fn is_of_this_disk(&self) -> bool {
+        matches!(self, Self::Io(_) | Self::Dial(DialError::Disk(_)))
+    }
 }
 
 pub(crate) struct Blobs {
@@ -55,6 +62,9 @@ impl Blobs {
         [&cache, &unpacked]
             .iter()
             .try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+        // Earlier releases kept bundles here too.
+        let kept = std::fs::read_dir(&cache)?.flatten().map(|entry| entry.path());
+        kept.filter(|folder| folder.join("bundle").exists()).try_for_each(std::fs::remove_dir_all)?;
         Ok(Rc::new(Self {
             coordinators,
             cache,
@@ -84,13 +94,28 @@ impl Blobs {
         Ok(blob)
     }
 
+    /// Puts a blob at `path`, and not in the cache.
+    pub async fn download(&self, digest: Digest, path: &Path) -> Result<(), FetchError> {
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut failing_since = None;
+        loop {
+            match self.coordinators.fetch(digest, path).await {
+                Err(DialError::Unavailable(_))
+                    if failing_since.get_or_insert_with(Instant::now).elapsed() < FETCH_PATIENCE => {}
+                outcome => return Ok(outcome?),
+            }
+            tokio::time::sleep(super::REDIAL_PAUSE).await;
+        }
+    }
+
     /// Sends a blob back to a leader that lacks it, if it is here.
     pub async fn give(self: Rc<Self>, digest: Digest) {
         let mut files =
             std::fs::read_dir(self.cache.join(digest.to_string())).into_iter().flatten().flatten();
         // A download in progress has a name that starts with a dot.
         if let Some(file) = files.find(|file| !file.file_name().as_encoded_bytes().starts_with(b"."))
-            && let Err(error) = self.coordinators.store(digest, &file.path()).await
+            && let Ok(file) = File::open(file.path())
+            && let Err(error) = self.coordinators.store(digest, &file).await
         {
             tracing::warn!(%digest, %error, "cannot give the leader a provider that it lacks");
         }
@@ -109,14 +134,7 @@ impl Blobs {
     async fn ensure(&self, blob: &Blob, folder: &Path) -> Result<(), FetchError> {
         if !self.is_intact(blob).await {
             eviction::make_room(&self.cache, ROOM, |entry| self.in_use.borrow().contains_key(entry))?;
-            std::fs::create_dir_all(folder)?;
-            let began = Instant::now();
-            while let Err(error) = self.coordinators.fetch(blob.digest, &blob.path).await {
-                if matches!(error, DialError::Refused(_)) || began.elapsed() > FETCH_PATIENCE {
-                    return Err(error.into());
-                }
-                tokio::time::sleep(super::REDIAL_PAUSE).await;
-            }
+            self.download(blob.digest, &blob.path).await?;
         }
         self.checked.borrow_mut().insert(blob.path.clone(), stamp(&blob.path)?);
         std::fs::set_permissions(&blob.path, Permissions::from_mode(0o700))?;

@@ -1,6 +1,7 @@
 //! A worker as a process of its own: its data directory, and its link to whichever coordinator leads.
 
 mod blobs;
+mod fitness;
 mod outbox;
 
 use std::io;
@@ -10,7 +11,8 @@ use std::time::{Duration, Instant};
 use actix::{Actor, Addr};
 use nigari_proto::cluster::{Closed, Coordinators, DialError, Door, SILENCE, WorkerLink};
 
-pub(crate) use self::blobs::{Blob, Blobs};
+pub(crate) use self::blobs::{Blob, Blobs, FetchError};
+use self::fitness::Fitness;
 pub(crate) use self::outbox::Outbox;
 use self::outbox::OutboxError;
 use crate::actor::{Event, Orders, Profile, Storage, Worker};
@@ -55,8 +57,7 @@ pub async fn serve_cluster(
         Outbox::open(&path, &outbox_secret).map_err(|error| WorkerError::Outbox(path, error))?;
     let blobs = Blobs::open(coordinators.clone(), &folder).map_err(unusable)?;
 
-    let host = whoami::hostname().unwrap_or_default();
-    let name = format!("{host}:{}", std::process::id());
+    let name = name();
     tracing::info!(worker = %kept.worker, name, pool, slots, undelivered = kept.unreleased.len(), "starting");
     let (worker, mut ended) = Worker::new(
         Profile { id: kept.worker, name, pool, slots },
@@ -78,7 +79,7 @@ pub async fn serve_cluster(
     });
     tokio::select! {
         ended = &mut ended => ended.map_err(|_| WorkerError::Crashed),
-        refusal = stay_connected(&coordinators, &worker) => {
+        refusal = stay_connected(&coordinators, &worker, folder) => {
             // What is running still finishes, into the outbox.
             worker.do_send(Event::Retire);
             ended.await.ok();
@@ -87,15 +88,21 @@ pub async fn serve_cluster(
     }
 }
 
+/// What people know this worker by.
+pub(crate) fn name() -> String {
+    format!("{}:{}", whoami::hostname().unwrap_or_default(), std::process::id())
+}
+
 /// Dials again and again, and returns only with the reason why that is of no use.
-async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>) -> String {
+async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>, data_dir: PathBuf) -> String {
+    let fitness = Fitness::new(data_dir);
     let mut said_so = false;
     loop {
         match coordinators.open(Door::Work).await {
             Ok(link) => {
                 tracing::info!("connected to the leader");
                 said_so = false;
-                let closed = listen(link, worker).await;
+                let closed = listen(Fitness::guard(fitness.clone(), link), worker).await;
                 worker.do_send(Event::Disconnected);
                 tracing::warn!(reason = %closed, "lost the leader");
             }

@@ -30,6 +30,7 @@ impl Report {
             Err(Halt::Failed(more)) => (Outcome::Failed, more),
             Err(Halt::Unusable(more)) => (Outcome::ProviderFailed, more),
             Err(Halt::Lost(more)) => (Outcome::Lost, more),
+            Err(Halt::Declined(more)) => (Outcome::Declined, more),
             Err(Halt::Deferred(reason)) => (Outcome::Deferred(reason), Diagnostics::new()),
         };
         diagnostics.extend(more);

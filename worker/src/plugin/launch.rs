@@ -30,7 +30,7 @@ pub(super) fn command(
     let traits = plugin.traits();
     let mut command = site.command(std::path::absolute(executable)?);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    if site.user == User::Present {
+    if matches!(site.user, User::Present) {
         command.stdin(Stdio::inherit());
     }
     command.env("TF_PLUGIN_MAGIC_COOKIE", COOKIE).env("PLUGIN_PROTOCOL_VERSIONS", "5,6");

@@ -62,8 +62,7 @@ mod tests {
     fn cache_file(folder: &Path, source: &str, switch: &str) -> Option<CacheFile> {
         let executable = Some(folder.join("script")).filter(|path| path.exists());
         let executable = executable.unwrap_or_else(|| std::env::current_exe().unwrap());
-        let site =
-            Site { dir: ".".into(), env: vec![("SWITCH".into(), switch.into())], user: User::Elsewhere };
+        let site = Site { dir: ".".into(), env: vec![("SWITCH".into(), switch.into())], user: User::Present };
         let (source, version, sha256) = (source.parse().unwrap(), "1.0.0".into(), "abc".into());
         let plugin = Plugin { source, version, executable, sha256, traits: None, reattach: None };
         CacheFile::new(folder, &plugin.executable, &plugin, &site)

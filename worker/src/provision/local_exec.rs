@@ -48,7 +48,7 @@ async fn execute(
 ) -> Result<(), CommandError> {
     let mut words = words.iter();
     let mut command = site.command(words.next().unwrap_or(&""));
-    command.args(words).current_dir(site.dir.join(arguments.text("working_dir").unwrap_or(".")));
+    command.args(words).current_dir(site.locate(arguments.text("working_dir").unwrap_or(".")));
     let environment = arguments.get("environment").and_then(|map| map.as_entries()).unwrap_or_default();
     command.envs(environment.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?))));
     // One pipe for both streams keeps their lines in order.

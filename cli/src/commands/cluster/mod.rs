@@ -1,6 +1,7 @@
 //! `nigari cluster`: the ways to come by a cluster.
 
 mod credentials;
+mod hiding;
 mod up;
 
 use crate::context::Context;

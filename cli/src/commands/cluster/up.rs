@@ -35,6 +35,9 @@ pub struct Args {
     /// The coordinator's port [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
+    /// Let the workers see this folder and your home directory, which a real cluster's would not
+    #[arg(long)]
+    share_disk: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -55,7 +58,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         })
     };
 
-    let mut cluster = Cluster::start(&args)?;
+    let mut cluster = Cluster::start(&args, context)?;
     let client = Client::new(Coordinators::new(&cluster.url, &cluster.token, None).or_fail("Cannot start")?)?;
     let (began, mut ready) = (Instant::now(), false);
     while !is_stopped() {
@@ -92,7 +95,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn start(args: &Args) -> Result<Self> {
+    fn start(args: &Args, context: &Context) -> Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .prefix("nigari-cluster-")
@@ -118,6 +121,13 @@ impl Cluster {
             .arg(format!("-http={}", cluster.dashboard))
             .env("NIGARI_REDIS", redis);
         cluster.spawn("coordinator", coordinator).or_fail("Cannot start the coordinator")?;
+        let hiding = (!args.share_disk).then(|| super::hiding::mounts(cluster.folder.path())).transpose();
+        let hiding = hiding.unwrap_or_else(|cause| {
+            context
+                .ui
+                .note(format_args!("The workers see your files, as a real cluster's would not: {cause}."));
+            None
+        });
         for number in 1..=args.workers.get() {
             let mut worker = Command::new(&nigari);
             worker.args([
@@ -126,6 +136,7 @@ impl Cluster {
                 &format!("-slots={}", args.slots),
                 &format!("-coordinator={}", cluster.url),
             ]);
+            hiding.iter().for_each(|mounts| mounts.prepare(&mut worker));
             cluster.spawn(&format!("worker-{number}"), worker).or_fail("Cannot start a worker")?;
         }
         Ok(cluster)

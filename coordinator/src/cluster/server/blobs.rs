@@ -1,5 +1,6 @@
 //! The coordinator's data directory: a bounded cache of provider binaries and bundles, by checksum.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
@@ -8,6 +9,7 @@ use std::{fs, io};
 use bytes::Bytes;
 use foldhash::HashMap;
 use nigari_atomic::Staged;
+use nigari_bundle::is_bundle;
 use nigari_proto::cluster::Digest;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -16,9 +18,9 @@ use crate::cluster::wire::Spec;
 
 /// Above this many bytes, the blobs that have gone unused for longest are removed.
 const CAPACITY: u64 = 8 << 30;
-/// A blob this young may belong to a run that is about to be submitted.
+/// A blob this young may belong to a run that is about to be submitted. An older bundle without a run is removed.
 const YOUNG: Duration = Duration::from_secs(600);
-/// Bundles hold configurations, and are not kept for long however much room there is.
+/// A provider that has gone unused for so long is removed however much room there is.
 const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(super) struct Blobs {
@@ -29,6 +31,22 @@ pub(super) struct Blobs {
     /// The blobs whose checksums this process has seen, with their sizes and times since.
     checked: Mutex<HashMap<Digest, (u64, SystemTime)>>,
     _lock: fs::File,
+}
+
+pub(super) struct Pin {
+    _names: Arc<[String]>,
+    /// Open, so that it can be told from the file that a later term has put in its place.
+    bundle: Option<fs::File>,
+    path: PathBuf,
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        let has_name = |file: &fs::File| file.metadata().is_ok_and(|found| found.nlink() > 0);
+        if self.bundle.as_ref().is_some_and(has_name) && is_bundle(&self.path) {
+            fs::remove_file(&self.path).ok();
+        }
+    }
 }
 
 impl Blobs {
@@ -45,6 +63,9 @@ impl Blobs {
             fs::remove_dir_all(&scratch)?;
         }
         private(&scratch)?;
+        // An earlier process was killed before its runs had ended. Redis has the bundles of those that go on.
+        let kept = fs::read_dir(&folder)?.flatten().map(|entry| entry.path());
+        kept.filter(|path| is_bundle(path)).try_for_each(fs::remove_file)?;
         Ok(Self { folder, scratch, pins: Mutex::default(), checked: Mutex::default(), _lock: lock })
     }
 
@@ -101,14 +122,15 @@ impl Blobs {
         self.evict()
     }
 
-    /// Keeps a run's blobs for as long as the result lives.
-    pub fn pin(&self, spec: &Spec) -> Arc<[String]> {
+    /// Keeps a run's blobs for as long as the result lives. Its bundle then goes.
+    pub fn pin(&self, spec: &Spec) -> Pin {
         let plugins = spec.plugins.iter().map(|plugin| plugin.sha256.clone());
         let names: Arc<[String]> = plugins.chain([spec.bundle.digest.to_string()]).collect();
         let mut pins = lock(&self.pins);
         pins.retain(|pin| pin.strong_count() > 0);
         pins.push(Arc::downgrade(&names));
-        names
+        let path = self.path(spec.bundle.digest);
+        Pin { _names: names, bundle: fs::File::open(&path).ok(), path }
     }
 
     fn evict(&self) -> io::Result<()> {
@@ -125,7 +147,7 @@ impl Blobs {
             total += size;
             let is_pinned =
                 pinned.iter().flat_map(|names| names.iter()).any(|name| entry.file_name() == **name);
-            if !is_pinned && (age > OLD || (total > CAPACITY && age > YOUNG)) {
+            if !is_pinned && age > YOUNG && (age > OLD || total > CAPACITY || is_bundle(&entry.path())) {
                 // Another upload's eviction may have been quicker.
                 fs::remove_file(entry.path()).ok();
             }

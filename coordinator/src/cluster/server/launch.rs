@@ -87,7 +87,11 @@ pub(super) async fn submit(
         .await
         .map_err(store_failure)
         .and_then(|()| start(term, &entry, spec, Inherited::default(), None));
-    started.inspect_err(|_| drop(lock(&term.runs).remove(&run)))?;
+    if let Err(error) = started {
+        term.insist(|| term.lease.remove_run(run)).await.ok();
+        lock(&term.runs).remove(&run);
+        return Err(error);
+    }
     tracing::info!(%run, "a run was submitted");
     Ok(entry)
 }

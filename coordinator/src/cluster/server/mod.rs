@@ -27,8 +27,8 @@ use std::time::Duration;
 
 use actix::System;
 use nigari_proto::cluster::rpc::cluster_server::ClusterServer;
-use nigari_proto::cluster::{HEARTBEAT, SILENCE};
-use nigari_store::RedisStore;
+use nigari_proto::cluster::{PING_EVERY, PING_PATIENCE};
+use nigari_store::{RedisKey, RedisStore};
 use nigari_value::Diagnostic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -51,7 +51,7 @@ pub struct Options {
     pub tokens: Tokens,
     pub redis: String,
     /// What the journal and the bundles are encrypted with.
-    pub redis_key: String,
+    pub redis_key: RedisKey,
     pub data_dir: PathBuf,
     pub lease: Duration,
     pub worker_grace: Duration,
@@ -91,8 +91,9 @@ async fn listen_and_lead(options: Options) -> Result<(), Diagnostic> {
     let store =
         RedisStore::connect(&options.redis, &options.redis_key, NAMESPACE).map_err(cannot("use Redis"))?;
 
-    let mut server =
-        Server::builder().http2_keepalive_interval(Some(HEARTBEAT)).http2_keepalive_timeout(Some(SILENCE));
+    let mut server = Server::builder()
+        .http2_keepalive_interval(Some(PING_EVERY))
+        .http2_keepalive_timeout(Some(PING_PATIENCE));
     if let Some(Identity { certificate, key }) = &options.identity {
         let tls = ServerTlsConfig::new().identity(tonic::transport::Identity::from_pem(certificate, key));
         server = server

@@ -157,7 +157,10 @@ impl Term {
 
     pub async fn put(&self, run: RunId, part: Part, value: &impl Serialize) -> Result<(), StoreError> {
         let (name, bytes) = (part.name(), encode(value)?);
-        self.insist(|| self.lease.put_blob(run, &name, &bytes)).await
+        // A full Redis lets no run or round begin, and takes what one that has begun brings about.
+        let begins_work = matches!(part, Part::Spec | Part::Bundle | Part::Checkpoint);
+        let lease = if begins_work { self.lease.clone() } else { self.lease.past_limit() };
+        self.insist(|| lease.put_blob(run, &name, &bytes)).await
     }
 
     pub async fn get<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<Option<T>, StoreError> {

@@ -3,14 +3,23 @@
 //! All live in one hash. A blob's head names its chunks and is written last, so a blob is replaced whole or
 //! not at all.
 
+use std::sync::LazyLock;
+
 use nigari_graph::RunId;
+use redis::Script;
 use serde::{Deserialize, Serialize};
 
+use super::lease::{fenced, fenced_within_limit};
 use super::{Lease, RedisStore};
 use crate::StoreError;
 use crate::cipher::{digest, random};
 
 const CHUNK: usize = 1 << 20;
+
+/// It lists the run as one that has blobs, since it may never come to have a record.
+const PUT: &str = "redis.call('SADD', KEYS[3], ARGV[2]) return redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])";
+static PUT_WITHIN_LIMIT: LazyLock<Script> = LazyLock::new(|| fenced_within_limit(PUT));
+static PUT_PAST_LIMIT: LazyLock<Script> = LazyLock::new(|| fenced(PUT));
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Head {
@@ -49,23 +58,42 @@ impl RedisStore {
     }
 
     fn field(&self, key: &str, field: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        let sealed: Option<Vec<u8>> =
-            self.0.link.run(|redis| redis::cmd("HGET").arg(key).arg(field).query(redis))?;
-        sealed.map(|sealed| self.0.cipher.open(key, field, sealed)).transpose()
+        self.sealed_field(key, field)?.map(|sealed| self.0.cipher.open(key, field, sealed)).transpose()
+    }
+
+    pub(super) fn sealed_field(&self, key: &str, field: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.0.link.run(|redis| redis::cmd("HGET").arg(key).arg(field).query(redis))
     }
 }
 
 impl Lease {
+    /// A full Redis refuses it and keeps none of it, unless the lease is one [past the limit](Self::past_limit).
     pub fn put_blob(&self, run: RunId, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
         let key = self.store.run_key("blobs", run);
+        let (holders, name_of_run) = (self.store.key("holders"), run.to_string());
+        let script = if self.may_pass_limit { &PUT_PAST_LIMIT } else { &PUT_WITHIN_LIMIT };
         let put = |field: &str, plain: &[u8]| {
-            self.command("HSET", &key, &[field.as_bytes(), &self.store.0.cipher.seal(&key, field, plain)?])
+            let sealed = self.store.0.cipher.seal(&key, field, plain)?;
+            self.invoke::<()>(script, &[&key, &holders], &[name_of_run.as_bytes(), field.as_bytes(), &sealed])
         };
         let replaced = self.store.head(&key, name)?;
         let head = Head { generation: u64::from_le_bytes(random()?), chunks: bytes.len().div_ceil(CHUNK) };
-        head.fields().zip(bytes.chunks(CHUNK)).try_for_each(|(field, chunk)| put(&field, chunk))?;
-        put(&digest(name), &rmp_serde::to_vec(&head).map_err(StoreError::encoding)?)?;
-        self.remove_chunks(&key, replaced)
+        let encoded = rmp_serde::to_vec(&head).map_err(StoreError::encoding)?;
+        let chunks = head.fields().zip(bytes.chunks(CHUNK)).try_for_each(|(field, chunk)| put(&field, chunk));
+        match chunks.and_then(|()| put(&digest(name), &encoded)) {
+            Ok(()) => self.remove_chunks(&key, replaced),
+            Err(error) if error.is_full() => self.remove_chunks(&key, Some(head)).and(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Removes the blobs of runs that have no record, since their leader died while it stored them.
+    pub(super) fn remove_orphans(&self, has_record: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+        let key = self.store.key("holders");
+        let holders: Vec<String> =
+            self.store.0.link.run(|redis| redis::cmd("SMEMBERS").arg(&key).query(redis))?;
+        let orphans = holders.iter().filter(|run| !has_record(run));
+        orphans.filter_map(|run| run.parse().ok()).try_for_each(|run| self.remove_run(run))
     }
 
     pub fn remove_blob(&self, run: RunId, name: &str) -> Result<(), StoreError> {

@@ -17,6 +17,7 @@ static ACQUIRE: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local lease = redis.call('HMGET', KEYS[2], 'identity', 'holder')
          if lease[1] and lease[1] ~= ARGV[1] then return {'0', lease[2]} end
+         redis.call('PERSIST', KEYS[1])
          local time = redis.call('TIME')
          local last = tonumber(redis.call('GET', KEYS[1]) or 0)
          local fence = string.format('%.0f', math.max(last + 1, time[1] * 1000 + math.floor(time[2] / 1000)))
@@ -43,11 +44,24 @@ static COMMAND: LazyLock<Script> =
 
 /// A script whose `body` runs only for the latest token. Storing the token again repairs one that a failover has
 /// lost, and gives WAIT a write to wait for even when the body is a repeat that writes nothing.
+///
+/// A full Redis takes its writes, or the leader could neither stay one, nor finish a run, nor make room. For Redis
+/// refuses a script no write after its first, and PERSIST needs no memory.
 pub(super) fn fenced(body: &str) -> Script {
+    fenced_after("redis.call('PERSIST', KEYS[1])", body)
+}
+
+/// Like [`fenced`], but a full Redis refuses it.
+pub(super) fn fenced_within_limit(body: &str) -> Script {
+    fenced_after("", body)
+}
+
+fn fenced_after(first: &str, body: &str) -> Script {
     Script::new(&format!(
         "if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then
            return redis.error_reply('FENCED a later leader has the lease')
          end
+         {first}
          redis.call('SET', KEYS[1], ARGV[1])
          {body}"
     ))
@@ -65,6 +79,7 @@ pub struct Lease {
     fence: Fence,
     sealed_holder: Vec<u8>,
     millis: String,
+    pub(super) may_pass_limit: bool,
 }
 
 impl RedisStore {
@@ -76,9 +91,13 @@ impl RedisStore {
         script.key(&key).arg(&self.0.identity).arg(&sealed_holder).arg(&millis);
         Ok(match self.0.link.write(|redis| script.invoke::<(u64, Vec<u8>)>(redis))? {
             (0, other) => Election::Held { holder: self.open_holder(other)? },
-            (fence, _) => {
-                Election::Won(Lease { store: self.clone(), fence: Fence(fence), sealed_holder, millis })
-            }
+            (fence, _) => Election::Won(Lease {
+                store: self.clone(),
+                fence: Fence(fence),
+                sealed_holder,
+                millis,
+                may_pass_limit: false,
+            }),
         })
     }
 
@@ -93,31 +112,37 @@ impl Lease {
         self.fence
     }
 
+    /// The same lease, whose blobs a full Redis takes as it takes records and journals. It is for the results of a
+    /// run that has begun.
+    pub fn past_limit(&self) -> Self {
+        Self { may_pass_limit: true, ..self.clone() }
+    }
+
     /// Succeeds even after the lease has run out, as long as nobody else has taken it.
     pub fn renew(&self) -> Result<(), StoreError> {
         let arguments = [self.store.0.identity.as_bytes(), &self.sealed_holder, self.millis.as_bytes()];
-        self.invoke(&RENEW, &self.store.key("lease"), &arguments)
+        self.invoke(&RENEW, &[&self.store.key("lease")], &arguments)
     }
 
     /// Lets another take over at once.
     pub fn release(&self) -> Result<(), StoreError> {
-        self.invoke(&RELEASE, &self.store.key("lease"), &[])
+        self.invoke(&RELEASE, &[&self.store.key("lease")], &[])
     }
 
     /// One fenced command on one key.
     pub(super) fn command(&self, name: &str, key: &str, arguments: &[&[u8]]) -> Result<(), StoreError> {
-        self.invoke(&COMMAND, key, &[&[name.as_bytes()], arguments].concat())
+        self.invoke(&COMMAND, &[key], &[&[name.as_bytes()], arguments].concat())
     }
 
-    /// Runs a [`fenced`] script, which finds `key` in `KEYS[2]` and the arguments from `ARGV[2]` on.
+    /// Runs a [`fenced`] script, which finds the keys from `KEYS[2]` on and the arguments from `ARGV[2]` on.
     pub(super) fn invoke<T: FromRedisValue>(
         &self,
         script: &Script,
-        key: &str,
+        keys: &[&str],
         arguments: &[&[u8]],
     ) -> Result<T, StoreError> {
         let mut script = script.key(self.store.key("fence"));
-        script.key(key).arg(self.fence.0);
+        script.key(keys).arg(self.fence.0);
         for argument in arguments {
             script.arg(*argument);
         }

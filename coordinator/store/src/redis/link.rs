@@ -1,12 +1,13 @@
 //! Connections to whichever server is the primary now, and the wait that makes a write durable there.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use redis::{Connection, ConnectionAddr, ErrorKind, InfoDict, RedisError, RedisResult};
+use redis::{Connection, ConnectionAddr, ErrorKind, RedisError, RedisResult};
 
-use super::address::{Address, connect};
-use super::settings;
+use super::address::Address;
+use super::replication::{Replication, Role};
+use super::{lock, settings};
 use crate::StoreError;
 
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -17,9 +18,25 @@ const RECHECK_AFTER: Duration = Duration::from_secs(1);
 /// will be dropped. Only after this long does it count as being alone.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_IDLE: usize = 8;
+/// The codes of errors that end by themselves: with a restart, a failover, or the move of a slot.
+const PASSING: [&str; 11] = [
+    "ASK",
+    "BUSY",
+    "CLUSTERDOWN",
+    "LOADING",
+    "MASTERDOWN",
+    "MISCONF",
+    "MOVED",
+    "NOREPLICAS",
+    "READONLY",
+    "TRYAGAIN",
+    "UNBLOCKED",
+];
 
 pub(super) struct Link {
     address: Address,
+    /// In a cluster, its slot is that of all the store's keys.
+    slot_key: String,
     idle: Mutex<Vec<Session>>,
     /// The primary that was last seen with a replica, and when.
     replicated: Mutex<Option<(ConnectionAddr, Instant)>>,
@@ -29,13 +46,31 @@ struct Session {
     connection: Connection,
     addr: ConnectionAddr,
     checked: Instant,
+    replication: Replication,
     has_replica: bool,
     syncs_always: bool,
 }
 
 impl Link {
-    pub fn new(address: Address) -> Self {
-        Self { address, idle: Mutex::default(), replicated: Mutex::default() }
+    pub fn new(address: Address, slot_key: String) -> Self {
+        Self { address, slot_key, idle: Mutex::default(), replicated: Mutex::default() }
+    }
+
+    /// Whether the server keeps a script to the keys of one slot. Proxies hide cluster mode, but not that.
+    pub fn has_slots(&self) -> Result<bool, StoreError> {
+        let keys = ["{a}", "{b}"].map(|tag| format!("nigari:{tag}"));
+        let has_slots = self.run(|redis| {
+            redis::cmd("EXISTS").arg(&self.slot_key).exec(redis)?;
+            match redis::cmd("EVAL").arg("return 1").arg(2).arg(&keys).exec(redis) {
+                Err(error) if error.code() == Some("CROSSSLOT") => Ok(true),
+                answer => answer.map(|()| false),
+            }
+        })?;
+        if self.address.is_cluster && !has_slots {
+            let cause = "the URL says +cluster, and the server is not in cluster mode".into();
+            return Err(StoreError::Refused { place: self.place().to_owned(), cause });
+        }
+        Ok(has_slots)
     }
 
     pub fn place(&self) -> &str {
@@ -63,20 +98,25 @@ impl Link {
             if idle.len() < MOST_IDLE {
                 idle.push(session);
             }
-            Ok(outcome)
+            Ok::<_, RedisError>(outcome)
         };
-        let pooled = lock(&self.idle).pop();
-        let was_pooled = pooled.is_some();
-        attempt(pooled)
-            .or_else(|error: RedisError| {
-                // The server may have restarted while the connection lay idle.
-                if was_pooled && error.is_connection_dropped() && !error.is_timeout() {
-                    attempt(None)
-                } else {
-                    Err(error)
-                }
-            })
-            .map_err(|error| self.explain(&error))
+        let (mut pooled, mut turns) = (lock(&self.idle).pop(), self.address.most_turns());
+        loop {
+            let (was_pooled, asked) = (pooled.is_some(), self.address.node());
+            let error = match attempt(pooled.take()) {
+                Ok(outcome) => return Ok(outcome),
+                Err(error) => error,
+            };
+            // The server may have restarted while the connection lay idle.
+            if was_pooled && error.is_connection_dropped() && !error.is_timeout() {
+                continue;
+            }
+            if turns == 0 || !self.address.turn_from(&asked, &error) {
+                return Err(self.explain(&error));
+            }
+            turns -= 1;
+            lock(&self.idle).clear();
+        }
     }
 
     fn checked(&self, mut session: Option<Session>) -> RedisResult<Session> {
@@ -84,37 +124,43 @@ impl Link {
             return Ok(fresh);
         }
         let primary = self.address.primary()?;
-        let addr = primary.addr().clone();
-        let (mut connection, syncs_always) = match session.filter(|session| session.addr == addr) {
-            Some(session) => (session.connection, session.syncs_always),
+        let connect = || self.address.connect(&primary, RESPONSE_TIMEOUT);
+        let mut session = match session.filter(|session| session.addr == *primary.addr()) {
+            Some(session) => session,
             None => {
-                let mut connection = connect(&primary, RESPONSE_TIMEOUT)?;
-                let syncs_always = settings::can_await_sync(&mut connection)?;
-                (connection, syncs_always)
+                let mut connection = connect()?;
+                Session {
+                    syncs_always: settings::can_await_sync(&mut connection)?,
+                    replication: Replication::of(&mut connection, connect)?,
+                    connection,
+                    addr: primary.addr().clone(),
+                    checked: Instant::now(),
+                    has_replica: false,
+                }
             }
         };
-        let replication: InfoDict = redis::cmd("INFO").arg("replication").query(&mut connection)?;
-        if replication.get::<String>("role").is_some_and(|role| role != "master") {
+        let role = session.replication.role(&mut session.connection)?;
+        if role == Role::Replica {
+            // In a cluster, the answer names the primary.
+            redis::cmd("EXISTS").arg(&self.slot_key).exec(&mut session.connection)?;
             return Err(unavailable("it is a replica"));
         }
-        let replicas = 0..replication.get::<u32>("connected_slaves").unwrap_or(0);
-        let mut replicas = replicas.filter_map(|index| replication.get::<String>(&format!("slave{index}")));
         let mut replicated = lock(&self.replicated);
-        if replicas.any(|replica| replica.contains("state=online")) {
-            *replicated = Some((addr.clone(), Instant::now()));
+        if role == Role::Replicated {
+            *replicated = Some((session.addr.clone(), Instant::now()));
         }
-        let has_replica =
-            replicated.as_ref().is_some_and(|(at, seen)| *at == addr && seen.elapsed() < REPLICA_PATIENCE);
-        Ok(Session { connection, addr, checked: Instant::now(), has_replica, syncs_always })
+        let has_replica = replicated
+            .as_ref()
+            .is_some_and(|(at, seen)| *at == session.addr && seen.elapsed() < REPLICA_PATIENCE);
+        Ok(Session { checked: Instant::now(), has_replica, ..session })
     }
 
     fn explain(&self, error: &RedisError) -> StoreError {
         let (place, cause) = (self.place().to_owned(), error.to_string());
-        let passing =
-            ["LOADING", "READONLY", "MASTERDOWN", "NOREPLICAS", "BUSY", "MISCONF", "OOM", "UNBLOCKED"];
         match error.code() {
             Some("FENCED") => StoreError::Fenced,
-            Some(code) if passing.contains(&code) => StoreError::Away { place, cause },
+            Some("OOM") => StoreError::Full { place },
+            Some(code) if PASSING.contains(&code) => StoreError::Away { place, cause },
             _ if matches!(error.kind(), ErrorKind::Io | ErrorKind::Parse) => {
                 StoreError::Away { place, cause }
             }
@@ -148,8 +194,4 @@ impl Session {
 
 fn unavailable(reason: &'static str) -> RedisError {
     std::io::Error::other(reason).into()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,15 +3,18 @@
 
 mod address;
 mod blobs;
+mod certificates;
 mod lease;
 mod link;
+mod replication;
+mod rotation;
 mod settings;
 mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nigari_graph::RunId;
 
@@ -31,15 +34,26 @@ struct Shared {
     identity: String,
 }
 
+/// The secrets that what goes into Redis is encrypted with.
+#[derive(Clone)]
+pub struct RedisKey {
+    pub current: String,
+    /// Only decrypts, while the key is being changed.
+    pub fallback: Option<String>,
+}
+
 impl RedisStore {
-    /// Stores with different namespaces share nothing. All that is written is encrypted with a key from `secret`.
-    pub fn connect(url: &str, secret: &str, namespace: &str) -> Result<Self, StoreError> {
-        let link = Link::new(url.parse()?);
-        link.run(|_| Ok(()))?;
+    /// Stores with different namespaces share nothing. All that is written is encrypted.
+    pub fn connect(url: &str, key: &RedisKey, namespace: &str) -> Result<Self, StoreError> {
+        let cipher = Cipher::new(&key.current)?.with_fallback(key.fallback.as_deref());
         // The prefix must not depend on the secret, or a coordinator with the wrong one would lead as well.
-        let prefix = format!("nigari:{}", cipher::digest(namespace));
+        let name = cipher::digest(namespace);
+        // The braces keep all its keys in one slot of a cluster.
+        let tagged = format!("nigari:{{{name}}}");
+        let link = Link::new(url.parse()?, format!("{tagged}:fence"));
+        let prefix = if link.has_slots()? { tagged } else { format!("nigari:{name}") };
         let identity = hex::encode(cipher::random::<16>()?);
-        Ok(Self(Arc::new(Shared { link, cipher: Cipher::new(secret)?, prefix, identity })))
+        Ok(Self(Arc::new(Shared { link, cipher, prefix, identity })))
     }
 
     /// Its URL without credentials.
@@ -83,12 +97,14 @@ pub struct Records {
 }
 
 impl Lease {
+    /// Begins a leader's work, and comes before its other writes. It also finishes a change of the key, and removes
+    /// what an earlier leader stored of a run that it never recorded.
+    ///
     /// A record that cannot be decrypted is damaged only if something else can be; otherwise the secret is wrong.
-    /// So this leaves a witness that was encrypted with it.
     pub fn sort_runs(&self) -> Result<Records, StoreError> {
-        let (shared, key) = (&self.store.0, self.store.key("witness"));
-        let mut records = Records::default();
-        for (run, sealed) in self.store.sealed_runs()? {
+        let (mut records, all) = (Records::default(), self.store.sealed_runs()?);
+        self.remove_orphans(|run| all.contains_key(run))?;
+        for (run, sealed) in all {
             match self.store.open_run(&run, sealed) {
                 Ok(record) => records.intact.push(record),
                 Err(error) if error.is_damage() => records.damaged.push(run),
@@ -96,11 +112,10 @@ impl Lease {
             }
         }
         if records.intact.is_empty() && !records.damaged.is_empty() {
-            let witness: Option<Vec<u8>> =
-                shared.link.run(|redis| redis::cmd("GET").arg(&key).query(redis))?;
-            shared.cipher.open(&key, "witness", witness.ok_or(StoreError::Secret)?)?;
+            let witness = self.witness()?.ok_or(StoreError::Secret)?;
+            self.store.0.cipher.open(&self.store.key("witness"), "witness", witness)?;
         }
-        self.command("SET", &key, &[&shared.cipher.seal(&key, "witness", b"nigari")?])?;
+        self.settle_key(&records.intact)?;
         Ok(records)
     }
 
@@ -114,6 +129,11 @@ impl Lease {
     pub fn remove_run(&self, run: RunId) -> Result<(), StoreError> {
         self.remove_journal(run)?;
         self.command("UNLINK", &self.store.run_key("blobs", run), &[])?;
+        self.command("SREM", &self.store.key("holders"), &[run.to_string().as_bytes()])?;
         self.command("HDEL", &self.store.key("runs"), &[run.to_string().as_bytes()])
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,13 @@
 use redis::{Connection, InfoDict, RedisResult};
 
 pub(super) fn warnings(redis: &mut Connection) -> RedisResult<Vec<String>> {
-    let info: InfoDict = redis::cmd("INFO").query(redis)?;
+    let Some(info) = unless_refused(redis::cmd("INFO").query::<InfoDict>(redis))? else {
+        return Ok(vec![
+            "Redis does not show its settings. Check that it has `appendonly yes`, `appendfsync always` and \
+             `maxmemory-policy noeviction`."
+                .to_owned(),
+        ]);
+    };
     let mut warnings = Vec::new();
     if info.get::<u8>("aof_enabled") != Some(1) {
         warnings.push(
@@ -44,9 +50,9 @@ fn setting(redis: &mut Connection, name: &str) -> RedisResult<Option<String>> {
     Ok(pair.and_then(|mut pair| pair.pop()))
 }
 
-fn unless_refused<T>(answer: RedisResult<T>) -> RedisResult<Option<T>> {
+pub(super) fn unless_refused<T>(answer: RedisResult<T>) -> RedisResult<Option<T>> {
     match answer {
-        Err(error) if error.code().is_some() => Ok(None),
+        Err(error) if error.code().is_some_and(|code| !["BUSY", "LOADING"].contains(&code)) => Ok(None),
         answer => answer.map(Some),
     }
 }

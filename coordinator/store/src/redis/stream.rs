@@ -28,6 +28,10 @@ static APPEND: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+static REPLACE: LazyLock<Script> = LazyLock::new(|| {
+    fenced("if redis.call('EXISTS', KEYS[2]) == 1 then redis.call('RENAME', KEYS[2], KEYS[3]) end return 0")
+});
+
 impl RedisStore {
     /// A run's journal as it is now. One that does not exist is empty.
     pub fn records(&self, run: RunId) -> Result<Vec<Record>, StoreError> {
@@ -35,20 +39,32 @@ impl RedisStore {
     }
 
     fn read_stream(&self, key: &str, mut each: impl FnMut(&[u8])) -> Result<Vec<Record>, StoreError> {
-        let (mut records, mut length) = (Vec::new(), 0_u64);
+        let mut records = Vec::new();
+        self.for_each_entry(key, |number, sealed| {
+            each(&sealed);
+            decode(&self.0.cipher.open(key, &number.to_string(), sealed)?, &mut records)
+        })?;
+        Ok(records)
+    }
+
+    fn for_each_entry(
+        &self,
+        key: &str,
+        mut each: impl FnMut(u64, Vec<u8>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut length = 0_u64;
         loop {
             let mut range = redis::cmd("XRANGE");
             range.arg(key).arg(format!("0-{}", length + 1)).arg("+").arg("COUNT").arg(PAGE);
             let page: Vec<redis::Value> = self.0.link.run(|redis| range.query(redis))?;
             if page.is_empty() {
-                return Ok(records);
+                return Ok(());
             }
             for entry in page {
                 let (_, (_, sealed)): (String, (String, Vec<u8>)) =
                     redis::from_redis_value(entry).map_err(StoreError::encoding)?;
                 length += 1;
-                each(&sealed);
-                decode(&self.0.cipher.open(key, &length.to_string(), sealed)?, &mut records)?;
+                each(length, sealed)?;
             }
         }
     }
@@ -63,6 +79,20 @@ impl Lease {
         let mut tail = Tail::default();
         let records = self.store.read_stream(&key, |sealed| tail.push(sealed.to_vec()))?;
         Ok((records, Journal::start(StreamSink { lease: self.clone(), key, tail })?))
+    }
+
+    /// Encrypts a journal with the current key, while it has no writer. Entries cannot be changed, so a copy takes
+    /// its place.
+    pub(super) fn reseal_journal(&self, run: RunId) -> Result<(), StoreError> {
+        let (key, copy) = (self.store.run_key("journal", run), self.store.key("journal-copy"));
+        self.command("UNLINK", &copy, &[])?;
+        self.store.for_each_entry(&key, |number, sealed| {
+            let field = number.to_string();
+            let entry = self.store.0.cipher.reseal(&key, &field, &sealed)?.unwrap_or(sealed);
+            let length: u64 = self.invoke(&APPEND, &[&copy], &[field.as_bytes(), &entry])?;
+            if length == number { Ok(()) } else { Err(StoreError::Lost("the copy of a journal")) }
+        })?;
+        self.invoke(&REPLACE, &[&copy, &key], &[])
     }
 
     pub fn remove_journal(&self, run: RunId) -> Result<(), StoreError> {
@@ -110,11 +140,13 @@ impl Sink for StreamSink {
         while next <= self.tail.last {
             let entry =
                 self.tail.get(next).ok_or(StoreError::Lost("more of a journal than can be written again"))?;
-            match self.lease.invoke::<u64>(&APPEND, &self.key, &[next.to_string().as_bytes(), entry]) {
+            match self.lease.invoke::<u64>(&APPEND, &[&self.key], &[next.to_string().as_bytes(), entry]) {
                 // Somebody else has appended.
                 Ok(length) if length > self.tail.last => return Err(StoreError::Fenced),
                 Ok(length) => next = length + 1,
-                Err(error) if error.is_away() && away(error.to_string()) => std::thread::sleep(RETRY_EVERY),
+                Err(error) if (error.is_away() || error.is_full()) && away(error.to_string()) => {
+                    std::thread::sleep(RETRY_EVERY)
+                }
                 Err(error) => return Err(error),
             }
         }

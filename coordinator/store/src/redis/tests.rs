@@ -42,9 +42,14 @@ impl Server {
     }
 
     fn store(&self, secret: &str) -> RedisStore {
-        let url = format!("redis+unix://{}/socket", self.folder.path().display());
+        self.store_with(secret, None, "")
+    }
+
+    fn store_with(&self, secret: &str, fallback: Option<&str>, query: &str) -> RedisStore {
+        let url = format!("redis+unix://{}/socket?{query}", self.folder.path().display());
+        let key = RedisKey { current: secret.into(), fallback: fallback.map(Into::into) };
         eventually(|| {
-            RedisStore::connect(&url, secret, "test").and_then(|store| is_leased(&store).map(|_| store)).ok()
+            RedisStore::connect(&url, &key, "test").and_then(|store| is_leased(&store).map(|_| store)).ok()
         })
     }
 }
@@ -178,4 +183,76 @@ fn names_each_setting_that_could_lose_data() {
             "{name}"
         );
     }
+}
+
+#[test]
+fn a_full_redis_refuses_new_blobs_and_takes_all_that_ends_a_run() {
+    let server = Server::start();
+    let store = server.store("s");
+    query::<()>(&store, &["CONFIG", "SET", "maxmemory", "8mb"]);
+    let refusal = lead(&store, LONG).put_blob(RUN, "bundle", &vec![0; 12 << 20]).unwrap_err();
+    assert!(refusal.is_full() && !refusal.is_away(), "{refusal}");
+    assert_eq!(query::<u32>(&store, &["HLEN", &store.run_key("blobs", RUN)]), 0);
+
+    query::<()>(&store, &["CONFIG", "SET", "maxmemory", "1"]);
+    let lease = lead(&store, LONG);
+    assert!(lease.put_blob(RUN, "plan", b"x").unwrap_err().is_full());
+    lease.renew().unwrap();
+    lease.sort_runs().unwrap();
+    lease.put_run(RUN, b"record").unwrap();
+    commit(&lease.journal(RUN).unwrap().1, 1).unwrap();
+    lease.past_limit().put_blob(RUN, "state", b"x").unwrap();
+    assert_eq!(store.get_blob(RUN, "state").unwrap().unwrap(), b"x");
+    lease.remove_run(RUN).unwrap();
+    assert!(store.runs().unwrap().is_empty());
+}
+
+#[test]
+fn a_new_leader_removes_the_blobs_of_a_run_that_was_never_recorded() {
+    let server = Server::start();
+    let store = server.store("s");
+    let (lease, orphan) = (lead(&store, LONG), RunId(8));
+    for run in [RUN, orphan] {
+        lease.put_blob(run, "bundle", b"x").unwrap();
+    }
+    lease.put_run(RUN, b"record").unwrap();
+    lead(&store, LONG).sort_runs().unwrap();
+    assert_eq!([RUN, orphan].map(|run| store.get_blob(run, "bundle").unwrap().is_some()), [true, false]);
+}
+
+#[test]
+fn after_a_leader_with_a_fallback_only_the_new_key_opens_anything() {
+    let server = Server::start();
+    let lease = lead(&server.store("old"), LONG);
+    lease.sort_runs().unwrap();
+    lease.put_run(RUN, b"record").unwrap();
+    lease.put_blob(RUN, "plan", &vec![7; 3 << 19]).unwrap();
+    let (_, journal) = lease.journal(RUN).unwrap();
+    (1..=3).try_for_each(|byte| commit(&journal, byte)).unwrap();
+    lease.release().unwrap();
+
+    for (fallback, is_right) in [("wrong", false), ("old", true), ("old", true)] {
+        let lease = lead(&server.store_with("new", Some(fallback), ""), LONG);
+        assert_eq!(lease.sort_runs().is_ok(), is_right);
+        lease.release().unwrap();
+    }
+    let (old, new) = (server.store("old"), server.store("new"));
+    assert!(old.runs().is_err() && old.get_blob(RUN, "plan").is_err() && old.records(RUN).is_err());
+    assert_eq!(new.runs().unwrap(), [(RUN, b"record".to_vec())]);
+    assert_eq!(new.get_blob(RUN, "plan").unwrap().unwrap(), vec![7; 3 << 19]);
+    commit(&lead(&new, LONG).journal(RUN).unwrap().1, 4).unwrap();
+    assert_eq!(bytes(new.records(RUN).unwrap()), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_user_without_info_is_warned_and_still_tells_a_replica() {
+    let server = Server::start();
+    let admin = server.store("s");
+    query::<()>(&admin, &["ACL", "SETUSER", "app", "on", ">fake", "~nigari:*", "+@all", "-@dangerous"]);
+    let store = server.store_with("s", None, "user=app&pass=fake");
+    assert!(store.warnings().unwrap()[0].contains("does not show its settings"));
+    lead(&store, LONG).put_run(RUN, b"record").unwrap();
+    // Port 0 leads nowhere.
+    query::<()>(&admin, &["REPLICAOF", "127.0.0.1", "0"]);
+    assert!(eventually(|| store.runs().err()).to_string().contains("it is a replica"));
 }

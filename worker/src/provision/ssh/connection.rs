@@ -86,7 +86,7 @@ impl Connection {
 /// The public key in a key's file, or in the one beside it.
 fn key_in_file(path: &str, site: &Site) -> Option<PublicKey> {
     [path.to_owned(), format!("{path}.pub")].iter().find_map(|path| {
-        let text = std::fs::read_to_string(site.dir.join(path)).ok()?;
+        let text = std::fs::read_to_string(site.locate(path)).ok()?;
         let private = || Some(decode_secret_key(&text, None).ok()?.public_key().clone());
         PublicKey::from_openssh(text.trim()).ok().or_else(private)
     })

@@ -92,7 +92,7 @@ async fn scripts(arguments: Arguments<'_>, site: &Site) -> Result<Vec<Vec<u8>>, 
     let mut scripts = Vec::new();
     for path in entries {
         scripts
-            .push(tokio::fs::read(site.dir.join(path)).await.map_err(|error| SshError::Source(name, error))?);
+            .push(tokio::fs::read(site.locate(path)).await.map_err(|error| SshError::Source(name, error))?);
     }
     Ok(scripts)
 }
@@ -130,6 +130,6 @@ pub(super) async fn file(
 fn local_path(path: &str, site: &Site) -> PathBuf {
     match (path.strip_prefix("~/"), site.var("HOME")) {
         (Some(rest), Some(home)) => PathBuf::from(home).join(rest),
-        _ => site.dir.join(path),
+        _ => site.locate(path),
     }
 }

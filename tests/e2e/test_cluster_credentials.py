@@ -1,0 +1,63 @@
+"""Whose credentials a run on a cluster has, and what it leaves behind."""
+
+import socket
+
+import pytest
+
+
+@pytest.fixture
+def cluster(start_cluster, project):
+    cluster = start_cluster(workers=1, env={"AWS_PROFILE": "the-workers"})
+    del project.env["NIGARI_PASS_ENV"]
+    return cluster
+
+
+def provision(project, command, more=""):
+    provisioner = f'provisioner "local-exec" {{ command = "{command}" }}'
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}\n{more}')
+
+
+def test_credentials_that_stay_behind_are_named_until_the_user_decides(project, cluster):
+    project.env["AWS_PROFILE"] = "the-clients"
+    provision(project, "echo $AWS_PROFILE >account")
+    for flags, warns, account in [
+        ([], True, "the-workers"),
+        (["-pass-env=!AWS_*"], False, "the-workers"),
+        (["-pass-env=AWS_*"], False, "the-clients"),
+    ]:
+        said = project.apply("-replace=terraform_data.a", *flags).text
+        assert ("AWS_PROFILE" in said and "-pass-env=" in said) == warns
+        assert "the-clients" not in said
+        assert project.read("account") == f"{account}\n"
+    project.write("main.tf", 'resource "terraform_data" "a" {}')
+    assert "-pass-env" not in project.plan().text
+
+
+def test_an_error_names_the_machine_that_lacked_credentials(project, cluster, lab):
+    project.env["NIGARI_PASS_ENV"] = "!AWS_*"
+    worker = f"the worker {socket.gethostname()}:{cluster.workers[0].pid}"
+    lab.configure('provider "lab" { region = "nowhere" }\nresource "lab_thing" "a" { name = "a" }')
+    said = project.plan(code=1).text
+    assert worker in said
+    assert "-pass-env" in said
+    provision(project, "echo Unable to locate credentials; false")
+    assert worker in project.apply(code=1).text
+    provision(project, "false")
+    assert "-pass-env" not in project.apply(code=1).text
+
+
+def test_files_of_ephemeral_values_are_not_sent(project, cluster):
+    project.write(
+        "main.tf",
+        """
+        variable "token" { ephemeral = true }
+        variable "size" {}
+        output "sent" { value = fileset(".", "*") }
+        """,
+    )
+    project.write("terraform.tfvars", 'token = "one"')
+    project.write("unused.tfvars.json", '{"token": "two"}')
+    project.write("values", 'token = "three"')
+    project.write("plain.tfvars", "size = 1")
+    project.apply("-var-file=values", "-var-file=plain.tfvars")
+    assert project.outputs() == {"sent": ["main.tf", "plain.tfvars"]}
