@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backend;
+mod cache;
 mod commands;
 mod configuration;
 mod context;
@@ -67,6 +68,7 @@ fn run(cli: Cli, ui: &Ui) -> Result {
     let (tracer, export) = traces::start(cli.command.is_service()).or_fail("Cannot start tracing")?.unzip();
     logging::start(&context, cli.command.log_level(), tracer)?;
     ui.warn_on_stdout(cli.command.warns_on_stdout());
+    cache::choose(&context, cli.command.data_dir());
     let outcome = cli.command.run(&context);
     ui.release_warnings();
     if let Some(Err(cause)) = export.map(traces::Export::finish) {

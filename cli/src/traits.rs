@@ -12,7 +12,16 @@ use crate::context::{Context, variable};
 const FILE: BodySchema =
     BodySchema { optional: &["built_in"], blocks: &[("provider", &["source"])], ..BodySchema::EMPTY };
 const PROVIDER: BodySchema = BodySchema {
-    optional: &["no_remote_objects", "reads_may_spread", "quiet_logs", "schema_depends_on", "writes_files"],
+    optional: &[
+        "no_remote_objects",
+        "reads_may_spread",
+        "quiet_logs",
+        "schema_depends_on",
+        "writes_files",
+        "plans_are_pure",
+        "impure_types",
+        "plans_depend_on",
+    ],
     ..BodySchema::EMPTY
 };
 
@@ -56,15 +65,19 @@ fn parse(name: &str, text: &str, registry: Registry) -> Result<TraitTable, Diagn
 
 fn traits_of(block: &Block, found: &mut Diagnostics) -> Traits {
     let content = block.body.content(&PROVIDER, found);
-    let schema_depends_on =
-        content.attribute("schema_depends_on").and_then(|list| found.take(names_of(list)));
+    let [schema_depends_on, plans_depend_on] = ["schema_depends_on", "plans_depend_on"]
+        .map(|name| content.attribute(name).and_then(|list| found.take(names_of(list))));
+    let impure_types = content.attribute("impure_types").and_then(|list| found.take(types_of(list)));
     let mut flag = |name| content.attribute(name).and_then(|flag| found.take(flag_of(flag))) == Some(true);
     Traits {
         no_remote_objects: flag("no_remote_objects"),
         reads_may_spread: flag("reads_may_spread"),
         quiet_logs: flag("quiet_logs"),
         writes_files: flag("writes_files"),
+        plans_are_pure: flag("plans_are_pure"),
+        impure_types: impure_types.unwrap_or_default(),
         schema_depends_on,
+        plans_depend_on,
     }
 }
 
@@ -79,6 +92,11 @@ fn names_of(attribute: &Attribute) -> Result<Vec<String>, Diagnostic> {
     };
     let names = constant(attribute).and_then(|list| list.as_items()?.iter().map(name).collect());
     names.ok_or_else(|| invalid(attribute, "a list of variables' names, each of which may end in *"))
+}
+
+fn types_of(attribute: &Attribute) -> Result<Vec<String>, Diagnostic> {
+    let names = names_of(attribute).ok().filter(|names| !names.iter().any(|name| name.contains('*')));
+    names.ok_or_else(|| invalid(attribute, "a list of resource types"))
 }
 
 fn constant(attribute: &Attribute) -> Option<Value> {

@@ -4,6 +4,7 @@
     tests/benchmarks/run wide chain --peers tofu         beside OpenTofu
     tests/benchmarks/run engine --sizes 10000,100000     how it grows
     tests/benchmarks/run --trials throughput,takeover    a cluster; there is also plugin-memory
+    tests/benchmarks/run --trials aws-minimal,aws-full   the real AWS provider; see benchmarks/everyday.py
 
 The phases are an apply from nothing, a plan with nothing to change, and a destroy. The environment is passed
 on, so TF_LOG_SDK=off GOGC=400 gives the peers quiet providers too.
@@ -15,15 +16,20 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks import everyday
 from benchmarks.cluster import takeover, throughput
 from benchmarks.measure import PHASES, WORKLOADS, Conditions, Cost, MeasurementError, measure
 from benchmarks.plugins import plugin_memory
 from harness.environment import nigari
 
-TRIALS: dict[str, Callable[[], str]] = {
+TRIALS: dict[str, Callable[..., str]] = {
     "throughput": throughput,
     "takeover": takeover,
     "plugin-memory": plugin_memory,
+    "aws-minimal": everyday.minimal,
+    "aws-full": everyday.full,
+    "aws-throttled": everyday.throttled,
+    "aws-one": everyday.one_resource,
 }
 
 
@@ -64,7 +70,8 @@ def main() -> int:
     options = parse_arguments()
     if options.trials:
         for name in options.trials:
-            print(f"{name}: {TRIALS[name]()}", flush=True)
+            for size in options.sizes:
+                print(f"{name}: {TRIALS[name]() if size is None else TRIALS[name](size)}", flush=True)
         return 0
     conditions = Conditions(options.phases, options.parallelism, options.limit)
     row(["workload", "instances", "tool", *options.phases])

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from harness.cluster import Cluster
+from harness.depot import Depot
 from harness.lab import Lab
 from harness.ledger import Ledger
 from harness.processes import Processes
@@ -74,6 +75,11 @@ def trial(project: Project, ledger: Ledger) -> Trial:
 @pytest.fixture
 def lab(project: Project, tmp_path: Path) -> Lab:
     return Lab(project, tmp_path / "lab")
+
+
+@pytest.fixture
+def depot(project: Project, tmp_path: Path) -> Depot:
+    return Depot(project, tmp_path / "depot")
 
 
 @pytest.fixture

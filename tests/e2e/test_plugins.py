@@ -24,11 +24,13 @@ def test_a_plan_takes_one_process_and_a_scripts_schemas_are_never_kept(project, 
 @pytest.mark.parametrize(("table", "files"), [("", 1), ("built_in = false", 2)])
 def test_schemas_are_kept_for_each_environment_unless_a_trait_says_otherwise(project, table, files):
     project.env["NIGARI_PROVIDER_TRAITS"] = str(project.write("traits.hcl", table))
+    project.env["NIGARI_CACHE_DIR"] = "cache"
     project.write("main.tf", 'resource "null_resource" "a" {}')
     project.init()
+    checksums = set(project.folder.glob("cache/*/entries/*"))
     for switch in ("on", "off", "on"):
         project.nigari("validate", env={"SWITCH": switch})
-    assert len(list((project.folder / ".terraform/nigari/schemas").iterdir())) == files
+    assert len(set(project.folder.glob("cache/*/entries/*")) - checksums) == files
 
 
 @pytest.mark.parametrize(

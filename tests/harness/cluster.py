@@ -39,7 +39,9 @@ class Cluster:
             "NIGARI_COORDINATOR": ",".join(f"http://127.0.0.1:{port}" for port in self.ports),
             "NIGARI_PASS_ENV": "!AWS_*",
         }
-        self.env = environment.clean_environment() | self.client_env | (env or {})
+        self.env = environment.clean_environment() | self.client_env
+        del self.env["NIGARI_CACHE_DIR"]
+        self.env |= env or {}
         # Workers start empty, and fetch providers from the cluster.
         del self.env["TF_CLI_CONFIG_FILE"]
         self.coordinators = [

@@ -46,6 +46,7 @@ def clean_environment() -> Environment:
     return kept | {
         "TF_CLI_CONFIG_FILE": required("TF_CLI_CONFIG_FILE"),
         "NIGARI_PROVIDER_TRAITS": os.environ.get("NIGARI_PROVIDER_TRAITS", os.devnull),
+        "NIGARI_CACHE_DIR": f"{required('NIGARI_TOOLS')}/cache",
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",
         "AWS_REGION": "us-east-1",

@@ -1,4 +1,7 @@
-"""Serves the provider as a plugin, over the protocol whose number is the first argument."""
+"""Serves the provider as a plugin, over the protocol whose number is the first argument.
+
+With a version as the second, it is the depot.
+"""
 
 import base64
 import os
@@ -12,6 +15,7 @@ from typing import Any
 import grpc  # type: ignore[import-untyped]
 
 from provider.certificate import self_signed
+from provider.depot import Depot
 from provider.lab import Lab
 from provider.wire import pb
 
@@ -25,7 +29,7 @@ def handler(serve: Callable[[Any], Any], request: Any) -> Any:
 def main() -> None:
     protocol = int(sys.argv[1])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    lab = Lab(protocol)
+    lab = Depot(protocol, sys.argv[2]) if sys.argv[2:] else Lab(protocol)
     # A method that has two names has them in the order of the protocols.
     methods = {
         "GetSchema GetProviderSchema": handler(lab.schemas, pb.Empty),

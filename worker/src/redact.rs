@@ -26,7 +26,7 @@ pub fn summaries(diagnostics: &mut Diagnostics, call: &Call, provider: Option<&V
 /// The configurations and objects in a call.
 pub fn values(call: &Call) -> Vec<&Value> {
     match call {
-        Call::Schema(_) | Call::CloseEphemeral { .. } => Vec::new(),
+        Call::Schema(_) | Call::CloseEphemeral { .. } | Call::Environment => Vec::new(),
         Call::ValidateProvider { config }
         | Call::Validate { config, .. }
         | Call::OpenEphemeral { config, .. } => {

@@ -38,7 +38,7 @@ pub struct Args {
     redis: String,
     /// For provider binaries and the files of live runs
     #[arg(long, value_name = "DIR")]
-    data_dir: PathBuf,
+    pub data_dir: PathBuf,
     /// The certificate chain, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,

@@ -6,6 +6,7 @@ mod completions;
 mod console;
 mod coordinator;
 mod doubts;
+pub mod drift;
 mod fmt;
 mod force_unlock;
 mod get;
@@ -79,6 +80,8 @@ pub enum Command {
     Destroy(Streamed<apply::FreshArgs>),
     /// Record in the state what has changed outside, without asking
     Refresh(Streamed<apply::FreshArgs>),
+    /// List the objects that have changed outside, without locking or writing the state
+    Drift(drift::Args),
     /// Compare nigari's plan with OpenTofu's or Terraform's, and change nothing
     Verify(verify::Args),
     /// Show the state or a saved plan
@@ -143,6 +146,7 @@ impl Command {
             Self::Apply(args) => args.run(context, apply::run),
             Self::Destroy(args) => args.run(context, apply::destroy),
             Self::Refresh(args) => args.run(context, apply::refresh),
+            Self::Drift(args) => drift::run(args, context),
             Self::Verify(args) => verify::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Output(args) => output::run(args, context),
@@ -187,6 +191,15 @@ impl Command {
                 | Self::Taint(_)
                 | Self::Untaint(_)
         )
+    }
+
+    /// That of a service.
+    pub fn data_dir(&self) -> Option<&std::path::Path> {
+        match self {
+            Self::Coordinator(args) => Some(&args.data_dir),
+            Self::Worker(args) => Some(&args.data_dir),
+            _ => None,
+        }
     }
 
     pub fn is_service(&self) -> bool {

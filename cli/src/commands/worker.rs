@@ -21,7 +21,7 @@ pub struct Args {
     cluster: ClusterFlags,
     /// Where results wait for delivery, and providers are cached; keep it across restarts
     #[arg(long, value_name = "DIR")]
-    data_dir: PathBuf,
+    pub data_dir: PathBuf,
     /// How many operations run at once
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     slots: u32,

@@ -16,7 +16,6 @@ use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
 use nigari_state::State;
-use nigari_worker::LocalOptions;
 
 pub use self::journals::{Journals, own_folder, redis_key};
 pub use self::signals::catch_interrupts;
@@ -110,7 +109,7 @@ fn on_this_machine(
     let disk = Box::new(journals::on_disk(context, &job.state)?);
     let redis = journals::in_redis(context, execution.redis.as_deref(), &job.state)?;
     job.dir = context.named_dir();
-    let machine = machine(context, *job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM))?;
+    let machine = machine(*job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM))?;
     Ok(match redis {
         Some(redis) => machine.run(job, Box::new(redis), vec![disk], own_folder(context))?,
         None => machine.run(job, disk, Vec::new(), own_folder(context))?,
@@ -131,18 +130,17 @@ pub fn start_aside(
     rules.parallelism = Some(DEFAULT_PARALLELISM);
     let (locking, dir) = (Locking::Skip, context.named_dir());
     let job = nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir };
-    Ok(machine(context, DEFAULT_PARALLELISM)?.run(job, shelf, Vec::new(), folder.to_owned())?)
+    Ok(machine(DEFAULT_PARALLELISM)?.run(job, shelf, Vec::new(), folder.to_owned())?)
 }
 
-fn machine(context: &Context, slots: u32) -> Result<Machine> {
-    let options = LocalOptions { schema_dir: Some(own_folder(context).join("schemas")), slots };
-    Ok(Machine::start(move |link| nigari_worker::serve_local(options, link))?)
+fn machine(slots: u32) -> Result<Machine> {
+    Ok(Machine::start(move |link| nigari_worker::serve_local(slots, link))?)
 }
 
 /// Lends a worker in this process to the planner's entry points that make no run.
 pub fn with_host<T: Send>(context: &Context, work: impl FnOnce(&Host) -> T + Send) -> Result<T> {
     let rules = ExecutionArgs::default().rules(DEFAULT_POOL);
-    Ok(machine(context, DEFAULT_PARALLELISM)?.lend(&context.named_dir(), rules, work)?)
+    Ok(machine(DEFAULT_PARALLELISM)?.lend(&context.named_dir(), rules, work)?)
 }
 
 /// Asks the providers of the configuration and the state for their schemas.

@@ -1,9 +1,10 @@
 //! The flags that decide what a plan proposes.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
-use nigari_graph::{Dependencies, PlanMode, PlanOptions};
+use nigari_graph::{Dependencies, PlanMode, PlanOptions, Refresh};
 use nigari_value::addr::{InstanceAddr, Mode, Target};
 
 use crate::error::{Error, OrFail, Result};
@@ -20,6 +21,12 @@ pub struct PlanningArgs {
     /// Read each object before planning it
     #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL", hide_possible_values = true)]
     pub refresh: bool,
+    /// Read only the objects that would change, those that they read, and those that `drift` has found
+    #[arg(long)]
+    pub minimal_refresh: bool,
+    /// With -minimal-refresh, also read the objects that were last read this long ago, such as 24h
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub refresh_older_than: Option<Duration>,
     /// Replace this instance even if it need not change
     #[arg(long, value_name = "ADDRESS")]
     pub replace: Vec<InstanceAddr>,
@@ -83,7 +90,20 @@ impl PlanningArgs {
             },
             allow_deferral: self.allow_deferral,
             through_plan: false,
+            refresh: self.objects_to_read()?,
         })
+    }
+
+    fn objects_to_read(&self) -> Result<Refresh> {
+        match (self.minimal_refresh, self.refresh_older_than) {
+            (false, None) => Ok(Refresh::Full),
+            (false, Some(_)) => Err(Error::conflict("-refresh-older-than goes only with -minimal-refresh.")),
+            _ if !self.refresh => Err(Error::conflict("-minimal-refresh does not go with -refresh=false.")),
+            _ if self.refresh_only => Err(Error::conflict(
+                "-minimal-refresh does not go with -refresh-only or `refresh`, which read every object.",
+            )),
+            (true, older_than) => Ok(Refresh::Minimal { older_than }),
+        }
     }
 
     /// A saved plan is applied as it is, so a flag may only repeat what it was made with.
@@ -92,6 +112,8 @@ impl PlanningArgs {
         let differences = [
             ("-destroy or -refresh-only", given.mode != PlanMode::Normal && given.mode != saved.mode),
             ("-refresh", given.skip_refresh && !saved.skip_refresh),
+            ("-minimal-refresh", given.refresh.is_minimal() && !saved.refresh.is_minimal()),
+            ("-refresh-older-than", self.refresh_older_than.is_some() && given.refresh != saved.refresh),
             ("-target", !given.targets.is_empty() && given.targets != saved.targets),
             ("-exclude", !given.excludes.is_empty() && given.excludes != saved.excludes),
             ("-replace", !given.replace.is_empty() && given.replace != saved.replace),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nigari_cache::Cache;
 use nigari_config::{Config, Snapshot};
 use nigari_functions::Files;
 use nigari_graph::{Plugin, ProviderId, ProviderSetup, Request, Response, Traits};
@@ -35,6 +36,10 @@ pub trait Workers {
     fn end_phase(&self);
     /// Tells the run's followers of a data source that was read without a worker.
     fn note_read(&self, _addr: &InstanceAddr, _succeeded: bool, _elapsed: Duration) {}
+    /// Where plans remember what these workers have answered.
+    fn cache(&self) -> Option<Cache> {
+        None
+    }
 }
 
 /// Reads the states that `terraform_remote_state` names.

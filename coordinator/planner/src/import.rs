@@ -59,8 +59,10 @@ fn adopt(
         Settings { conditions: Severity::Warning, ..Settings::new(Phase::Plan, inputs.variables.clone()) };
     let eval = Evaluator::new(program.clone(), settings);
     let (moves, purpose) = (&Moves::default(), Purpose::Import { addr, id });
-    let mut state =
-        walk(&eval, Brief { options: &options, selection: &selection, stored: &state, moves, purpose }).prior;
+    let (memory, due) = &Default::default();
+    let brief =
+        Brief { options: &options, selection: &selection, stored: &state, moves, purpose, memory, due };
+    let mut state = walk(&eval, brief).prior;
     found.extend(eval.take_diagnostics());
     if found.has_errors() {
         return None;

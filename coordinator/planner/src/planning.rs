@@ -4,27 +4,41 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use nigari_graph::{Change, Graph, Origin, OutputChange, Plan, PlanMode, PlanOptions};
+use nigari_graph::{Change, Graph, Origin, OutputChange, Plan, PlanMode, PlanOptions, Refresh};
 use nigari_state::State;
 use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
 
 use crate::errors::distinct;
 use crate::eval::{Evaluator, Phase, Settings};
+use crate::memory::Memory;
 use crate::moved::Moves;
 use crate::ordering::Values;
 use crate::outline::NodeId;
 use crate::outputs::Standing;
 use crate::program::Program;
+use crate::refresh::Replay;
 use crate::targeting::Selection;
-use crate::validate::validate_program;
-use crate::walk::{Brief, Findings, Previewed, Purpose, walk};
+use crate::validate::{Next, validate_program};
+use crate::walk::{Brief, Findings, InputsRead, Previewed, Purpose, walk};
 use crate::{Host, Inputs, advice, moved, ordering, outputs, providers, relevance, removed};
 
 /// Plans from the stored `state`. After an error there is no plan, or one that is marked as errored. The caller
 /// completes the plan's origin.
 pub fn plan(inputs: &Inputs, state: State, options: PlanOptions, host: &Host) -> (Option<Plan>, Diagnostics) {
     let mut found = Diagnostics::new();
-    let plan = make(inputs, state, options, host, &mut found);
+    let mut memory = Memory::open(host, &state);
+    // A destroy reads all that it deletes.
+    let plan = if options.refresh.is_minimal() && options.mode == PlanMode::Normal {
+        let replay = Replay::new(host.workers);
+        let mut plan =
+            make(inputs, state, options, &Host { workers: &replay, ..*host }, &mut memory, &mut found);
+        found.extend(replay.finish());
+        plan.iter_mut().for_each(|plan| plan.errored = found.has_errors());
+        plan
+    } else {
+        make(inputs, state, options, host, &mut memory, &mut found)
+    };
+    memory.save();
     (plan, distinct(found))
 }
 
@@ -33,6 +47,7 @@ fn make(
     mut stored: State,
     options: PlanOptions,
     host: &Host,
+    memory: &mut Memory,
     found: &mut Diagnostics,
 ) -> Option<Plan> {
     found.take(check_options(&options))?;
@@ -41,15 +56,18 @@ fn make(
     found.extend(diagnostics);
     found.extend(removed::validate(&inputs.config));
     let program = Program::load(inputs, &stored, host, found)?;
-    found.extend(validate_program(program.clone()));
+    found.extend(validate_program(program.clone(), Next::Plan));
     found.take(Selection::new(&program.outline, &options, &State::default()).check_moves(&moves));
     if found.has_errors() {
         return None;
     }
 
+    if options.refresh != Refresh::Full {
+        memory.ask_for_environments(&program);
+    }
     let timestamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    let surveyor = Surveyor { program: &program, timestamp: &timestamp };
-    let normal = PlanOptions { mode: PlanMode::Normal, ..options.clone() };
+    let surveyor = Surveyor { program: &program, timestamp: &timestamp, memory };
+    let normal = PlanOptions { mode: PlanMode::Normal, refresh: Refresh::Full, ..options.clone() };
     let Survey { eval, findings, mut outputs } = match options.mode {
         PlanMode::Destroy if options.skip_refresh || stored.is_empty() => surveyor.survey(
             &options,
@@ -80,8 +98,17 @@ fn make(
         _ if options.through_plan => surveyor.survey(&normal, Purpose::Plan, &stored, &moves, found),
         _ => surveyor.survey(&options, Purpose::Plan, &stored, &moves, found),
     };
-    let Findings { prior, mut changes, mut drift, mut deferred, mut ephemerals, progress, unsettled, .. } =
-        findings;
+    let Findings {
+        mut prior,
+        mut changes,
+        mut drift,
+        mut deferred,
+        mut ephemerals,
+        progress,
+        unsettled,
+        coverage,
+        ..
+    } = findings;
     if options.through_plan {
         (changes, outputs, deferred, ephemerals) = Default::default();
     }
@@ -92,6 +119,8 @@ fn make(
     drift.sort_by(by_address);
     deferred.sort_by(|one, other| one.address.cmp(&other.address));
     ephemerals.sort_by(|one, other| one.addr.cmp(&other.addr));
+    // The apply remembers its results by the lineage, before the first snapshot would have made one.
+    prior.ensure_lineage();
     let (variables, ephemeral_variables) = root_variables(inputs);
     let outline = eval.outline();
     let mut plan = Plan {
@@ -121,6 +150,7 @@ fn make(
         errored: false,
         options: options.clone(),
         values: Vec::new(),
+        coverage,
     };
     if !found.has_errors() && !options.through_plan {
         found.take(ordering::build(&eval, &mut plan, Values::new(outline, &progress, &unsettled)));
@@ -140,6 +170,7 @@ struct Survey<'a> {
 struct Surveyor<'s, 'a> {
     program: &'s Rc<Program<'a>>,
     timestamp: &'s str,
+    memory: &'s Memory,
 }
 
 impl<'a> Surveyor<'_, 'a> {
@@ -151,6 +182,35 @@ impl<'a> Surveyor<'_, 'a> {
         moves: &Moves,
         found: &mut Diagnostics,
     ) -> Survey<'a> {
+        let selection = Selection::new(&self.program.outline, options, stored);
+        let (memory, mut due) = (self.memory, InputsRead::default());
+        // Each further walk reads more objects in their turn, so there is a last one.
+        let (eval, mut findings) = loop {
+            let eval = self.evaluator(options, purpose);
+            memory.forget_settings();
+            let findings = walk(
+                &eval,
+                Brief { options, selection: &selection, stored, moves, purpose, memory, due: &due },
+            );
+            if !findings.is_outdated {
+                break (eval, findings);
+            }
+            due.extend(findings.inputs_read);
+        };
+        found.extend(eval.take_diagnostics());
+        if !found.has_errors() {
+            found.extend(moved::validate(self.program.config, &eval));
+        }
+        let standing = |node: NodeId| match &findings.progress[node.index()] {
+            progress if !progress.finished => Standing::LeftOut,
+            progress if progress.postponed => Standing::Deferred,
+            _ => Standing::Evaluated,
+        };
+        let outputs = outputs::plan(&eval, options, selection.is_limited(), standing, &mut findings.prior);
+        Survey { eval, findings, outputs }
+    }
+
+    fn evaluator(&self, options: &PlanOptions, purpose: Purpose) -> Evaluator<'a> {
         let only_refreshes = options.mode == PlanMode::RefreshOnly || matches!(purpose, Purpose::Preview);
         let conditions = if only_refreshes { Severity::Warning } else { Severity::Error };
         let settings = Settings {
@@ -169,19 +229,7 @@ impl<'a> Surveyor<'_, 'a> {
                     .collect::<Diagnostics>(),
             );
         }
-        let selection = Selection::new(eval.outline(), options, stored);
-        let mut findings = walk(&eval, Brief { options, selection: &selection, stored, moves, purpose });
-        found.extend(eval.take_diagnostics());
-        if !found.has_errors() {
-            found.extend(moved::validate(self.program.config, &eval));
-        }
-        let standing = |node: NodeId| match &findings.progress[node.index()] {
-            progress if !progress.finished => Standing::LeftOut,
-            progress if progress.postponed => Standing::Deferred,
-            _ => Standing::Evaluated,
-        };
-        let outputs = outputs::plan(&eval, options, selection.is_limited(), standing, &mut findings.prior);
-        Survey { eval, findings, outputs }
+        eval
     }
 }
 

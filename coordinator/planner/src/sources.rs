@@ -38,7 +38,13 @@ impl Evaluator<'_> {
         let read_here =
             || remote_state::read(self.outline(), block, &addr, &config, self.program.host.remote_states);
         let Some(mut response) = mocked.is_none().then(read_here).flatten() else {
-            let call = ReadCall { addr, config, provider_meta: self.provider_meta(node)?, record };
+            let call = ReadCall {
+                addr,
+                config,
+                provider_meta: self.provider_meta(node)?,
+                record,
+                is_validated: false,
+            };
             return Ok(Reading::Call(Call::ReadData(Box::new(call))));
         };
         self.program.host.workers.note_read(&addr, response.succeeded(), began.elapsed());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use nigari_config::{IgnoreChanges, Repetition};
-use nigari_graph::{Call, Request};
+use nigari_graph::{Call, ProviderId, Request};
 use nigari_lang::{Body, ErrorKind};
 use nigari_state::State;
 use nigari_value::addr::{InstanceKey, ProviderSource};
@@ -21,14 +21,27 @@ use crate::{Host, Inputs, import_blocks, provisioners};
 pub fn validate(inputs: &Inputs, host: &Host) -> Diagnostics {
     let mut found = Diagnostics::new();
     if let Some(program) = Program::load(inputs, &State::default(), host, &mut found) {
-        found.extend(validate_program(program));
+        found.extend(validate_program(program, Next::Nothing));
     }
     distinct(found)
 }
 
-pub(crate) fn validate_program(program: Rc<Program>) -> Diagnostics {
+/// What follows a validation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Next {
+    Nothing,
+    Plan,
+}
+
+pub(crate) fn validate_program(program: Rc<Program>, next: Next) -> Diagnostics {
     let eval = Evaluator::new(program, Settings::new(Phase::Validate, BTreeMap::new()));
-    let mut validation = Validation { eval: &eval, requests: Vec::new(), subjects: Vec::new() };
+    let mut validation = Validation {
+        eval: &eval,
+        next,
+        requests: Vec::new(),
+        subjects: Vec::new(),
+        reserves: BTreeMap::new(),
+    };
     let dependents = eval.outline().dependents();
     for &node in &eval.outline().order {
         let is_unused_provider =
@@ -43,7 +56,12 @@ pub(crate) fn validate_program(program: Rc<Program>) -> Diagnostics {
     import_blocks::validate(&eval);
     match eval.program.host.call_all(validation.requests) {
         Some(responses) => {
-            for (response, (node, source)) in responses.into_iter().zip(validation.subjects) {
+            for (mut response, (node, source)) in responses.into_iter().zip(validation.subjects) {
+                if let Some(reserve) =
+                    validation.reserves.remove(&node).filter(|_| !response.diagnostics.is_empty())
+                {
+                    response = eval.program.host.workers.call(reserve);
+                }
                 let _ = eval.about(&eval.outline().name(node), || eval.receive(response, None, Some(source)));
             }
         }
@@ -54,9 +72,13 @@ pub(crate) fn validate_program(program: Rc<Program>) -> Diagnostics {
 
 struct Validation<'e, 'a> {
     eval: &'e Evaluator<'a>,
+    next: Next,
     requests: Vec<Request>,
     /// For each request, the block that it is about.
     subjects: Vec<(NodeId, (&'a Body, &'a Span))>,
+    /// For a provider that is shown the configuration that the plan will give it, which spares a second validation:
+    /// what to ask instead if it has anything to say of that.
+    reserves: BTreeMap<NodeId, Request>,
 }
 
 impl<'a> Validation<'_, 'a> {
@@ -74,7 +96,12 @@ impl<'a> Validation<'_, 'a> {
             // An empty block only stands for a configuration that comes from the environment.
             Kind::Provider(addr, Some(block)) if !block.body.is_empty() => {
                 for id in eval.program.providers.instances_of(addr).take(1) {
-                    let config = eval.setup(id)?.config.clone().ok_or(Failed)?;
+                    let mut config = eval.setup(id)?.config.clone().ok_or(Failed)?;
+                    if let Some(planned) = self.planned_config(node, id) {
+                        let call = Call::ValidateProvider { config: std::mem::replace(&mut config, planned) };
+                        let provider = eval.program.providers.bare(&addr.source).ok().cloned();
+                        self.reserves.insert(node, Request { provider, call });
+                    }
                     self.ask(
                         node,
                         &addr.source,
@@ -86,6 +113,26 @@ impl<'a> Validation<'_, 'a> {
             }
             Kind::Provider(..) | Kind::Complete(_) | Kind::Leftover(_) => Ok(()),
         }
+    }
+
+    /// A provider's configuration as the plan will have it, if it takes only the root's variables and locals.
+    fn planned_config(&self, node: NodeId, id: ProviderId) -> Option<Value> {
+        let (program, outline) = (&self.eval.program, self.eval.outline());
+        let mut needed = outline.marked(|other| other == node);
+        outline.spread_to_dependencies(&mut needed);
+        let is_plain = |other: NodeId| match outline[other].kind {
+            Kind::Variable(_) | Kind::Local(_) => !self.eval.calls_providers(other),
+            _ => other == node,
+        };
+        let provider = program.providers.instances.get(id.index()).filter(|_| self.next == Next::Plan)?;
+        let block = program.config.provider_block(&provider.config)?;
+        let calls_providers =
+            nigari_lang::body_functions(&block.body).iter().any(|it| it.name.starts_with("provider::"));
+        if calls_providers || !outline.ids().filter(|other| needed[other.index()]).all(is_plain) {
+            return None;
+        }
+        let settings = Settings::new(Phase::Plan, program.inputs.variables.clone());
+        Evaluator::new(program.clone(), settings).provider_config(provider).ok()
     }
 
     fn resource(&mut self, frame: &Frame, node: NodeId, block: &Block<'a>) -> Attempt<()> {

@@ -1,6 +1,6 @@
 //! What a call needs of a worker.
 
-use nigari_graph::{Call, Goal, Request, TypeSelection, Write};
+use nigari_graph::{Call, Goal, Prior, Request, TypeSelection, Write};
 use nigari_value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,10 +46,13 @@ impl Demand {
                 return Self { effect: Effect::Read, place: Place::Home };
             }
             Call::Function { .. } | Call::Schema(TypeSelection::Functions) => (Effect::Function, None),
-            Call::Schema(_) | Call::ValidateProvider { .. } | Call::Validate { .. } => (Effect::Plan, None),
+            Call::Schema(_) | Call::ValidateProvider { .. } | Call::Validate { .. } | Call::Environment => {
+                (Effect::Plan, None)
+            }
             Call::Plan(call) => {
                 let effect = match call.prior {
-                    nigari_graph::Prior::Absent => Effect::Plan,
+                    Prior::Absent => Effect::Plan,
+                    Prior::Stored(_) | Prior::Moved { .. } if !call.refresh => Effect::Plan,
                     _ => Effect::Read,
                 };
                 match &call.goal {

@@ -31,7 +31,7 @@ pub enum PolicyError {
 
 /// Selects calls by provider (`aws`, `hashicorp/aws`, `aws.east`), resource type or address. `*` stands for any
 /// text and every other character for itself, so that an address's brackets need no escaping.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pattern(String);
 
 /// `-limit`: at most `most` of the matching calls run at once.
@@ -41,7 +41,7 @@ pub struct Limit {
     pub most: NonZeroU32,
 }
 
-/// `-rate`: the matching calls start at least `interval` apart.
+/// `-rate`: the matching calls start at least `interval` apart, also from those of the pool's other runs that have it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rate {
     pub pattern: Pattern,

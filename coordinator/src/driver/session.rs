@@ -255,6 +255,11 @@ impl Workers for Session {
         self.order(Order::ClosePhase);
     }
 
+    /// Pools differ in their credentials, and so in what they see.
+    fn cache(&self) -> Option<nigari_cache::Cache> {
+        Some(nigari_cache::Cache::shared()?.within(&self.policy.rules().pool))
+    }
+
     fn note_read(&self, addr: &InstanceAddr, succeeded: bool, elapsed: Duration) {
         // No attempt has this key.
         let key = u64::MAX;

@@ -46,6 +46,8 @@ pub enum Call {
     CloseEphemeral { addr: InstanceAddr },
     /// `Value`. The arguments are known, unmarked and converted. It takes no slot.
     Function { name: String, arguments: Vec<Value> },
+    /// `Value`: a digest of what the provider's `plans_depend_on` names, as the worker has it. It needs no process.
+    Environment,
 }
 
 impl Call {
@@ -60,7 +62,8 @@ impl Call {
             Self::Schema(_)
             | Self::ValidateProvider { .. }
             | Self::Validate { .. }
-            | Self::Function { .. } => None,
+            | Self::Function { .. }
+            | Self::Environment => None,
         }
     }
 
@@ -206,4 +209,7 @@ pub struct ReadCall {
     pub provider_meta: Option<Value>,
     /// Whether to return the object as an edit too, as an apply does.
     pub record: bool,
+    /// The provider is known to accept this configuration without a word, so it is not asked again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_validated: bool,
 }

@@ -7,6 +7,7 @@ mod ids;
 mod operation;
 mod plan;
 mod provider;
+mod refresh;
 mod response;
 pub mod saved;
 mod traits;
@@ -23,5 +24,6 @@ pub use plan::{
     Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
 };
 pub use provider::{Listener, Opening, Plugin, ProviderId, ProviderSetup, Reattach};
+pub use refresh::{Coverage, Refresh};
 pub use response::{Companion, Found, Outcome, Planned, Proposal, Refreshed, Response};
 pub use traits::{TraitTable, Traits};

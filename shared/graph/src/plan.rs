@@ -11,7 +11,10 @@ use nigari_value::schema::ProviderSchema;
 use nigari_value::{Path, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Change, ChangeId, Deferred, Graph, Half, Operation, OutputChange, Plugin, ProviderId};
+use crate::{
+    Action, Change, ChangeId, Coverage, Deferred, Graph, Half, Operation, OutputChange, Plugin, ProviderId,
+    Refresh,
+};
 
 /// The schemas in use: only the types that the configuration or the state has.
 pub type Schemas = BTreeMap<ProviderSource, Arc<ProviderSchema>>;
@@ -48,6 +51,8 @@ pub struct PlanOptions {
     /// With `RefreshOnly`: record the state that a normal plan starts from, as the `refresh` command does.
     #[serde(default)]
     pub through_plan: bool,
+    #[serde(default)]
+    pub refresh: Refresh,
 }
 
 /// Where a plan was made, and so where it may be applied.
@@ -125,6 +130,8 @@ pub struct Plan {
     /// Indexed by [`ValueId`](crate::ValueId). A plan of format version 1 has none.
     #[serde(default)]
     pub values: Vec<ValueInstance>,
+    #[serde(default)]
+    pub coverage: Coverage,
 }
 
 impl Plan {

@@ -5,19 +5,20 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::{Deserialize, Serialize};
+use nigari_cache::{Cache, Entry};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::error::{AtPath, Result};
-use crate::staging;
 
-const FORMAT_VERSION: u32 = 1;
+/// A smaller file is hashed in less time than an entry takes to write.
+const WORTH_KEEPING: u64 = 1 << 20;
 
 /// In lower-case hex.
 pub(crate) fn digest<D: Digest>(path: &Path) -> Result<String> {
@@ -61,75 +62,99 @@ fn h1(files: BTreeMap<Vec<u8>, String>) -> String {
     format!("h1:{}", STANDARD.encode(listing.finalize()))
 }
 
+/// Hashes no file that this command, or an earlier one on this machine, has hashed.
 pub(crate) struct Checksums {
-    path: PathBuf,
-    stored: Known,
-    /// What this command has asked for, which is all that is worth keeping.
-    used: Mutex<Known>,
+    cache: Option<Cache>,
+    known: Mutex<BTreeMap<Identity, String>>,
 }
 
-/// Checksums by file identity.
-type Known = BTreeMap<String, String>;
+/// Differs once a file may have other content. Unlike the time of modification, that of change cannot be set back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Identity {
+    device: u64,
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    version: u32,
-    files: Known,
+impl Identity {
+    fn of(path: &Path) -> Result<Self> {
+        let found = fs::metadata(path).at(path)?;
+        let changed = (found.ctime(), found.ctime_nsec());
+        Ok(Self { device: found.dev(), inode: found.ino(), size: found.len(), changed })
+    }
 }
 
 impl Checksums {
-    /// A file that is missing, damaged or of another version counts as empty.
-    pub fn open(data_dir: &Path) -> Self {
-        let path = data_dir.join("nigari").join("checksums.json");
-        let stored = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
-        let stored = stored.filter(|stored| stored.version == FORMAT_VERSION).map(|stored| stored.files);
-        Self { path, stored: stored.unwrap_or_default(), used: Mutex::default() }
+    pub fn new(cache: Option<Cache>) -> Self {
+        Self { cache, known: Mutex::default() }
     }
 
     pub fn file(&self, path: &Path) -> Result<String> {
-        let found = fs::metadata(path).at(path)?;
-        // Unlike the time of modification, the time of change cannot be set back.
-        let identity = format!(
-            "{}:{}:{}:{}.{}",
-            found.dev(),
-            found.ino(),
-            found.len(),
-            found.ctime(),
-            found.ctime_nsec()
-        );
-        let known = self.stored.get(&identity).cloned().or_else(|| self.used().get(&identity).cloned());
-        let sum = known.map_or_else(|| sha256(path), Ok)?;
-        self.used().insert(identity, sum.clone());
+        let identity = Identity::of(path)?;
+        let known = self.known().get(&identity).cloned();
+        if let Some(sum) = known.or_else(|| self.entry(identity)?.read()) {
+            return Ok(sum);
+        }
+        let sum = sha256(path)?;
+        if Identity::of(path)? == identity {
+            self.keep(identity, &sum);
+        }
         Ok(sum)
     }
 
     /// The `h1:` checksum of an unpacked package.
     pub fn package(&self, folder: &Path) -> Result<String> {
+        self.files_in(folder, |_, path| self.file(path)).map(h1)
+    }
+
+    /// Takes note of a folder that has just been unpacked. An archive that was unpacked before gives the same files.
+    pub fn unpacked(&self, folder: &Path, archive_sum: &str) -> Result<()> {
+        let Some(entry) = self.cache.as_ref().and_then(|cache| cache.entry(&("unpacked", archive_sum)))
+        else {
+            return Ok(());
+        };
+        let earlier: BTreeMap<Vec<u8>, String> = entry.read().unwrap_or_default();
+        let sums = self.files_in(folder, |name, path| match earlier.get(name) {
+            Some(sum) if !path.is_symlink() => {
+                self.keep(Identity::of(path)?, sum);
+                Ok(sum.clone())
+            }
+            _ => self.file(path),
+        })?;
+        if sums != earlier {
+            entry.write(&sums);
+        }
+        Ok(())
+    }
+
+    fn files_in(
+        &self,
+        folder: &Path,
+        sum: impl Fn(&[u8], &Path) -> Result<String>,
+    ) -> Result<BTreeMap<Vec<u8>, String>> {
         let mut files = BTreeMap::new();
         for entry in WalkDir::new(folder).min_depth(1) {
             let entry = entry.at(folder)?;
             if !entry.file_type().is_dir() {
-                let name = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-                files.insert(name.as_os_str().as_bytes().to_vec(), self.file(entry.path())?);
+                let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).as_os_str().as_bytes();
+                files.insert(name.to_vec(), sum(name, entry.path())?);
             }
         }
-        Ok(h1(files))
+        Ok(files)
     }
 
-    /// A directory that cannot be written only costs the time to compute them again.
-    pub fn save(self) {
-        let files = std::mem::take(&mut *self.used());
-        if !files.is_empty()
-            && files != self.stored
-            && let Ok(bytes) = serde_json::to_vec(&Stored { version: FORMAT_VERSION, files })
-            && let Err(error) = staging::write_file(&self.path, &bytes)
-        {
-            tracing::debug!(%error, "provider checksums are not cached");
-        }
+    fn keep(&self, identity: Identity, sum: &str) {
+        self.known().insert(identity, sum.to_owned());
+        self.entry(identity).inspect(|entry| entry.write(&sum));
     }
 
-    fn used(&self) -> MutexGuard<'_, Known> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    fn entry(&self, identity: Identity) -> Option<Entry> {
+        self.cache.as_ref().filter(|_| identity.size >= WORTH_KEEPING)?.entry(&("checksum", identity))
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<Identity, String>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -137,18 +162,36 @@ impl Checksums {
 mod tests {
     use super::*;
 
+    fn binary(folder: &Path, size: u64) -> std::path::PathBuf {
+        fs::create_dir_all(folder).unwrap();
+        File::create(folder.join("binary")).unwrap().set_len(size).unwrap();
+        folder.join("binary")
+    }
+
     #[test]
     fn a_checksum_is_reused_until_the_file_changes() {
         let dir = tempfile::tempdir().unwrap();
-        let file = dir.path().join("binary");
-        fs::write(&file, "one").unwrap();
-        let first = Checksums::open(dir.path());
-        let sum = first.file(&file).unwrap();
-        let cache = first.path.clone();
-        first.save();
-        fs::write(&cache, fs::read_to_string(&cache).unwrap().replace(&sum, "remembered")).unwrap();
-        assert_eq!(Checksums::open(dir.path()).file(&file).unwrap(), "remembered");
-        fs::write(&file, "other").unwrap();
-        assert_eq!(Checksums::open(dir.path()).file(&file).unwrap(), sha256(&file).unwrap());
+        let command = || Checksums::new(Some(Cache::new(dir.path().into(), None)));
+        let file = binary(dir.path(), WORTH_KEEPING);
+        let sum = command().file(&file).unwrap();
+        let entry = command().entry(Identity::of(&file).unwrap()).unwrap();
+        assert_eq!(entry.read(), Some(sum));
+        entry.write(&"remembered");
+        assert_eq!(command().file(&file).unwrap(), "remembered");
+        binary(dir.path(), WORTH_KEEPING + 1);
+        assert_eq!(command().file(&file).unwrap(), sha256(&file).unwrap());
+    }
+
+    #[test]
+    fn the_files_of_an_archive_are_hashed_once() {
+        let dir = tempfile::tempdir().unwrap();
+        let command = || Checksums::new(Some(Cache::new(dir.path().into(), None)));
+        // The sizes differ only to show which file was hashed.
+        let sums = [("first", "a", 0), ("second", "a", 1), ("third", "b", 1)].map(|(name, archive, more)| {
+            let file = binary(&dir.path().join(name), WORTH_KEEPING + more);
+            command().unpacked(&dir.path().join(name), archive).unwrap();
+            command().file(&file).unwrap()
+        });
+        assert!(sums[0] == sums[1] && sums[1] != sums[2]);
     }
 }

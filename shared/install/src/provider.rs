@@ -13,6 +13,7 @@ mod signature;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use nigari_cache::Cache;
 use nigari_config::{Constraints, Registry};
 use nigari_value::addr::ProviderSource;
 use nigari_value::{Diagnostic, Diagnostics};
@@ -67,7 +68,7 @@ impl ProviderInstaller<'_> {
         }
         needed.retain(|source, _| !source.is_builtin());
 
-        let checksums = Checksums::open(&self.workdir.data());
+        let checksums = Checksums::new(Cache::shared());
         let locks = parallel::map(&Vec::from_iter(&needed), |(source, allowed)| {
             let search = Search { services: self.services, source, origins: &self.origins(source) };
             let locked = old.providers.get(source);
@@ -75,7 +76,6 @@ impl ProviderInstaller<'_> {
             self.install_one(&search, version, allowed, locked, &checksums)
                 .map_err(|error| search.failure("Failed to install provider", &error))
         });
-        checksums.save();
         for (source, lock) in needed.into_keys().zip(locks) {
             new.providers.extend(problems.take(lock).map(|lock| (source, lock)));
         }

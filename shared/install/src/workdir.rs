@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nigari_cache::Cache;
 use nigari_config::{Config, Registry};
 use nigari_graph::Plugin;
 use nigari_value::addr::ProviderSource;
@@ -80,7 +81,7 @@ impl Workdir {
             problems.push(Diagnostic::error("Provider not installed", format!("{source} {cause}.")));
         }
 
-        let checksums = Checksums::open(&self.data());
+        let checksums = Checksums::new(Cache::shared());
         let locked = parallel::map(&Vec::from_iter(&locks), |(source, lock)| {
             self.locked_plugin(source, lock, &checksums).map_err(|error| {
                 let detail = format!("{source} {}: {error}. Run \"nigari init\".", lock.version);
@@ -94,7 +95,6 @@ impl Workdir {
         });
         let found = locked.into_iter().chain(overridden).filter_map(|found| problems.take(found));
         let plugins = found.chain(running.values().cloned()).collect();
-        checksums.save();
         if problems.has_errors() { Err(problems) } else { Ok(plugins) }
     }
 

@@ -61,7 +61,7 @@ pub async fn serve_cluster(
     tracing::info!(worker = %kept.worker, name, pool, slots, undelivered = kept.unreleased.len(), "starting");
     let (worker, mut ended) = Worker::new(
         Profile { id: kept.worker, name, pool, slots },
-        Pool::new(max_providers, Some(folder.join("schemas"))),
+        Pool::new(max_providers, nigari_cache::Cache::shared()),
         Some(Storage {
             outbox,
             blobs,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::Found;
+use nigari_graph::{Found, ReadCall};
 use nigari_value::Value;
 
 use super::blame::{INVALID_OBJECT, blame};
@@ -12,10 +12,12 @@ use crate::provider::{Halt, Provider, Remote, Subject};
 pub async fn read(
     provider: &impl Provider,
     subject: &mut Subject<'_>,
-    config: &Value,
+    ReadCall { config, is_validated, .. }: &ReadCall,
 ) -> Result<Found, Halt> {
     let plain = config.unmarked_deep();
-    provider.validate(subject, &plain).await?;
+    if !is_validated {
+        provider.validate(subject, &plain).await?;
+    }
     let result = provider.read_data(subject, &plain).await?;
     require_complete(provider, &result)?;
     let value = result.mark_sensitive(&config.sensitive_paths());

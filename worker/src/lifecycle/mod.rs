@@ -67,7 +67,7 @@ pub(crate) async fn perform(
         }
         Call::ReadData(call) => {
             let mut subject = subject_at(provider, &call.addr, &call.provider_meta, diagnostics)?;
-            let found = data::read(provider, &mut subject, &call.config).await?;
+            let found = data::read(provider, &mut subject, call).await?;
             if call.record {
                 let (addr, provider, object) = (call.addr.clone(), owner.clone(), found.object.clone());
                 edits.push(Edit::Put { addr, deposed: None, provider, object, depose: None });

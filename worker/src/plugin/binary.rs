@@ -10,12 +10,13 @@ use nigari_proto::plugin as pb;
 use nigari_value::Diagnostics;
 use tokio::sync::{Mutex, OnceCell, SemaphorePermit};
 
+use super::answers::Recent;
 use super::catalog::Catalog;
 use super::client::invalid_schema;
 use super::method::{self, Protocol};
 use super::pool::{Lease, Member, Pool, Purpose};
 use super::process::PluginError;
-use super::schema_cache::CacheFile;
+use super::schema_cache::SchemaEntry;
 use super::wire;
 use crate::site::Site;
 
@@ -26,6 +27,8 @@ pub(crate) struct Binary {
     executable: PathBuf,
     site: Rc<Site>,
     catalog: OnceCell<Catalog>,
+    /// Its verdicts on its own configurations, which can take it seconds.
+    pub(super) validations: Recent<pb::ValidateProviderReply>,
     /// A process that has not been configured, and that the next instance takes over.
     spare: Mutex<Weak<Member>>,
     started: RefCell<Vec<Weak<Member>>>,
@@ -39,8 +42,12 @@ impl Binary {
         executable: PathBuf,
         site: Rc<Site>,
     ) -> Self {
-        let (catalog, spare, started) = Default::default();
-        Self { pool, cap, plugin, executable, site, catalog, spare, started }
+        let (catalog, validations, spare, started) = Default::default();
+        Self { pool, cap, plugin, executable, site, catalog, validations, spare, started }
+    }
+
+    pub(super) fn environment(&self) -> String {
+        super::environment::digest(self.plugin.traits(), &self.site)
     }
 
     pub(super) fn processes(&self) -> Vec<Rc<Member>> {
@@ -59,16 +66,14 @@ impl Binary {
     }
 
     async fn load_catalog(&self) -> Result<Catalog, Diagnostics> {
-        let folder = self.pool.schema_dir.as_ref().filter(|_| self.plugin.reattach.is_none());
-        let file =
-            folder.and_then(|folder| CacheFile::new(folder, &self.executable, &self.plugin, &self.site));
-        let kept = match file.as_ref().and_then(CacheFile::read) {
+        let cache = self.pool.cache.as_ref().filter(|_| self.plugin.reattach.is_none());
+        let entry =
+            cache.and_then(|cache| SchemaEntry::new(cache, &self.executable, &self.plugin, &self.site));
+        let kept = match entry.as_ref().and_then(SchemaEntry::read) {
             Some(kept) => kept,
             None => {
                 let kept = self.ask_for_schemas(&self.unconfigured().await?).await?;
-                if let Some(Err(error)) = file.map(|file| file.write(&kept)) {
-                    tracing::warn!(provider = %self.plugin.source, %error, "cannot keep the schemas on disk");
-                }
+                entry.inspect(|entry| entry.write(&kept));
                 kept
             }
         };

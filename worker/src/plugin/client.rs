@@ -67,15 +67,27 @@ impl Client<'_> {
         Some(pb::ClientFeatures { deferral: self.setup.allow_deferral, write_only: true })
     }
 
-    pub async fn validate_provider(&self, config: &Value, diagnostics: &mut Diagnostics) -> Result<(), Halt> {
+    /// Asks only if no process of this run has been asked the same.
+    pub(super) async fn validate_provider(
+        &self,
+        config: &Value,
+        earlier: &Recent<pb::ValidateProviderReply>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Halt> {
         let config = wire::encode(config, self.catalog.base.provider.implied_type())?;
-        let reply: pb::ValidateProviderReply =
-            self.call(method::VALIDATE_PROVIDER, pb::ValidateProviderRequest { config }).await?;
-        self.heed(diagnostics, reply.problems, None)
+        let (method, request) = (method::VALIDATE_PROVIDER, pb::ValidateProviderRequest { config });
+        let slot = earlier.slot(method.path(self.process.protocol), &request);
+        let reply = slot.get_or_try_init(|| self.call(method, request)).await?;
+        self.heed(diagnostics, reply.problems.clone(), None)
     }
 
-    pub async fn configure(&self, config: &Value, diagnostics: &mut Diagnostics) -> Result<(), Halt> {
-        self.validate_provider(config, diagnostics).await?;
+    pub(super) async fn configure(
+        &self,
+        config: &Value,
+        validations: &Recent<pb::ValidateProviderReply>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Halt> {
+        self.validate_provider(config, validations, diagnostics).await?;
         let config = wire::encode(config, self.catalog.base.provider.implied_type())?;
         let request =
             pb::ConfigureRequest { client_version: CLIENT_VERSION.into(), config, features: self.features() };

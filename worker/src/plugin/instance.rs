@@ -188,7 +188,8 @@ impl Instance {
             let mut report = Report::default();
             let client =
                 Client { process: &candidate.0, catalog, setup: &self.setup, answers: &self.answers };
-            let Err(halt) = client.configure(config, &mut report.diagnostics).await else {
+            let Err(halt) = client.configure(config, &binary.validations, &mut report.diagnostics).await
+            else {
                 self.warnings.borrow_mut().get_or_insert(report.diagnostics);
                 candidate.1 = true;
                 return Ok(candidate.0.again(Purpose::Read));

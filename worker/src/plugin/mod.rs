@@ -5,6 +5,7 @@ mod binary;
 mod catalog;
 mod client;
 mod connection;
+mod environment;
 mod ephemeral;
 mod instance;
 mod launch;

@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::{Rc, Weak};
 
+use nigari_cache::Cache;
 use nigari_graph::Plugin;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
@@ -17,7 +18,7 @@ const STARTS_AT_ONCE: usize = 10;
 
 pub(crate) struct Pool {
     cap: Option<u32>,
-    pub(super) schema_dir: Option<PathBuf>,
+    pub(super) cache: Option<Cache>,
     /// Those that have not been told to stop.
     members: RefCell<Vec<Rc<Member>>>,
     starts: Semaphore,
@@ -75,10 +76,10 @@ impl Member {
 }
 
 impl Pool {
-    pub fn new(cap: Option<u32>, schema_dir: Option<PathBuf>) -> Rc<Self> {
+    pub fn new(cap: Option<u32>, cache: Option<Cache>) -> Rc<Self> {
         let (members, stopping, clock, changed) = Default::default();
         let [starts, early_starts] = [STARTS_AT_ONCE; 2].map(Semaphore::new);
-        Rc::new(Self { cap, schema_dir, members, starts, early_starts, stopping, clock, changed })
+        Rc::new(Self { cap, cache, members, starts, early_starts, stopping, clock, changed })
     }
 
     /// The most processes that there should be: no more than now if memory is short.

@@ -55,6 +55,9 @@ impl Providers {
             report.diagnostics = instance.ephemerals.close(addr).await;
             return Ok(if report.diagnostics.has_errors() { Outcome::Failed } else { Outcome::Done });
         }
+        if let Call::Environment = call {
+            return Ok(Outcome::Value(binary.environment().into()));
+        }
         let catalog = binary.catalog().await.map_err(Halt::Unusable)?;
         if let Call::Schema(selection @ (TypeSelection::All | TypeSelection::Only(_))) = call {
             let unreadable = |error| Halt::Unusable(invalid_schema(&setup.addr.config.source, &error));
@@ -73,9 +76,10 @@ impl Providers {
                     ..Default::default()
                 }))
             }),
-            Call::ValidateProvider { config } => {
-                client.validate_provider(config, &mut report.diagnostics).await.map(|()| Outcome::Done)
-            }
+            Call::ValidateProvider { config } => client
+                .validate_provider(config, &binary.validations, &mut report.diagnostics)
+                .await
+                .map(|()| Outcome::Done),
             Call::Function { name, arguments } => {
                 client.call_function(name, arguments).await.map(Outcome::Value)
             }

@@ -3,6 +3,7 @@
 mod checks;
 mod configuration;
 mod diagnostic;
+mod drifted;
 mod expression;
 mod plan;
 mod provider_keys;
@@ -13,6 +14,7 @@ mod value;
 
 pub use configuration::configuration;
 pub use diagnostic::validation;
+pub use drifted::{Drifted, drifted};
 pub use plan::plan;
 pub(crate) use plan::{is_listed, is_sensitive};
 pub use schemas::{functions, schemas};

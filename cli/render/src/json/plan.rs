@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use nigari_config::Config;
-use nigari_graph::{Action, Change, DeferralReason, Deferred, OutputChange, Plan, PlanMode, Reason};
+use nigari_graph::{
+    Action, Change, Coverage, DeferralReason, Deferred, OutputChange, Plan, PlanMode, Reason,
+};
 use nigari_state::Status;
 use nigari_state::file::TERRAFORM_VERSION;
 use nigari_value::Value;
@@ -60,6 +62,10 @@ pub fn plan(plan: &Plan, config: &Config) -> Result<Vec<u8>, Error> {
         checks: checks::checks(&plan.checks),
         timestamp: &plan.timestamp,
         errored: plan.errored,
+        minimal_refresh: plan.options.refresh.is_minimal().then(|| {
+            let Coverage { read, unread, undated, oldest, .. } = plan.coverage;
+            MinimalRefresh { read, unread, undated, oldest_reading_seconds: oldest.map(|age| age.as_secs()) }
+        }),
     };
     Ok(serde_json::to_vec(&json)?)
 }
@@ -100,6 +106,16 @@ struct PlanJson<'a> {
     checks: Vec<CheckJson>,
     timestamp: &'a str,
     errored: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    minimal_refresh: Option<MinimalRefresh>,
+}
+
+#[derive(Serialize)]
+struct MinimalRefresh {
+    read: u64,
+    unread: u64,
+    undated: u64,
+    oldest_reading_seconds: Option<u64>,
 }
 
 #[derive(Serialize)]

@@ -100,6 +100,7 @@ impl Stream {
             let message = format!("{}: Deferred", deferred.address);
             self.write("info", "deferred_change", &message, Field("deferred", fields))?;
         }
+        crate::text::coverage::unread(plan).map_or(Ok(()), |sentence| self.log(&sentence))?;
         let tally = Tally::of(plan);
         self.summary(Operation::Plan, &format!("Plan: {}", tally.planned()), tally)?;
         if plan.outputs.is_empty() {

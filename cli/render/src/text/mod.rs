@@ -1,6 +1,7 @@
 //! Plans, states and values as text for people.
 
 mod compare;
+pub(crate) mod coverage;
 mod difference;
 mod dot;
 mod drift;
@@ -13,7 +14,7 @@ mod tests;
 mod value;
 
 pub use dot::{dot, dot_string};
-pub use plan::{plan, rule};
+pub use plan::{drift_report, plan, rule};
 pub use state::{instance, outputs, state};
 pub use value::{harmless, value};
 

@@ -10,6 +10,7 @@ use nigari_value::{Marks, Value};
 
 use super::Style;
 use super::compare::{Comparer, Pair, Paths};
+use super::coverage;
 use super::difference::{Delta, Node};
 use super::drift::{self, Drift};
 use super::heading::{Tense, deferral, heading, symbol};
@@ -59,6 +60,26 @@ pub fn plan(plan: &Plan, style: Style) -> Result<String, Error> {
     if is_empty && (plan.errored || !drifted) {
         page.nothing();
     }
+    page.text.extend(coverage::unread(plan).map(|sentence| format!("\n{sentence}\n")));
+    Ok(page.text)
+}
+
+/// What the `drift` command has found.
+pub fn drift_report(plan: &Plan, style: Style) -> Result<String, Error> {
+    let (mut page, Palette { bold, reset, .. }) = (Page { text: String::new(), plan, style }, style.palette);
+    page.drifted_objects(&drift::relevant(plan, style.secrets)?);
+    let (found, read) = (plan.drift.len(), coverage::objects(plan.coverage.read));
+    let _ = match found {
+        0 => writeln!(page.text, "\n{bold}No drift{reset} in {read}."),
+        _ => writeln!(page.text, "\n{bold}Drift:{reset} {found} of {read} changed outside."),
+    };
+    if plan.coverage.incidental > 0 {
+        let _ = writeln!(
+            page.text,
+            "Left out: {} whose differences the configuration neither sets nor reads. `plan -refresh-only` shows them.",
+            coverage::objects(plan.coverage.incidental)
+        );
+    }
     Ok(page.text)
 }
 
@@ -95,11 +116,7 @@ impl Page<'_> {
             return Ok(false);
         }
         self.title("Note: Objects have changed outside of OpenTofu");
-        for Drift { change, difference } in &drift {
-            self.text.push('\n');
-            heading(&mut self.text, change, Tense::Found, self.style.palette);
-            self.block(change, difference);
-        }
+        self.drifted_objects(&drift);
         self.text.push_str(match self.plan.options.mode {
             PlanMode::RefreshOnly => {
                 "\nThis is a refresh-only plan: applying it records that in the state, and changes no object.\n"
@@ -110,6 +127,14 @@ impl Page<'_> {
             }
         });
         Ok(true)
+    }
+
+    fn drifted_objects(&mut self, drift: &[Drift]) {
+        for Drift { change, difference } in drift {
+            self.text.push('\n');
+            heading(&mut self.text, change, Tense::Found, self.style.palette);
+            self.block(change, difference);
+        }
     }
 
     fn changes(&mut self, changes: &[&Change]) -> Result<(), Error> {

@@ -10,6 +10,7 @@ use super::{Applier, Step};
 use crate::checks::has_rules;
 use crate::errors::distinct;
 use crate::eval::{FrameId, Instance};
+use crate::memory::Memory;
 use crate::outline::{Kind, NodeId};
 use crate::outputs;
 use crate::targeting::Selection;
@@ -32,6 +33,7 @@ impl Applier<'_> {
             state.check_results = self.eval.checks.borrow().results(outline).into();
             return Diagnostics::new();
         }
+        self.remember_results(state);
         for change in self.unplanned.iter().filter_map(|&id| plan.change(id)) {
             if let Some(key) = change.depose_as {
                 state.apply(&Edit::Depose { addr: change.addr.clone(), key });
@@ -75,6 +77,22 @@ impl Applier<'_> {
             _ => self.eval.checks.borrow().results(outline).into(),
         };
         distinct(self.eval.take_diagnostics())
+    }
+
+    /// What a provider has just made or changed is as good as read.
+    fn remember_results(&self, state: &State) {
+        let memory = Memory::open(self.eval.program.host, state);
+        for change in self.plan.changes.iter().filter(|change| change.action != Action::NoOp) {
+            let addr = &change.addr;
+            let is_new = |object| Some(object) != self.plan.prior_state.object(addr, None);
+            if addr.resource.mode == Mode::Managed
+                && self.eval.has_setup(change.provider)
+                && state.object(addr, None).is_some_and(is_new)
+            {
+                memory.note_reading(&self.eval, change.provider, addr, None);
+            }
+        }
+        memory.save();
     }
 
     fn outcomes(&self) -> impl Iterator<Item = (Operation, bool)> {

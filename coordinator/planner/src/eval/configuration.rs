@@ -64,7 +64,7 @@ impl Evaluator<'_> {
         self.setups.get(id.index()).and_then(std::cell::OnceCell::get).is_some_and(Result::is_ok)
     }
 
-    fn provider_config(&self, addr: &ProviderInstanceAddr) -> Attempt<Value> {
+    pub fn provider_config(&self, addr: &ProviderInstanceAddr) -> Attempt<Value> {
         let schema = &self
             .program
             .schemas

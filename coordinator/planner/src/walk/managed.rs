@@ -1,22 +1,17 @@
-//! Plans a managed object: what to ask its provider, and which change the answer means.
-
-use std::collections::BTreeSet;
-use std::sync::Arc;
+//! Plans a managed object: what to ask its provider, and what to do with the answer.
 
 use nigari_graph::{
-    Action, Call, Change, Desired, Found, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Proposal,
-    Reason, Refreshed, Response,
+    Action, Call, Desired, Goal, Outcome, PlanCall, PlanMode, Planned, Prior, Reason, Refreshed, Response,
 };
-use nigari_state::{Edit, Object, Status};
 use nigari_value::Value;
-use nigari_value::addr::{ConfigResource, DeposedKey, InstanceAddr, InstanceKey};
+use nigari_value::addr::{DeposedKey, InstanceAddr, InstanceKey};
 
 use super::preview::foregone_no_op;
-use super::{Purpose, Role, Sent, Task, Walk};
+use super::{Pass, Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::eval::{Each, Frame, Instance, Place};
-use crate::outline::{Block, NodeId};
+use crate::outline::Block;
 use crate::sources::unknown_result;
 
 impl<'e, 'a> Walk<'e, 'a> {
@@ -81,17 +76,26 @@ impl<'e, 'a> Walk<'e, 'a> {
                 (eval.provider_id(&provider)?, self.prior(&task.addr, deposed.as_ref()), goal)
             }
         };
-        let sent = Sent { task, provider, config, forced };
+        let sent = Sent { task, provider, config, forced, pass: Pass::Plain };
         match self.foregone_delete(&sent.task).filter(|_| matches!(goal, Goal::Delete)) {
             Some(response) => eval.setup(provider).and_then(|_| self.finish_managed(sent, response)),
-            None => self.ask_to_plan(sent, prior, goal, false),
+            None => self.plan_sparingly(sent, prior, goal),
         }
     }
 
-    /// `is_fresh` says that this walk has read the object already, and found it as it is stored.
-    fn ask_to_plan(&mut self, sent: Sent, prior: Prior, goal: Goal, is_fresh: bool) -> Attempt<()> {
+    /// `is_fresh` says that this walk takes the object to be as it is stored.
+    pub(super) fn ask_to_plan(
+        &mut self,
+        mut sent: Sent,
+        prior: Prior,
+        goal: Goal,
+        is_fresh: bool,
+    ) -> Attempt<()> {
         let (refresh, provider_meta) =
             (!(self.brief.options.skip_refresh || is_fresh), self.eval.provider_meta(sent.task.node)?);
+        if refresh && matches!((&sent.pass, &prior), (Pass::Plain, Prior::Stored(_) | Prior::Moved { .. })) {
+            sent.pass = Pass::Read;
+        }
         let call = PlanCall { addr: sent.task.addr.clone(), prior, refresh, goal, provider_meta };
         self.send(sent, Call::Plan(Box::new(call)))
     }
@@ -100,7 +104,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         matches!(self.brief.purpose, Purpose::Import { addr, .. } if *addr == task.addr)
     }
 
-    fn prior(&self, addr: &InstanceAddr, deposed: Option<&DeposedKey>) -> Prior {
+    pub(super) fn prior(&self, addr: &InstanceAddr, deposed: Option<&DeposedKey>) -> Prior {
         let Some((instance, object)) = self
             .brief
             .stored
@@ -174,6 +178,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         let is_import = prior.is_some() && self.brief.stored.instance(&sent.task.addr).is_none();
         let is_unchanged = proposal.as_ref().is_some_and(|proposal| proposal.action == Action::NoOp);
         if let Some(prior) = prior.filter(|_| !is_import) {
+            if let Pass::Read = sent.pass {
+                self.judge_reading(&sent, &prior, current.as_ref(), proposal.as_ref())?;
+            }
             self.note_drift(&sent, prior.value, current.as_ref());
         }
         self.record(&sent, current.as_ref(), is_unchanged);
@@ -186,6 +193,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         if let Some(change) = change {
             let deleting = block.filter(|_| change.action.deletes() && change.deposed.is_none());
+            if change.action != Action::NoOp {
+                self.read_inputs(&sent.task);
+            }
             self.triggers.note(node, &change);
             self.propose(node, change);
             deleting.map_or(Ok(()), |block| self.allow_delete(block, &sent.task.addr))?;
@@ -221,134 +231,5 @@ impl<'e, 'a> Walk<'e, 'a> {
             Some(&task.addr),
             Round::Second,
         )
-    }
-
-    fn note_drift(&mut self, sent: &Sent, before: Value, current: Option<&Found>) {
-        let previous = self.brief.moves.previous(&sent.task.addr);
-        let (action, after) = match current {
-            None => (Action::Delete, Value::null(before.ty().clone())),
-            Some(found) if found.value != before => (Action::Update, found.value.clone()),
-            Some(_) if previous.is_some() => (Action::NoOp, before.clone()),
-            Some(_) => return,
-        };
-        let drift = Change { previous_addr: previous.cloned(), ..sent.change(action, before, after) };
-        let keeps_type = previous.is_none_or(|previous| previous.resource.kind == drift.addr.resource.kind);
-        if keeps_type && drift.deposed.is_none() {
-            self.findings.drift.push(drift);
-        }
-    }
-
-    /// Writes what the provider found into the prior state.
-    fn record(&mut self, sent: &Sent, current: Option<&Found>, is_unchanged: bool) {
-        let (task, addr) = (&sent.task, sent.task.addr.clone());
-        let deposed = task.deposed();
-        let Some(mut object) = current.map(|found| found.object.clone()) else {
-            if self.brief.stored.object(&addr, deposed.as_ref()).is_some() {
-                self.findings.prior.apply(&Edit::Remove { addr, deposed });
-            }
-            return;
-        };
-        if let (Some(block), Role::Declared { .. }) = (self.eval.outline()[task.node].block(), &task.role) {
-            let create_before_destroy = self.creates_first[task.node.index()];
-            let dependencies = match is_unchanged {
-                true => block.dependencies.clone(),
-                false if self.brief.options.skip_refresh => object.dependencies.clone(),
-                false => self.merged_dependencies(task.node, block, &object.dependencies),
-            };
-            if dependencies != object.dependencies || create_before_destroy != object.create_before_destroy {
-                object = Arc::new(Object { dependencies, create_before_destroy, ..Object::clone(&object) });
-            }
-            if object.skips_destroy() != block.config.lifecycle.skip_destroy {
-                object =
-                    Arc::new(Object::clone(&object).with_skip_destroy(block.config.lifecycle.skip_destroy));
-            }
-        }
-        let Some(provider) = self.eval.program.providers.instances.get(sent.provider.index()) else { return };
-        let stored = self.brief.stored.instance(&addr).filter(|instance| instance.provider == *provider);
-        if stored.and_then(|instance| instance.object(deposed.as_ref())) != Some(&object) {
-            self.findings.prior.apply(&Edit::Put {
-                addr,
-                deposed,
-                provider: provider.clone(),
-                object,
-                depose: None,
-            });
-        }
-    }
-
-    /// Until it is updated, an object may still rely on what it used to depend on. A destroy updates nothing,
-    /// so there a dependency that the configuration has turned round gives way.
-    fn merged_dependencies(
-        &self,
-        node: NodeId,
-        block: &Block,
-        stored: &Arc<[ConfigResource]>,
-    ) -> Arc<[ConfigResource]> {
-        if *stored == block.dependencies {
-            return block.dependencies.clone();
-        }
-        let outline = self.eval.outline();
-        let is_turned = |addr: &ConfigResource| {
-            outline.block_of(addr).is_some_and(|other| outline[other].ancestors.contains(&node))
-                && self.brief.stored.resources_of(addr).next().is_some()
-        };
-        let kept =
-            stored.iter().filter(|addr| !matches!(self.brief.purpose, Purpose::Preview) || !is_turned(addr));
-        let mut all: Vec<_> =
-            kept.chain(block.dependencies.iter()).collect::<BTreeSet<_>>().into_iter().cloned().collect();
-        all.sort_by_cached_key(ToString::to_string);
-        all.into()
-    }
-
-    fn change(
-        &self,
-        sent: &Sent,
-        proposal: Option<Proposal>,
-        current: Option<&Found>,
-        is_import: bool,
-    ) -> Option<Change> {
-        let task = &sent.task;
-        let mut change = match (proposal, current) {
-            (Some(Proposal { action, before, after, replace_paths, private, settled, .. }), _) => {
-                Change { replace_paths, private, settled, ..sent.change(action, before, after) }
-            }
-            (None, Some(found)) if matches!(task.role, Role::Surplus { .. }) && self.is_forgotten(task) => {
-                sent.change(Action::Forget, found.value.clone(), Value::null(found.value.ty().clone()))
-            }
-            (None, None) if task.deposed().is_some() && self.brief.options.mode == PlanMode::Normal => {
-                sent.change(Action::NoOp, Value::NULL, Value::NULL)
-            }
-            (None, Some(found)) if self.eval.program.config.snapshot.is_placeholder(&task.addr.config()) => {
-                sent.change(Action::NoOp, found.value.clone(), found.value.clone())
-            }
-            (None, _) => return None,
-        };
-        change.previous_addr = self.brief.moves.previous(&task.addr).cloned();
-        change.reason = match &task.role {
-            Role::Surplus { reason, .. } => {
-                self.spared(task).filter(|_| change.action == Action::Forget).or(*reason)
-            }
-            Role::Declared { import, .. } => {
-                let id = import.as_ref().filter(|_| is_import);
-                change.importing = id.map(|id| id.as_str().unwrap_or_default().to_owned());
-                change.import_identity = id.filter(|id| id.as_str().is_none()).cloned();
-                match sent.forced {
-                    Some(Reason::ReplaceByTriggers) => sent.forced,
-                    _ if !change.action.is_replace() => None,
-                    _ if current.is_some_and(|found| found.object.status == Status::Tainted) => {
-                        Some(Reason::ReplaceBecauseTainted)
-                    }
-                    forced => forced.or(Some(Reason::ReplaceBecauseCannotUpdate)),
-                }
-            }
-        };
-        if change.action.is_replace() && self.spared(task) == Some(Reason::ForgetBecauseOfConfig) {
-            change.action = Action::ForgetThenCreate;
-        } else if change.action.is_replace() && self.creates_first[task.node.index()] {
-            let is_free = |key: &DeposedKey| self.brief.stored.object(&task.addr, Some(key)).is_none();
-            change.action = Action::CreateThenDelete;
-            change.depose_as = std::iter::repeat_with(DeposedKey::random).find(is_free);
-        }
-        Some(change)
     }
 }

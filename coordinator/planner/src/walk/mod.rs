@@ -2,32 +2,40 @@
 //! window of provider calls in flight.
 
 mod destroy;
+mod drift;
 mod expansion;
 mod imports;
 mod managed;
+mod minimal;
+mod outcome;
 mod pending;
 mod preview;
 mod protection;
 mod reading;
+mod task;
 mod triggers;
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use nigari_graph::{
-    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, PlanMode, PlanOptions, ProviderId,
-    Reason, Request, Response,
+    Action, Call, Change, Coverage, DeferralReason, Deferred, EphemeralInstance, PlanMode, PlanOptions,
+    Request, Response,
 };
 use nigari_state::State;
 use nigari_value::Value;
-use nigari_value::addr::{DeposedKey, InstanceAddr, Mode, ModuleInstance};
+use nigari_value::addr::{InstanceAddr, Mode, ModuleInstance};
 
+pub(crate) use self::minimal::InputsRead;
+use self::task::{Pass, Role, Sent, Task};
 use crate::Ticket;
 use crate::errors::{Attempt, cancelled};
-use crate::eval::{Evaluator, Frame, FrameId};
+use crate::eval::{Evaluator, FrameId};
+use crate::memory::Memory;
 use crate::moved::Moves;
 use crate::outline::{Kind, NodeId};
+use crate::refresh::ReadAttributes;
 use crate::targeting::Selection;
 
 /// Enough calls to keep every slot of a large cluster busy, and few enough to bound memory.
@@ -47,6 +55,10 @@ pub(crate) struct Findings {
     /// The named values and repetitions that may turn out differently when the plan is applied.
     pub unsettled: HashSet<(FrameId, NodeId)>,
     pub previewed: Previewed,
+    pub coverage: Coverage,
+    pub inputs_read: InputsRead,
+    /// One of those is not as the walk had taken it to be.
+    pub is_outdated: bool,
 }
 
 /// The values that a preview found, of the objects whose deletes need no plan.
@@ -70,34 +82,6 @@ pub(crate) struct Progress {
     pending: HashSet<ModuleInstance>,
 }
 
-/// The planning of one object.
-struct Task {
-    node: NodeId,
-    addr: InstanceAddr,
-    role: Role,
-}
-
-enum Role {
-    /// An instance that the configuration declares.
-    Declared {
-        frame: Rc<Frame>,
-        /// An id, or an object that is an identity.
-        import: Option<Value>,
-        /// A data source or an ephemeral resource that has to wait for changes to what it depends on.
-        waits: bool,
-    },
-    /// An object that only the state has.
-    Surplus { deposed: Option<DeposedKey>, reason: Option<Reason> },
-}
-
-/// A task, and what its answer will be judged with.
-struct Sent {
-    task: Task,
-    provider: ProviderId,
-    config: Value,
-    forced: Option<Reason>,
-}
-
 /// What a walk works from.
 pub(crate) struct Brief<'e> {
     pub options: &'e PlanOptions,
@@ -106,6 +90,9 @@ pub(crate) struct Brief<'e> {
     pub stored: &'e State,
     pub moves: &'e Moves,
     pub purpose: Purpose<'e>,
+    pub memory: &'e Memory,
+    /// What the earlier walks of a minimal plan have read as inputs.
+    pub due: &'e InputsRead,
 }
 
 #[derive(Clone, Copy)]
@@ -140,6 +127,10 @@ struct Walk<'e, 'a> {
     sent: HashMap<Ticket, Sent>,
     tickets: u64,
     opened: Vec<Request>,
+    minimal: minimal::Minimal,
+    read_attributes: OnceCell<ReadAttributes>,
+    /// The objects whose drift does not matter.
+    incidental: HashSet<InstanceAddr>,
 }
 
 /// Diagnostics go to the evaluator. A node that failed holds back those that wait for it, and no others.
@@ -178,11 +169,17 @@ pub(crate) fn walk<'e>(eval: &'e Evaluator, brief: Brief<'e>) -> Findings {
         sent: HashMap::default(),
         tickets: 0,
         opened: Vec::new(),
+        minimal: minimal::Minimal::default(),
+        read_attributes: OnceCell::new(),
+        incidental: HashSet::default(),
         brief,
     };
     if walk.run().is_none() {
         eval.report(cancelled());
+        walk.findings.is_outdated = false;
     }
+    walk.conclude_minimal();
+    walk.conclude_drift();
     walk.findings
 }
 
@@ -236,15 +233,19 @@ impl Walk<'_, '_> {
 
     fn start(&mut self, task: Task) -> Attempt<()> {
         match task.addr.resource.mode {
+            Mode::Managed if self.findings.inputs_read.contains(&task.addr) => self.start_input(task),
             Mode::Managed => self.start_managed(task),
             Mode::Data | Mode::Ephemeral => self.start_reading(task),
         }
     }
 
     fn finish(&mut self, sent: Sent, response: Response) -> Attempt<()> {
-        match sent.task.addr.resource.mode {
-            Mode::Managed => self.finish_managed(sent, response),
-            Mode::Data | Mode::Ephemeral => self.finish_reading(sent, response),
+        match (sent.task.addr.resource.mode, &sent.pass) {
+            (Mode::Data | Mode::Ephemeral, _) => self.finish_reading(sent, response),
+            (Mode::Managed, Pass::Plain | Pass::Read) => self.finish_managed(sent, response),
+            (Mode::Managed, &Pass::Unread(question)) => self.finish_unread(sent, question, response),
+            (Mode::Managed, Pass::Input) => self.finish_input(sent, response),
+            (Mode::Managed, Pass::Drifted(_)) => self.finish_drifted(&sent, &response),
         }
     }
 
@@ -252,7 +253,7 @@ impl Walk<'_, '_> {
         let progress = self.progress(node);
         progress.failed |= result.is_err();
         progress.open -= 1;
-        if progress.open > 0 || progress.failed {
+        if progress.open > 0 || progress.failed || progress.finished {
             return;
         }
         progress.finished = true;
@@ -309,36 +310,5 @@ impl Walk<'_, '_> {
     fn defer(&mut self, node: NodeId, address: String, reason: DeferralReason, change: Option<Change>) {
         self.progress(node).defers = true;
         self.findings.deferred.push(Deferred { address, reason, change });
-    }
-}
-
-impl Task {
-    fn deposed(&self) -> Option<DeposedKey> {
-        match self.role {
-            Role::Surplus { deposed, .. } => deposed,
-            Role::Declared { .. } => None,
-        }
-    }
-}
-
-impl Sent {
-    /// A change to this object with nothing optional set.
-    fn change(&self, action: Action, before: Value, after: Value) -> Change {
-        Change {
-            addr: self.task.addr.clone(),
-            previous_addr: None,
-            deposed: self.task.deposed(),
-            provider: self.provider,
-            action,
-            reason: None,
-            before,
-            after,
-            replace_paths: Vec::new(),
-            private: Vec::new(),
-            settled: false,
-            importing: None,
-            depose_as: None,
-            import_identity: None,
-        }
     }
 }

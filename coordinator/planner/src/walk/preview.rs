@@ -28,13 +28,7 @@ impl Walk<'_, '_> {
             private: object.private.to_vec(),
             ..proposal(Action::Delete, value.clone(), Value::null(value.ty().clone()))
         };
-        let planned = Planned {
-            prior: Some(Found { object, value }),
-            refreshed: Refreshed::Same,
-            proposal: Some(proposal),
-            companions: Vec::new(),
-        };
-        Some(Response::new(Outcome::Planned(Box::new(planned))))
+        Some(foregone(Found { object, value }, proposal))
     }
 }
 
@@ -51,7 +45,14 @@ pub(super) fn foregone_no_op(sent: &Sent, block: &Block, found: &Found) -> Optio
     })
 }
 
-fn proposal(action: Action, before: Value, after: Value) -> Proposal {
+/// The answer of a call that was not made.
+pub(super) fn foregone(prior: Found, proposal: Proposal) -> Response {
+    let (prior, proposal) = (Some(prior), Some(proposal));
+    let planned = Planned { prior, refreshed: Refreshed::Same, proposal, companions: Vec::new() };
+    Response::new(Outcome::Planned(Box::new(planned)))
+}
+
+pub(super) fn proposal(action: Action, before: Value, after: Value) -> Proposal {
     Proposal {
         action,
         before,

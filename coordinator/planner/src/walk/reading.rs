@@ -5,7 +5,7 @@ use nigari_state::Edit;
 use nigari_value::Value;
 use nigari_value::addr::Mode;
 
-use super::{Purpose, Role, Sent, Task, Walk};
+use super::{Pass, Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::outline::Block;
@@ -30,7 +30,7 @@ impl Walk<'_, '_> {
             self.progress(task.node).pending.insert(frame.addr.clone());
             self.findings.ephemerals.push(EphemeralInstance { addr: task.addr.clone(), provider });
         }
-        let sent = Sent { task, provider, config: config.clone(), forced: None };
+        let sent = Sent { task, provider, config: config.clone(), forced: None, pass: Pass::Plain };
         if waits || !config.is_wholly_known() {
             let reason = if config.is_wholly_known() {
                 Reason::ReadBecauseDependencyPending
@@ -40,6 +40,12 @@ impl Walk<'_, '_> {
             return self.read_later(&sent, block, reason);
         }
         match eval.reading(sent.task.node, &sent.task.addr, provider, config)? {
+            Reading::Call(Call::ReadData(mut call)) if self.brief.options.refresh.is_minimal() => {
+                let question = self.brief.memory.question(eval, provider, &call.addr, &call.config);
+                call.is_validated = question.is_some_and(|it| self.brief.memory.is_no_op(&call.addr, it));
+                let pass = Pass::Unread(question.filter(|_| !call.is_validated));
+                self.send(Sent { pass, ..sent }, Call::ReadData(call))
+            }
             Reading::Call(call) => self.send(sent, call),
             Reading::Answered(response) => self.finish_reading(sent, response),
         }
@@ -77,6 +83,11 @@ impl Walk<'_, '_> {
         else {
             return Err(Failed);
         };
+        if let (&Pass::Unread(Some(question)), Outcome::Read(_), true) =
+            (&sent.pass, &response.outcome, response.diagnostics.is_empty())
+        {
+            self.brief.memory.note_no_op(&task.addr, question);
+        }
         let in_check = eval.excuse_for_check(frame, task.node, &mut response);
         let value = match eval.receive(response, Some(sent.provider), Some(block.source())) {
             Ok(Outcome::Read(found)) => {

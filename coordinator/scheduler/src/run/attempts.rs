@@ -164,16 +164,16 @@ impl Run {
         }
     }
 
-    pub(super) fn charge(&mut self, needs: Needs, worker: WorkerId) {
-        self.throttles.started(needs.throttles);
+    pub(super) fn charge(&mut self, needs: Needs, worker: WorkerId, cx: &mut Context) {
+        self.throttles.started(needs.throttles, cx);
         self.partition.started(needs, worker);
     }
 
-    pub(super) fn discharge(&mut self, flight: &Flight, cx: &Context) {
+    pub(super) fn discharge(&mut self, flight: &Flight, cx: &mut Context) {
         self.running -= u32::from(flight.charged.is_none_or(takes_slot));
         let Some(needs) = flight.charged else { return };
         if !flight.sent {
-            self.throttles.dispatched(needs.throttles, cx.now);
+            self.throttles.dispatched(needs.throttles, cx);
         }
         self.throttles.stopped(needs.throttles);
         if let Some(gate) = self.partition.stopped(needs) {
@@ -193,7 +193,7 @@ impl Run {
         if let Some(index) = job.needs.provider.filter(|&index| !self.make_room(index, cx)) {
             return Err(Gate::Room(index));
         }
-        if let Some(gate) = self.throttles.closed(job.needs.throttles, cx.now) {
+        if let Some(gate) = self.throttles.closed(job.needs.throttles, cx) {
             return Err(gate);
         }
         self.partition.place(job, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool }, spare)
@@ -204,7 +204,7 @@ impl Run {
         self.last_served = attempt.serial;
         self.running += u32::from(takes_slot(job.needs));
         cx.fleet.occupy(worker, attempt, takes_slot(job.needs));
-        self.charge(job.needs, worker);
+        self.charge(job.needs, worker, cx);
         self.flights
             .insert(attempt, Flight { worker, job: Some(job), charged: Some(job.needs), sent: false });
         if let Some((execution, id)) = self.execution.as_mut().zip(job.task.operation()) {
@@ -221,7 +221,7 @@ impl Run {
     fn send(&mut self, attempt: Attempt, cx: &mut Context) {
         let Some(flight) = self.flights.get_mut(&attempt) else { return };
         flight.sent = true;
-        self.throttles.dispatched(flight.charged.map_or(0, |needs| needs.throttles), cx.now);
+        self.throttles.dispatched(flight.charged.map_or(0, |needs| needs.throttles), cx);
         cx.commands.push(Command::Dispatch { worker: flight.worker, attempt });
     }
 }

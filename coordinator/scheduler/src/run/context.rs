@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use nigari_graph::{Attempt, Fence, RunId, Task, WorkerId};
 
+use super::budgets::Budgets;
 use crate::fleet::Fleet;
 use crate::{Command, Timing};
 
@@ -15,6 +16,7 @@ pub(crate) struct Context {
     pub fence: Fence,
     pub timing: Timing,
     pub fleet: Fleet,
+    pub budgets: Budgets,
     pub now: Duration,
     /// A clock that stands still while the store is away or this process is frozen.
     pub healthy_time: Duration,
@@ -31,6 +33,7 @@ impl Context {
             fence,
             timing,
             fleet,
+            budgets: Budgets::default(),
             now: Duration::ZERO,
             healthy_time: Duration::ZERO,
             store_is_up: true,

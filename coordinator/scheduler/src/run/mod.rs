@@ -1,6 +1,7 @@
 //! One run: its calls and operations on their way from ready to ended.
 
 mod attempts;
+mod budgets;
 mod context;
 mod providers;
 mod snapshots;
@@ -69,7 +70,7 @@ impl Run {
             execution: None,
             queue: Queue::default(),
             functions: VecDeque::new(),
-            throttles: Throttles::new(policy.rules()),
+            throttles: Throttles::new(id, policy.rules(), cx),
             snapshots: Snapshots::new(policy.rules().snapshot_every),
             policy,
             partition: Partition::default(),
@@ -92,6 +93,7 @@ impl Run {
     }
 
     pub fn close(mut self, saved: bool, cx: &mut Context) {
+        cx.budgets.leave(self.id, cx.now);
         // What was sent keeps its slot until the worker is done with it.
         for (_, attempt) in self.unsent {
             if let Some(flight) = self.flights.remove(&attempt) {
@@ -182,7 +184,7 @@ impl Run {
             self.queue.wake(Gate::Worker(worker));
         }
         self.wake_providers(cx);
-        self.throttles.wake(&mut self.queue, cx.now);
+        self.throttles.wake(&mut self.queue, cx);
         if self.takeover.end_roll_call_if_due(cx) {
             self.queue.wake_all();
         }
@@ -204,7 +206,7 @@ impl Run {
     }
 
     pub fn deadline(&self, cx: &Context) -> Option<Duration> {
-        let rate = self.throttles.deadline(&self.queue, cx.now);
+        let rate = self.throttles.deadline(&self.queue, cx);
         [rate, self.snapshots.deadline(), self.takeover.deadline(cx)].into_iter().flatten().min()
     }
 

@@ -103,7 +103,7 @@ impl Run {
     }
 
     /// Counts the inherited attempts against limits and providers, now that their routes are known.
-    pub(super) fn charge_inherited(&mut self, cx: &Context) {
+    pub(super) fn charge_inherited(&mut self, cx: &mut Context) {
         let mut attempts: Vec<_> = self.flights.keys().copied().collect();
         attempts.sort_unstable();
         for attempt in attempts {
@@ -168,7 +168,7 @@ impl Run {
         flights.find(|(earlier, _)| earlier.task == attempt.task && *earlier < attempt)
     }
 
-    fn adopt(&mut self, inherited: Inherited, worker: WorkerId, cx: &Context) {
+    fn adopt(&mut self, inherited: Inherited, worker: WorkerId, cx: &mut Context) {
         let attempt = inherited.attempt;
         self.takeover.known.insert(attempt);
         self.takeover.inherited.insert(attempt.task, inherited);
@@ -177,7 +177,7 @@ impl Run {
         self.charge_one(attempt, cx);
     }
 
-    fn charge_one(&mut self, attempt: Attempt, cx: &Context) {
+    fn charge_one(&mut self, attempt: Attempt, cx: &mut Context) {
         let Some(worker) =
             self.flights.get(&attempt).filter(|each| each.charged.is_none()).map(|each| each.worker)
         else {
@@ -192,8 +192,8 @@ impl Run {
         else {
             return;
         };
-        self.charge(needs, worker);
-        self.throttles.dispatched(needs.throttles, cx.now);
+        self.charge(needs, worker, cx);
+        self.throttles.dispatched(needs.throttles, cx);
         if needs.at_home {
             self.partition.set_home(worker);
         }

@@ -1,7 +1,12 @@
 //! A run's `-limit` and `-rate` flags at work.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use nigari_graph::RunId;
+
+use super::Context;
+use super::budgets::BudgetName;
 use crate::Rules;
 use crate::queue::{Gate, Queue};
 
@@ -15,77 +20,91 @@ enum Throttle {
     Rate {
         interval: Duration,
         next: Option<Duration>,
+        budget: BudgetName,
     },
 }
 
 /// Its methods take a set of throttles as the bits of a route.
-pub(super) struct Throttles(Vec<Throttle>);
+pub(super) struct Throttles {
+    run: RunId,
+    all: Vec<Throttle>,
+}
 
 impl Throttles {
-    pub fn new(rules: &Rules) -> Self {
+    pub fn new(run: RunId, rules: &Rules, cx: &mut Context) -> Self {
         let limits = rules.limits.iter().map(|limit| Throttle::Limit { most: limit.most.get(), running: 0 });
-        let rates = rules
-            .rates
-            .iter()
-            .map(|rate| Throttle::Rate { interval: rate.interval, next: Some(Duration::ZERO) });
-        Self(limits.chain(rates).collect())
+        let rates = rules.rates.iter().map(|rate| {
+            let budget = Arc::new((rules.pool.clone(), rate.pattern.clone()));
+            cx.budgets.join(&budget, run, rate.interval);
+            Throttle::Rate { interval: rate.interval, next: Some(Duration::ZERO), budget }
+        });
+        Self { run, all: limits.chain(rates).collect() }
     }
 
-    pub fn closed(&mut self, bits: u64, now: Duration) -> Option<Gate> {
-        self.select(bits).find(|(_, throttle)| !throttle.is_open(now)).map(|(index, _)| Gate::Throttle(index))
+    pub fn closed(&mut self, bits: u64, cx: &Context) -> Option<Gate> {
+        select(&mut self.all, bits)
+            .find(|(_, throttle)| !throttle.is_open(cx))
+            .map(|(index, _)| Gate::Throttle(index))
     }
 
-    pub fn started(&mut self, bits: u64) {
-        for (_, throttle) in self.select(bits) {
+    pub fn started(&mut self, bits: u64, cx: &mut Context) {
+        for (_, throttle) in select(&mut self.all, bits) {
             match throttle {
                 Throttle::Limit { running, .. } => *running += 1,
-                Throttle::Rate { next, .. } => *next = None,
+                Throttle::Rate { next, budget, .. } => {
+                    *next = None;
+                    cx.budgets.hold(budget, self.run);
+                }
             }
         }
     }
 
     /// Follows every `started`, also for a call that is withdrawn instead.
-    pub fn dispatched(&mut self, bits: u64, now: Duration) {
-        for (_, throttle) in self.select(bits) {
-            if let Throttle::Rate { interval, next } = throttle {
-                *next = Some(now.saturating_add(*interval));
+    pub fn dispatched(&mut self, bits: u64, cx: &mut Context) {
+        for (_, throttle) in select(&mut self.all, bits) {
+            if let Throttle::Rate { interval, next, budget } = throttle {
+                *next = Some(cx.now.saturating_add(*interval));
+                cx.budgets.spend(budget, self.run, cx.now);
             }
         }
     }
 
     pub fn stopped(&mut self, bits: u64) {
-        for (_, throttle) in self.select(bits) {
+        for (_, throttle) in select(&mut self.all, bits) {
             if let Throttle::Limit { running, .. } = throttle {
                 *running -= 1;
             }
         }
     }
 
-    pub fn wake(&self, queue: &mut Queue, now: Duration) {
-        for (index, _) in self.0.iter().enumerate().filter(|(_, throttle)| throttle.is_open(now)) {
+    pub fn wake(&self, queue: &mut Queue, cx: &Context) {
+        for (index, _) in self.all.iter().enumerate().filter(|(_, throttle)| throttle.is_open(cx)) {
             queue.wake(Gate::Throttle(index));
         }
     }
 
     /// When the first rate opens that a call waits for.
-    pub fn deadline(&self, queue: &Queue, now: Duration) -> Option<Duration> {
-        let opening = |(index, throttle): (usize, &Throttle)| match throttle {
-            Throttle::Rate { next, .. } if queue.is_waiting_at(Gate::Throttle(index)) => *next,
-            _ => None,
-        };
-        self.0.iter().enumerate().filter_map(opening).filter(|&next| next > now).min()
-    }
-
-    fn select(&mut self, bits: u64) -> impl Iterator<Item = (usize, &mut Throttle)> {
-        self.0.iter_mut().enumerate().filter(move |(index, _)| bits >> index & 1 == 1)
+    pub fn deadline(&self, queue: &Queue, cx: &Context) -> Option<Duration> {
+        let awaited =
+            self.all.iter().enumerate().filter(|(index, _)| queue.is_waiting_at(Gate::Throttle(*index)));
+        awaited.filter_map(|(_, throttle)| throttle.opening(cx)).filter(|&next| next > cx.now).min()
     }
 }
 
+fn select(all: &mut [Throttle], bits: u64) -> impl Iterator<Item = (usize, &mut Throttle)> {
+    all.iter_mut().enumerate().filter(move |(index, _)| bits >> index & 1 == 1)
+}
+
 impl Throttle {
-    fn is_open(&self, now: Duration) -> bool {
+    fn opening(&self, cx: &Context) -> Option<Duration> {
+        let Self::Rate { next, budget, .. } = self else { return None };
+        Some((*next)?.max(cx.budgets.opening(budget)?))
+    }
+
+    fn is_open(&self, cx: &Context) -> bool {
         match self {
             Self::Limit { most, running } => running < most,
-            Self::Rate { next, .. } => next.is_some_and(|next| next <= now),
+            Self::Rate { .. } => self.opening(cx).is_some_and(|next| next <= cx.now),
         }
     }
 }

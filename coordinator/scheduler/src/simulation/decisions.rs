@@ -85,6 +85,27 @@ fn the_longest_path_goes_first_and_is_reported() {
 }
 
 #[test]
+fn the_runs_of_a_pool_share_a_rate_and_those_of_others_do_not() {
+    let mut bench = Bench::new(1, 50);
+    bench.join(Duration::ZERO, 1, "other", 50);
+    for (run, pool, rate) in
+        [(0, "", "aws=4/s"), (1, "", "aws=4/s"), (2, "", "aws=0.5/s"), (3, "other", "aws=4/s")]
+    {
+        let rules = Rules { pool: pool.into(), rates: vec![rate.parse().unwrap()], ..Rules::default() };
+        bench.submit(run, rules, creates(20, |_| None), |_| "aws");
+    }
+    bench.run();
+    let closest = |runs: &[u64]| {
+        let sent = bench.changes.iter().filter(|(.., attempt)| runs.contains(&attempt.run.0));
+        let times: Vec<_> = sent.map(|(time, ..)| *time).collect();
+        times.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap()
+    };
+    assert!(closest(&[0, 1, 2]) >= Duration::from_millis(250) && closest(&[2]) >= Duration::from_secs(2));
+    assert!([0, 1].iter().all(|&run| (11..=13).contains(&seconds(&bench, run))));
+    assert_eq!(seconds(&bench, 3), 5);
+}
+
+#[test]
 fn a_provider_keeps_to_one_process_unless_spread() {
     let mut bench = Bench::new(4, 5);
     bench.submit(0, Rules::default(), creates(40, |index| index.checked_sub(20)), |_| "aws");

@@ -72,7 +72,7 @@ impl ProviderLocker<'_> {
         let package = search.package(&lock.version, platform)?;
         let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
         let name = format!("{} {} for {platform}", search.source.short(), lock.version);
-        let checksums = Checksums::open(scratch.path());
+        let checksums = Checksums::new(None);
         let fetcher =
             Fetcher { services: self.services, checksums: &checksums, source: search.source, name: &name };
         let hashes = fetcher.install(&package, lock, &scratch.path().join("package"), None)?;

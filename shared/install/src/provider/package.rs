@@ -59,12 +59,16 @@ impl Fetcher<'_> {
             }
             Location::Archive(path) | Location::Folder(path) => path.clone(),
         };
-        let archive_hash = format!("zh:{}", checksum::sha256(&archive)?);
+        let archive_sum = self.checksums.file(&archive)?;
+        let archive_hash = format!("zh:{archive_sum}");
         if !package.expected.iter().any(|hash| hash.starts_with("h1:")) {
             // Without a checksum of the files there is no reason to open an archive that does not match.
             check(&package.expected, &[&archive_hash], "that its supplier gives")?;
         }
         archive::unpack(&archive, Format::Zip, &staging.content())?;
+        if self.checksums.file(&archive)? == archive_sum {
+            self.checksums.unpacked(&staging.content(), &archive_sum)?;
+        }
         let hashes = self.verify(&staging.content(), Some((&archive, archive_hash)), package, lock)?;
         // Another directory may be running the cached copy.
         let same = |cached: &Path| self.checksums.package(cached).is_ok_and(|hash| hashes.contains(&hash));

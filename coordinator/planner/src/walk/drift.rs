@@ -1,0 +1,121 @@
+//! Judges what reading an object has shown, and remembers it for later minimal plans.
+//!
+//! Providers fill in much at their first read, and show one resource's objects in another's attributes. So a
+//! difference matters only if the object is gone, if the configuration could set it or does read it, or if the plan is
+//! then no no-op.
+
+use nigari_graph::{Action, Call, Found, Goal, Outcome, PlanCall, Prior, Proposal, Refresh, Response};
+use nigari_value::{ArcStr, Value};
+
+use super::{Pass, Role, Sent, Task, Walk};
+use crate::errors::{Attempt, Failed};
+use crate::memory::Difference;
+use crate::refresh::{ReadAttributes, differing, is_blank};
+
+impl Walk<'_, '_> {
+    pub(super) fn read_attributes(&self) -> &ReadAttributes {
+        self.read_attributes.get_or_init(|| ReadAttributes::of(self.eval.outline()))
+    }
+
+    /// Notes what was `found` of an object, and with which plan. Without a plan, any difference is taken to matter.
+    pub(super) fn note_reading(
+        &mut self,
+        sent: &Sent,
+        before: &Found,
+        found: Option<&Found>,
+        plan: Option<&Proposal>,
+    ) {
+        self.findings.coverage.read += 1;
+        let (memory, addr) = (self.brief.memory, &sent.task.addr);
+        if sent.task.deposed().is_some() || !(memory.is_on() || self.brief.options.refresh == Refresh::Drift)
+        {
+            return;
+        }
+        let attributes = match found {
+            Some(found) if found.value == before.value => {
+                return memory.note_reading(self.eval, sent.provider, addr, None);
+            }
+            Some(found) => differing(&before.value, &found.value),
+            None => Vec::new(),
+        };
+        let stays = plan.is_some_and(|plan| plan.action == Action::NoOp);
+        let matters =
+            found.is_none() || attributes.iter().any(|(_, name)| !stays || self.is_used(sent, name));
+        if !matters {
+            self.incidental.insert(addr.clone());
+        }
+        let difference = Difference {
+            found: found.and_then(|found| memory.content(&found.object)),
+            attributes: attributes.into_iter().map(|(place, _)| place).collect(),
+            matters,
+        };
+        let stored =
+            self.brief.stored.object(addr, None).filter(|_| matters || !difference.attributes.is_empty());
+        memory.note_reading(self.eval, sent.provider, addr, stored.map(|stored| (&**stored, difference)));
+    }
+
+    fn is_used(&self, sent: &Sent, name: &ArcStr) -> bool {
+        let block = self.eval.outline()[sent.task.node].block();
+        let attribute = block.and_then(|block| block.schema.block.attributes.get(name));
+        attribute.is_some_and(|attribute| !attribute.computed)
+            || sent.config.get_attr(name).is_some_and(|value| !is_blank(value))
+            || self.read_attributes().has(sent.task.node, name)
+    }
+
+    /// The same, but `drift` first has an object that differs planned, since its own walk plans nothing.
+    pub(super) fn judge_reading(
+        &mut self,
+        sent: &Sent,
+        before: &Found,
+        found: Option<&Found>,
+        plan: Option<&Proposal>,
+    ) -> Attempt<()> {
+        let is_open = |found: &&Found| {
+            self.brief.options.refresh == Refresh::Drift && !differing(&before.value, &found.value).is_empty()
+        };
+        let Some((found, (task, goal, config))) =
+            found.filter(is_open).and_then(|it| Some((it, self.goal_of(&sent.task)?)))
+        else {
+            self.note_reading(sent, before, found, plan);
+            return Ok(());
+        };
+        let (prior, provider_meta) =
+            (Prior::Stored(found.object.clone()), self.eval.provider_meta(task.node)?);
+        let call = PlanCall { addr: task.addr.clone(), prior, refresh: false, goal, provider_meta };
+        let pass = Pass::Drifted(Box::new([before.clone(), found.clone()]));
+        self.send(
+            Sent { task, provider: sent.provider, config, forced: None, pass },
+            Call::Plan(Box::new(call)),
+        )
+    }
+
+    /// `None` if the object has no configuration, or a faulty one.
+    fn goal_of(&self, task: &Task) -> Option<(Task, Goal, Value)> {
+        let (Role::Declared { frame, .. }, eval) = (&task.role, self.eval) else { return None };
+        let block = eval.outline()[task.node].block()?;
+        let desired = eval.quietly(|| eval.desired(&self.place(task, frame), block)).ok()?;
+        let (role, config) =
+            (Role::Declared { frame: frame.clone(), import: None, waits: false }, desired.config.clone());
+        Some((
+            Task { node: task.node, addr: task.addr.clone(), role },
+            Goal::Configure { desired, force_replace: false },
+            config,
+        ))
+    }
+
+    /// A plan that fails is no fault of `drift`, and counts as a change.
+    pub(super) fn finish_drifted(&mut self, sent: &Sent, response: &Response) -> Attempt<()> {
+        let Pass::Drifted(forms) = &sent.pass else { return Err(Failed) };
+        let plan =
+            if let Outcome::Planned(planned) = &response.outcome { planned.proposal.as_ref() } else { None };
+        self.note_reading(sent, &forms[0], Some(&forms[1]), plan);
+        Ok(())
+    }
+
+    pub(super) fn conclude_drift(&mut self) {
+        if self.brief.options.refresh == Refresh::Drift {
+            self.findings.drift.retain(|it| it.action != Action::NoOp && !self.incidental.contains(&it.addr));
+            self.findings.coverage.incidental = self.incidental.len() as u64;
+        }
+    }
+}

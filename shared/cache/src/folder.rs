@@ -1,0 +1,132 @@
+//! The cache on disk: its key, its files, and their bound.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use nigari_atomic::Staged;
+
+use crate::key::Key;
+
+/// All is kept in a folder of this name, so that nothing else is ever evicted. Another layout takes another name.
+const LAYOUT: &str = "nigari-cache-v1";
+const KEY_LENGTH: usize = 32;
+/// A file counts as at least this share of the room, which bounds their number too.
+const MOST_FILES: u64 = 4096;
+/// A process that is frozen with the lock holds the others up for no longer.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Folder {
+    path: PathBuf,
+    secret: Option<String>,
+    key: OnceLock<Option<Key>>,
+    room: u64,
+}
+
+impl Folder {
+    pub fn new(parent: PathBuf, secret: Option<String>, room: u64) -> Self {
+        Self { path: parent.join(LAYOUT), secret, key: OnceLock::new(), room }
+    }
+
+    pub fn key(&self) -> Option<&Key> {
+        let load = || match &self.secret {
+            Some(secret) => Some(Key::new(secret.as_bytes())),
+            None => {
+                self.kept_key().inspect_err(|error| tracing::debug!(%error, "the cache is not used")).ok()
+            }
+        };
+        self.key.get_or_init(load).as_ref()
+    }
+
+    fn kept_key(&self) -> io::Result<Key> {
+        let path = self.path.join("key");
+        read_key(&path).or_else(|_| {
+            let _turn = self.lock();
+            read_key(&path).or_else(|error| match error.kind() {
+                ErrorKind::NotFound | ErrorKind::InvalidData => {
+                    let secret: [u8; KEY_LENGTH] = rand::random();
+                    replace(&path, [&secret]).map(|()| Key::new(&secret))
+                }
+                _ => Err(error),
+            })
+        })
+    }
+
+    pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let path = self.entries().join(name);
+        if !path.metadata().is_ok_and(|found| found.is_file() && found.len() <= self.room) {
+            return Err(ErrorKind::NotFound.into());
+        }
+        let (mut file, mut content) = (File::open(path)?, Vec::new());
+        file.read_to_end(&mut content)?;
+        // What was used last is evicted last. A read-only cache evicts nothing.
+        file.set_modified(SystemTime::now()).ok();
+        Ok(content)
+    }
+
+    pub fn write(&self, name: &str, parts: [&[u8]; 2]) -> io::Result<()> {
+        if parts.iter().map(|part| part.len() as u64).sum::<u64>() > self.room {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+        replace(&self.entries().join(name), parts)?;
+        self.evict()
+    }
+
+    /// Held until it is dropped. Without it the worst is a lost update.
+    pub fn lock(&self) -> Option<File> {
+        create(&self.path).ok()?;
+        let (folder, began) = (File::open(&self.path).ok()?, Instant::now());
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < LOCK_PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Some(folder)
+    }
+
+    fn entries(&self) -> PathBuf {
+        self.path.join("entries")
+    }
+
+    /// Another process may be evicting too, so a file may be gone at any step.
+    fn evict(&self) -> io::Result<()> {
+        let files = fs::read_dir(self.entries())?.flatten().filter_map(|file| {
+            let found = file.metadata().ok()?;
+            Some((found.modified().ok()?, found.len().max(self.room / MOST_FILES), file.path()))
+        });
+        let mut files: Vec<_> = files.collect();
+        files.sort_unstable();
+        let mut taken = 0_u64;
+        for (_, size, path) in files.iter().rev() {
+            taken = taken.saturating_add(*size);
+            if taken > self.room {
+                fs::remove_file(path).ok();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whoever else owns or can write the key could forge a provider's checksum.
+fn read_key(path: &Path) -> io::Result<Key> {
+    let found = path.metadata()?;
+    if found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other("its key is another user's"));
+    }
+    if !found.is_file() || found.len() != KEY_LENGTH as u64 || found.mode() & 0o022 != 0 {
+        return Err(ErrorKind::InvalidData.into());
+    }
+    Ok(Key::new(&fs::read(path)?))
+}
+
+fn create(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// A reader sees the old file or the new one. It is not synced: what a crash leaves of it fails its check.
+fn replace<const N: usize>(path: &Path, parts: [&[u8]; N]) -> io::Result<()> {
+    create(nigari_atomic::parent(path))?;
+    parts.into_iter().try_fold(Staged::beside(path)?, Staged::holding)?.rename()?;
+    Ok(())
+}
