@@ -27,7 +27,7 @@ use std::process::ExitCode;
 use crate::arguments::Invocation;
 use crate::commands::Cli;
 use crate::context::Context;
-use crate::error::{Error, OrFail, Result};
+use crate::error::{Error, Result};
 use crate::ui::Ui;
 
 /// As from OpenTofu.
@@ -65,13 +65,13 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli, ui: &Ui) -> Result {
     let context = Context::enter(cli.chdir.as_deref(), ui.clone())?;
-    let (tracer, export) = traces::start(cli.command.is_service()).or_fail("Cannot start tracing")?.unzip();
-    logging::start(&context, cli.command.log_level(), tracer)?;
+    let tracer = traces::Tracer::start(cli.command.is_service());
+    logging::start(&context, cli.command.log_level(), tracer.clone())?;
     ui.warn_on_stdout(cli.command.warns_on_stdout());
     cache::choose(&context, cli.command.data_dir());
     let outcome = cli.command.run(&context);
     ui.release_warnings();
-    if let Some(Err(cause)) = export.map(traces::Export::finish) {
+    if let Some(Err(cause)) = tracer.map(|tracer| tracer.collector.finish()) {
         ui.note(format_args!("Some traces were not sent: {cause}."));
     }
     outcome

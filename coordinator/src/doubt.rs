@@ -36,7 +36,10 @@ pub(crate) fn error(doubt: &Doubt) -> Diagnostic {
     Diagnostic::error(format!("{}{IN_DOUBT}", doubt.addr), explain(doubt))
 }
 
-/// The address in doubt, if this is an [`error`].
+/// The address in doubt, if this is an [`error`]. A provider's error has an address, and a configuration's a span.
 pub(crate) fn subject(diagnostic: &Diagnostic) -> Option<&str> {
-    diagnostic.summary.strip_suffix(IN_DOUBT)
+    diagnostic
+        .summary
+        .strip_suffix(IN_DOUBT)
+        .filter(|_| diagnostic.address.is_none() && diagnostic.span.is_none())
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use nigari_backend::{LockInfo, StateLocation};
+use nigari_facts::{Kind, RunFacts, Source};
 use nigari_graph::{Origin, Plan, PlanOptions, RunId};
 use nigari_planner::Inputs;
 use nigari_scheduler::{Policy, Rules};
@@ -21,6 +23,30 @@ pub enum Goal {
     Apply { options: PlanOptions, approval: Approval, rounds: Rounds },
     /// Applies a saved plan, unless it is stale.
     ApplySaved(Arc<Plan>),
+}
+
+impl Goal {
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Plan(options) => Kind::new(options.mode, false),
+            Self::Apply { options, .. } => Kind::new(options.mode, true),
+            Self::ApplySaved(plan) => Kind::new(plan.options.mode, true),
+        }
+    }
+
+    /// Of a run that has just been submitted. If it will not ask, its submitter has approved it.
+    pub(crate) fn facts(&self, submitter: &str, source: Source, now: Timestamp) -> RunFacts {
+        let is_approved = matches!(self, Self::Apply { approval: Approval::Given, .. } | Self::ApplySaved(_));
+        let approval = nigari_facts::Approval { by: submitter.to_owned(), at: now, round: None };
+        RunFacts {
+            kind: Some(self.kind()),
+            submitter: Some(submitter.to_owned()),
+            submitted: Some(now),
+            source: source.vetted(),
+            approvals: Vec::from_iter(is_approved.then_some(approval)),
+            ..RunFacts::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

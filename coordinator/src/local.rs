@@ -118,6 +118,7 @@ impl Machine {
                     progress: None,
                     takeovers: 0,
                     uncollected: false,
+                    facts: nigari_facts::RunFacts { kind: Some(job.goal.kind()), ..Default::default() },
                 };
                 let timeline = std::mem::take(&mut *lock(&timeline));
                 if let Err(error) = (LastApply { run, timeline }).write(&own_folder, &encryption.state) {

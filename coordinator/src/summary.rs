@@ -1,5 +1,9 @@
 //! The public forms of runs and workers, which commands and the dashboard share.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nigari_facts::{Changes, Kind};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::{Phase, RunSummary};
@@ -27,14 +31,38 @@ impl RunSummary {
         }
     }
 
-    pub fn to_json(&self) -> Map<String, Value> {
-        let ended = match &self.phase {
-            Phase::Ended { at, .. } => Some(at),
-            _ => None,
+    pub fn kind(&self) -> &str {
+        self.facts.kind.map_or(&self.lock.operation, |kind| kind.word())
+    }
+
+    /// Until its end, or until now.
+    pub fn duration(&self) -> Duration {
+        let until = match self.phase {
+            Phase::Ended { at, .. } => at,
+            _ => Timestamp::now(),
         };
+        let began = self.facts.submitted.unwrap_or(self.lock.created);
+        Duration::from_micros(u64::try_from(until.as_microsecond() - began.as_microsecond()).unwrap_or(0))
+    }
+
+    pub fn to_json(&self) -> Map<String, Value> {
+        let (ended, applied) = match &self.phase {
+            Phase::Ended { at, report } => (Some(at), report.applied.as_ref()),
+            _ => (None, None),
+        };
+        let applied = applied.map(|done| Changes {
+            add: done.added,
+            change: done.changed,
+            remove: done.destroyed,
+            import: done.imported,
+            forget: done.forgotten,
+        });
+        let facts = &self.facts;
+        let operation = if facts.kind == Some(Kind::Destroy) { self.kind() } else { &self.lock.operation };
         let fields = [
             ("id", json!(self.id.to_string())),
-            ("operation", json!(self.lock.operation)),
+            ("operation", json!(operation)),
+            ("kind", json!(self.kind())),
             ("status", json!(self.status())),
             ("state", json!(self.state)),
             ("pool", json!(self.pool)),
@@ -45,6 +73,16 @@ impl RunSummary {
             ("progress", json!(self.progress)),
             ("takeovers", json!(self.takeovers)),
             ("uncollected", json!(self.uncollected)),
+            ("submitter", json!(facts.submitter)),
+            ("approver", json!(facts.approver())),
+            ("approvals", json!(facts.approvals)),
+            ("cancelled_by", json!(facts.cancelled_by)),
+            ("commit", json!(facts.source.commit)),
+            ("job_url", json!(facts.source.job_url)),
+            ("round", json!(facts.round)),
+            ("planned", json!(facts.changes)),
+            ("applied", json!(applied)),
+            ("duration_seconds", json!(self.duration().as_secs_f64())),
         ];
         fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }

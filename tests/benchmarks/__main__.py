@@ -5,6 +5,7 @@
     tests/benchmarks/run engine --sizes 10000,100000     how it grows
     tests/benchmarks/run --trials throughput,takeover    a cluster; there is also plugin-memory
     tests/benchmarks/run --trials aws-minimal,aws-full   the real AWS provider; see benchmarks/everyday.py
+    tests/benchmarks/run --trials soak [--sizes 100]     2,000 runs on one cluster, among troubles
 
 The phases are an apply from nothing, a plan with nothing to change, and a destroy. The environment is passed
 on, so TF_LOG_SDK=off GOGC=400 gives the peers quiet providers too.
@@ -20,6 +21,8 @@ from benchmarks import everyday
 from benchmarks.cluster import takeover, throughput
 from benchmarks.measure import PHASES, WORKLOADS, Conditions, Cost, MeasurementError, measure
 from benchmarks.plugins import plugin_memory
+from benchmarks.soak import soak
+from benchmarks.troubles import TROUBLES
 from harness.environment import nigari
 
 TRIALS: dict[str, Callable[..., str]] = {
@@ -30,11 +33,12 @@ TRIALS: dict[str, Callable[..., str]] = {
     "aws-full": everyday.full,
     "aws-throttled": everyday.throttled,
     "aws-one": everyday.one_resource,
+    "soak": soak,
 }
 
 
 def words(text: str) -> list[str]:
-    return text.split(",")
+    return [word for word in text.split(",") if word]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -50,7 +54,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--parallelism", type=int, default=100)
     add("--runs", type=int, default=1, help="the median is printed")
     add("--limit", type=float, default=300, help="seconds for one command")
+    add("--at-once", type=int, default=50, help="how many runs the soak keeps going")
+    add("--troubles", type=words, default=list(TROUBLES), help=f"of the soak, some of {','.join(TROUBLES)}")
     options = parser.parse_args()
+    if unknown := [name for name in options.troubles if name not in TROUBLES]:
+        parser.error(f"there is no trouble {unknown[0]}")
     if unknown := [name for name in options.trials if name not in TRIALS]:
         parser.error(f"there is no trial {unknown[0]}")
     return options
@@ -66,13 +74,23 @@ def row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def run_trials(options: argparse.Namespace) -> int:
+    failures = 0
+    for name in options.trials:
+        settings = {"at_once": options.at_once, "troubles": options.troubles} if name == "soak" else {}
+        for size in options.sizes:
+            try:
+                print(f"{name}: {TRIALS[name](*[size] if size else [], **settings)}", flush=True)
+            except MeasurementError as error:
+                failures += 1
+                print(f"{name}: {error}", file=sys.stderr)
+    return 1 if failures else 0
+
+
 def main() -> int:
     options = parse_arguments()
     if options.trials:
-        for name in options.trials:
-            for size in options.sizes:
-                print(f"{name}: {TRIALS[name]() if size is None else TRIALS[name](size)}", flush=True)
-        return 0
+        return run_trials(options)
     conditions = Conditions(options.phases, options.parallelism, options.limit)
     row(["workload", "instances", "tool", *options.phases])
     row(["---"] * (3 + len(options.phases)))

@@ -70,18 +70,25 @@ def instance_count(folder: Path) -> int:
 
 
 @contextmanager
-def scratch_project(workload: str) -> Iterator[Project]:
-    """An initialised copy of a workload. The processes that it starts end with it."""
+def scratch_processes() -> Iterator[Processes]:
+    """Their folder is in a temporary one, and they end with it."""
     with tempfile.TemporaryDirectory() as scratch:
         processes = Processes(Path(scratch) / "processes")
         try:
-            project = Project(Path(scratch) / workload, processes)
-            shutil.copytree(WORKLOADS / workload, project.folder, dirs_exist_ok=True)
-            project.init()
-            yield project
+            yield processes
         finally:
             with redirect_stdout(io.StringIO()):
                 processes.close()
+
+
+@contextmanager
+def scratch_project(workload: str) -> Iterator[Project]:
+    """An initialised copy of a workload. The processes that it starts end with it."""
+    with scratch_processes() as processes:
+        project = Project(processes.root.parent / workload, processes)
+        shutil.copytree(WORKLOADS / workload, project.folder, dirs_exist_ok=True)
+        project.init()
+        yield project
 
 
 def measure(

@@ -14,6 +14,7 @@ from harness.processes import Processes
 from harness.project import Project
 from harness.registry import Registry
 from harness.state_server import StateServer
+from harness.teams import Teams
 from harness.trial import Trial
 from harness.valkey import Valkey
 
@@ -57,6 +58,11 @@ def start_cluster(processes: Processes, valkey: Valkey, project: Project) -> Cal
 def cluster(start_cluster: Callable[..., Cluster]) -> Cluster:
     """One coordinator and three workers."""
     return start_cluster()
+
+
+@pytest.fixture
+def teams(project: Project, valkey: Valkey, tmp_path: Path) -> Teams:
+    return Teams(project, valkey.url, tmp_path / "tokens.toml")
 
 
 @pytest.fixture

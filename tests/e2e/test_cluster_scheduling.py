@@ -98,6 +98,20 @@ def test_a_saved_plan_stays_in_its_pool(project, start_cluster):
     assert "stale" in project.apply("saved", code=1).text
 
 
+def test_a_plan_gets_a_spare_slot_while_another_run_holds_all_the_others(trial, start_cluster, new_project):
+    start_cluster(workers=1, worker_flags=[f"-slots={SLOTS}"])
+    trial.prepare()
+    trial.ledger.hold()
+    slow = trial.project.start_apply()
+    slow.wait_for(lambda: trial.ledger.held == SLOTS, "the worker was full")
+    small = new_project("small")
+    small.env = trial.project.env
+    small.write("main.tf", 'resource "terraform_data" "a" { count = 3 }')
+    assert "3 to add" in small.plan().text
+    assert trial.ledger.held == SLOTS
+    trial.expect_finish(slow)
+
+
 def test_a_large_run_does_not_starve_one_on_another_state(project, ledger, start_cluster, new_project):
     start_cluster(workers=1, worker_flags=[f"-slots={SLOTS}"])
     small = new_project("small")

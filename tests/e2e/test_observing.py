@@ -1,5 +1,6 @@
 """Probes, metrics, logs, traces, and the data behind the dashboard."""
 
+import gzip
 import json
 import signal
 import ssl
@@ -94,6 +95,8 @@ def test_metrics_follow_a_run(watched, trial, ledger):
     apply = trial.project.start_apply()
     apply.wait_for(lambda: ledger.held == SLOTS, "the worker was full")
     busy = {"nigari_queue_depth": HOSTS - SLOTS, "nigari_busy_slots": SLOTS, "nigari_live_runs": 1}
+    busy['nigari_pool_queue_depth{pool="default"}'] = HOSTS - SLOTS
+    busy['nigari_pool_busy_slots{pool="default"}'] = SLOTS
     wait_until(lambda: web.metrics(site).items() >= busy.items(), "the queue to show")
     ledger.release()
     assert apply.wait() == 0
@@ -112,6 +115,8 @@ def test_doubts_are_counted(watched, trial, ledger):
     cluster.add_worker()
     assert apply.wait() == 1
     assert web.metrics(site)["nigari_doubts_total"] == len(trial.doubts()) == HOSTS
+    trial.project.plan(code=None)
+    assert web.metrics(site)["nigari_doubts_total"] == HOSTS
 
 
 def test_a_standby_is_ready_and_counts_its_failover(start_coordinator):
@@ -233,6 +238,17 @@ def test_a_command_sends_its_spans_before_it_ends_and_survives_a_refusal(collect
     assert not any(b"hunter2" in request.body for request in collector.requests)
     collector.status = 503
     assert "traces were not sent" in project.destroy().stderr
+
+
+def test_spans_go_out_in_the_protocol_that_is_asked_for(collector, project):
+    project.env |= collector.env | {"OTEL_RESOURCE_ATTRIBUTES": "team=web%20shop"}
+    project.write("main.tf", TWO)
+    project.env |= {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf", "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}
+    assert project.apply().stderr == ""
+    assert collector.requests[0].headers["content-type"] == "application/x-protobuf"
+    assert b"web shop" in gzip.decompress(collector.requests[0].body)
+    project.env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
+    assert '"grpc" is not supported' in project.destroy().text
 
 
 @pytest.mark.parametrize("where", ["one machine", "cluster"])

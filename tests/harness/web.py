@@ -1,5 +1,6 @@
 """Asks a server that a test has started."""
 
+import json
 import ssl
 from collections.abc import Callable
 from http.client import HTTPException
@@ -11,7 +12,23 @@ from harness.waiting import PATIENCE_SECONDS
 
 def get(url: str, token: str | None = None, trust: ssl.SSLContext | None = None) -> tuple[int, str]:
     """The status and the body."""
-    request = Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
+    return send(Request(url), token, trust)
+
+
+def post(
+    url: str,
+    token: str | None,
+    body: object,
+    headers: dict[str, str] | None = None,
+    trust: ssl.SSLContext | None = None,
+) -> tuple[int, str]:
+    headers = {"Content-Type": "application/json"} | (headers or {})
+    return send(Request(url, json.dumps(body).encode(), headers), token, trust)
+
+
+def send(request: Request, token: str | None, trust: ssl.SSLContext | None) -> tuple[int, str]:
+    if token:
+        request.add_header("Authorization", f"Bearer {token}")
     opener = build_opener(
         ProxyHandler({}), HTTPSHandler(context=trust or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     )

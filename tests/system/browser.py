@@ -105,9 +105,8 @@ class Browser:
         box = self.evaluate(
             f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()"
         )
-        self.call(
-            "Input.dispatchMouseEvent", type=f"mouse{event}", x=box["x"] + x, y=box["y"] + y, button="left"
-        )
+        point = {"x": box["x"] + x, "y": box["y"] + y}
+        self.call("Input.dispatchMouseEvent", type=f"mouse{event}", **point, button="left", clickCount=1)
 
     def screenshot(self, name: str) -> None:
         """Leaves a picture in the test's folder, for a person."""

@@ -1,4 +1,4 @@
-"""Helm. Run as a program, this installs it."""
+"""Helm and Prometheus. Run as a program, this installs them."""
 
 import asyncio
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import environment
 from install_conda_packages import install_packages
 
-PACKAGES = ["kubernetes-helm=4.2.0"]
+PACKAGES = ["kubernetes-helm=4.2.0", "prometheus=2.34.0"]
 
 
 def prefix() -> Path:

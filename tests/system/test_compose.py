@@ -46,7 +46,7 @@ def docker(deploy):
 @pytest.fixture
 def images(deploy, docker):
     name, context = deploy.env["COMPOSE_PROJECT_NAME"], deploy.folder / "image"
-    tools = {f"bin/{tool}": environment.program(tool) for tool in ("sh", "mkdir", "chown")}
+    tools = {f"bin/{tool}": environment.program(tool) for tool in ("sh", "mkdir", "chown", "git", "ssh")}
     valkey = environment.program("valkey-server")
     authorities = {"etc/ssl/certs/ca-certificates.crt": deploy.folder / "credentials" / "ca.pem"}
     roots = {
@@ -105,6 +105,8 @@ def test_the_cluster_grows_loses_its_leader_and_ends_with_the_exact_state(deploy
     worker = compose("ps", "-q", "worker").stdout.strip()
     (details,) = json.loads(docker("inspect", worker).stdout)
     assert details["Config"]["User"] == "65532:65532"
+    for tool, flag in (("git", "--version"), ("ssh", "-V")):
+        docker("exec", worker, tool, flag)
     # The worker's only network, on which this machine is the gateway.
     (network,) = details["NetworkSettings"]["Networks"].values()
 

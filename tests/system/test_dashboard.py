@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness.loopback import LoopbackServer, Reply
 from harness.ports import free_port
 from harness.trial import HOSTS, SLOTS
 from harness.waiting import wait_until
@@ -30,6 +31,18 @@ PAINTED = """(tone => {
   return pixels;
 })"""
 
+# What another site can try: a request that needs no permission, one that does, and the page in a frame.
+ELSEWHERE = """async ([page, run, token]) => {
+  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+  const request = { method: "POST", headers, body: '{"round": 0}', credentials: "include" };
+  const send = action => ["no-cors", "cors"].map(mode => fetch(`${run}/${action}`, { ...request, mode }));
+  const frame = Object.assign(document.createElement("iframe"), { src: page });
+  const framed = new Promise(loaded => (frame.onload = loaded));
+  document.body.append(frame);
+  const ends = await Promise.allSettled([...send("approve"), ...send("cancel"), framed]);
+  document.querySelector("h1").textContent = `Tried: ${ends.map(end => end.status).join(" ")}`;
+}"""
+
 
 @pytest.fixture
 def browser(tmp_path):
@@ -43,10 +56,14 @@ def painted(browser, tone):
     return browser.evaluate(f"{PAINTED}({json.dumps(tone)})")
 
 
+def shown(browser, selector):
+    return browser.evaluate(f"document.querySelector({json.dumps(selector)})?.checkVisibility()")
+
+
 def sign_in(browser, token):
     browser.wait_for("h1", "Sign in")
     browser.type("#token", token)
-    browser.click("button")
+    browser.click("form button")
 
 
 @pytest.fixture
@@ -107,6 +124,75 @@ def test_doubts_are_listed(browser, cluster, site, trial, ledger):
     browser.click("#runs a")
     browser.wait_for("#doubts", "restapi_object.host[0]")
     browser.screenshot("doubts")
+
+
+def test_an_approver_reads_a_plan_and_approves_it_and_cancels_another(browser, teams, project):
+    project.write("main.tf", AWKWARD.replace("exit 1", "exit 0"))
+    project.env |= {"NIGARI_COMMIT": "<b>0123</b>", "NIGARI_JOB_URL": "https://ci.example.test/7"}
+    apply, run = teams.start_asking("apply")
+    browser.open(f"{teams.site}/#/runs/{run}")
+    sign_in(browser, teams.tokens["audit"])
+    browser.wait_for("#plan", "Its values need")
+    assert not shown(browser, "#approve")
+    assert not shown(browser, "#cancel")
+
+    browser.click("#sign-out")
+    sign_in(browser, teams.tokens["web-lead"])
+    browser.wait_for("#plan", "(sensitive value)")
+    assert MARKUP in browser.text("#plan")
+    assert "hunter2" not in browser.text("body")
+    assert all(fact in browser.text("#facts") for fact in ("web-ci", "+2 ~0 -0", "<b>0123</b>"))
+    assert browser.evaluate("document.querySelector('#facts a').href") == "https://ci.example.test/7"
+    assert browser.evaluate("[document.title, document.querySelectorAll('img, b').length]") == ["nigari", 0]
+    browser.screenshot("approval")
+    browser.mouse("Pressed", "#approve", 5, 5)
+    browser.mouse("Released", "#approve", 5, 5)
+    assert apply.wait() == 0
+    browser.wait_for("h1", "succeeded")
+
+    destroy, run = teams.start_asking("destroy")
+    browser.click("nav a")
+    browser.wait_for("#found", "2 runs")
+    browser.screenshot("runs")
+    browser.type("#filter", "WEB-LEAD apply")
+    browser.wait_for("#runs", "succeeded")
+    assert "destroy" not in browser.text("#runs")
+    browser.type("#filter", "destroy")
+    browser.wait_for("#runs", "+0 ~0 -2")
+    assert browser.text("#found") == "1 of 2 runs"
+    browser.click("#runs a")
+    wait_until(lambda: shown(browser, "#cancel"), "the button")
+    browser.click("#cancel")
+    assert destroy.wait() == 1
+    browser.wait_for("#facts", "Cancelled byweb-lead")
+    assert len(project.state()["resources"]) == 2
+
+
+class OtherSite(LoopbackServer):
+    def answer(self, request):
+        return Reply(200, b"<!doctype html><h1>Elsewhere</h1>")
+
+
+def test_a_page_of_another_site_cannot_press_the_buttons(browser, teams, project):
+    project.write("main.tf", AWKWARD)
+    _, run = teams.start_asking("apply")
+    page, token = f"{teams.site}/#/runs/{run}", teams.tokens["web-lead"]
+    browser.open(page)
+    sign_in(browser, token)
+    wait_until(lambda: shown(browser, "#approve"), "the button")
+    with OtherSite() as other:
+        browser.open(other.url)
+        browser.wait_for("h1", "Elsewhere")
+        asked = len(browser.requests)
+        # Not even with the token, which it has no way to read.
+        browser.evaluate(f"({ELSEWHERE})({json.dumps([page, f'{teams.site}/api/runs/{run}', token])})")
+        browser.wait_for("h1", "Tried")
+    assert browser.text("h1") == "Tried: fulfilled rejected fulfilled rejected fulfilled"
+    assert not any("seen=" in url for url in browser.requests[asked:])
+    frames = browser.call("Page.getFrameTree")["frameTree"]["childFrames"]
+    assert [frame["frame"].get("unreachableUrl") for frame in frames] == [page]
+    untouched = {"status": "awaiting-approval", "approver": None, "cancelled_by": None}
+    assert teams.latest_run().items() >= untouched.items()
 
 
 def test_the_file_of_a_run_without_a_cluster_shows_text_as_text(browser, project):

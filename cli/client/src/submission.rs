@@ -41,6 +41,8 @@ pub(super) fn prepare(
     let bundle = Bundle { digest: archive.digest, root: archive.root, outline };
     let sent = Sent { dir: job.dir.clone(), paths: archive.paths };
 
+    let source = nigari_facts::Source::detect(&job.dir)
+        .map_err(|why| Diagnostic::error("Invalid environment variable", why))?;
     let lock = job.lock_info(run);
     let mut home = claim(client, &job, &lock, &submission.archives, bystander)?;
     if let Some((_, state)) = home.file.as_mut().filter(|_| submission.detach) {
@@ -53,6 +55,7 @@ pub(super) fn prepare(
     let new = NewRun {
         state_key: state_key(&job.state)?,
         lock,
+        source,
         state: home.file.as_ref().map(|(_, state)| State::clone(state)),
         spec: Spec {
             origin: job.origin(Some(job.rules.pool.clone()))?,

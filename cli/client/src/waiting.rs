@@ -59,7 +59,9 @@ impl Waiting {
             _ if fit.is_empty() => {
                 format!("a worker of the pool {:?} that can work; {}", run.pool, unfit.join("; "))
             }
-            _ if census.queue_depth > 0 && fit.iter().all(|worker| worker.busy >= worker.slots) => {
+            _ if census.queue_depths.get(&run.pool).is_some_and(|&depth| depth > 0)
+                && fit.iter().all(|worker| worker.busy >= worker.slots) =>
+            {
                 format!(
                     "a free slot in the pool {:?}; `nigari runs list` shows the runs that share it",
                     run.pool

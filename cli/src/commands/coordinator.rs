@@ -1,11 +1,12 @@
 //! `nigari coordinator`: leads a cluster, or stands by to.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use nigari_coordinator::cluster::{self, Identity, Options, Tokens};
+use nigari_coordinator::cluster::{self, Options};
 use nigari_proto::cluster::frame::MAX_MESSAGE;
+use nigari_service::{Certificate, Identity, Network, Role, Tokens};
 
 use crate::context::{Context, variable};
 use crate::engine::redis_key;
@@ -33,13 +34,19 @@ pub struct Args {
     /// Where the dashboard, /metrics, /healthz and /readyz are served; beyond loopback it needs TLS
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
+    /// Where /metrics and the probes alone are served, without TLS
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+    /// Named tokens, as `nigari cluster token` adds them; changes take effect without a restart
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
     /// redis://, rediss://, redis+cluster://HOST:PORT,HOST:PORT, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE
     #[arg(long, value_name = "URL", env = "NIGARI_REDIS", hide_env_values = true)]
     redis: String,
     /// For provider binaries and the files of live runs
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,
-    /// The certificate chain, in PEM
+    /// The certificate chain, in PEM; a new one takes effect without a restart
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
@@ -67,37 +74,40 @@ fn lease(text: &str) -> std::result::Result<Duration, String> {
 }
 
 pub fn run(args: Args, _: &Context) -> Result {
-    let read = |path: &Path| std::fs::read(path).or_fail(format_args!("Cannot read {}", path.display()));
-    let identity = match (&args.tls_cert, &args.tls_key) {
-        (Some(certificate), Some(key)) => Some(Identity { certificate: read(certificate)?, key: read(key)? }),
-        _ => None,
-    };
-    Ok(cluster::serve(Options {
+    let identity = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Identity { certificate, key });
+    let certificate = identity.map(Certificate::follow).transpose();
+    let network = Network {
         listen: args.listen,
         http: args.http,
-        identity,
-        tokens: tokens()?,
+        metrics: args.metrics,
+        certificate: certificate.or_fail("The coordinator cannot use its certificate and key")?,
+        tokens: tokens(args.tokens)?,
+        max_message: args.max_message,
+    };
+    Ok(cluster::serve(Options {
+        network,
         redis: args.redis,
         redis_key: redis_key()?,
         data_dir: args.data_dir,
         lease: args.lease,
         worker_grace: args.worker_grace,
         keep_runs: args.keep_runs,
-        max_message: args.max_message,
     })?)
 }
 
-fn tokens() -> Result<Tokens> {
-    let token = |name| variable(name).or_else(|| variable("NIGARI_TOKEN"));
-    let tokens = Tokens {
-        worker: token("NIGARI_WORKER_TOKEN"),
-        submitter: token("NIGARI_SUBMITTER_TOKEN"),
-        viewer: token("NIGARI_VIEWER_TOKEN"),
-    };
-    if tokens.worker.is_none() || tokens.submitter.is_none() {
+fn tokens(file: Option<PathBuf>) -> Result<Tokens> {
+    let variables = [
+        (Role::Worker, "NIGARI_WORKER_TOKEN"),
+        (Role::Submitter, "NIGARI_SUBMITTER_TOKEN"),
+        (Role::Viewer, "NIGARI_VIEWER_TOKEN"),
+    ];
+    let token = |(role, name)| Some((role, variable(name).or_else(|| variable("NIGARI_TOKEN"))?));
+    let of_roles: Vec<_> = variables.into_iter().filter_map(token).collect();
+    let has = |wanted| of_roles.iter().any(|(role, _)| *role == wanted);
+    if file.is_none() && !(has(Role::Worker) && has(Role::Submitter)) {
         let detail = "Every call to a coordinator needs a token. Put a long random one in NIGARI_TOKEN, or one each in \
-                      NIGARI_WORKER_TOKEN and NIGARI_SUBMITTER_TOKEN.";
+                      NIGARI_WORKER_TOKEN and NIGARI_SUBMITTER_TOKEN, or give -tokens.";
         return Err(Error::new("No token", detail));
     }
-    Ok(tokens)
+    Tokens::open(&of_roles, file).or_fail("The coordinator cannot use its tokens")
 }

@@ -5,15 +5,18 @@
 //! own spans below that, and links to the trace of a cluster's run.
 
 mod collector;
-mod parent;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use nigari_proto::cluster::Digest;
-use serde_json::{Value, json};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Link, SpanContext, SpanKind, Status, TraceContextExt, TraceState};
+use opentelemetry::{InstrumentationScope, KeyValue, SpanId, TraceFlags, TraceId};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
 use tracing::Subscriber;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
@@ -21,29 +24,34 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-pub use self::collector::Export;
-use self::collector::Queue;
-use self::parent::Parent;
+use self::collector::Collector;
+use crate::context::variable;
 
-/// `None` unless the environment names a collector. A service outlives whatever started it, so it has no parent.
-pub fn start(is_service: bool) -> std::io::Result<Option<(Tracer, Export)>> {
-    let parent = Parent::from_environment().filter(|_| !is_service).map(Arc::new);
-    if parent.as_ref().is_some_and(|parent| !parent.sampled) {
-        return Ok(None);
-    }
-    Ok(collector::start()?.map(|(queue, export)| (Tracer { queue, parent }, export)))
+#[derive(Clone)]
+pub struct Tracer {
+    pub collector: Arc<Collector>,
+    /// The span of the program that started this one.
+    parent: Option<SpanContext>,
 }
 
-pub struct Tracer {
-    queue: Queue,
-    parent: Option<Arc<Parent>>,
+impl Tracer {
+    /// `None` unless the environment names a collector. A service outlives whatever started it, so it has no parent.
+    pub fn start(is_service: bool) -> Option<Self> {
+        let given = |name: &str| Some((name.to_lowercase(), variable(name)?));
+        let headers: HashMap<_, _> = ["TRACEPARENT", "TRACESTATE"].into_iter().filter_map(given).collect();
+        let parent = TraceContextPropagator::new().extract(&headers).span().span_context().clone();
+        let parent = Some(parent).filter(|parent| parent.is_valid() && !is_service);
+        if parent.as_ref().is_some_and(|parent| !parent.is_sampled()) {
+            return None;
+        }
+        Some(Self { collector: Arc::new(Collector::from_environment()?), parent })
+    }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Tracer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let (name, now) = (attributes.metadata().name(), SystemTime::now());
         let mut span =
-            Span { name, began: now, ended: now, fields: BTreeMap::new(), parent: self.parent.clone() };
+            Span { name: attributes.metadata().name(), began: SystemTime::now(), fields: BTreeMap::new() };
         attributes.record(&mut span);
         if let Some(open) = context.span(id) {
             open.extensions_mut().insert(span);
@@ -59,8 +67,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Tracer {
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        if let Some(span) = context.span(&id).and_then(|open| open.extensions_mut().remove::<Span>()) {
-            self.queue.push(Span { ended: SystemTime::now(), ..span });
+        let span = context.span(&id).and_then(|open| open.extensions_mut().remove::<Span>());
+        if let Some(span) = span.and_then(|span| span.ended(self.parent.as_ref())) {
+            self.collector.send(span);
         }
     }
 }
@@ -68,9 +77,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Tracer {
 struct Span {
     name: &'static str,
     began: SystemTime,
-    ended: SystemTime,
     fields: BTreeMap<&'static str, String>,
-    parent: Option<Arc<Parent>>,
 }
 
 impl Visit for Span {
@@ -85,46 +92,44 @@ impl Visit for Span {
 
 impl Span {
     /// A `run` holds the coordinator's `operation`s, and each of those the worker's `execute`.
-    fn to_otlp(&self) -> Option<Value> {
-        const INTERNAL: u8 = 1;
-        const UNSET: u8 = 0;
-        const ERROR: u8 = 2;
+    fn ended(self, outer: Option<&SpanContext>) -> Option<SpanData> {
         let field = |name| self.fields.get(name).map(String::as_str);
         let run = field("run")?;
-        let (outer, trace) = (self.parent.as_deref(), format!("{run:0>32}"));
-        let mut links = Vec::new();
+        let sampled = |trace, span, state| SpanContext::new(trace, span, TraceFlags::SAMPLED, false, state);
+        let (trace, mut links) = (TraceId::from_hex(run).ok()?, SpanLinks::default());
         let (own, parent) = match self.name {
-            "run" => (span_id("run", run), outer.map(|outer| outer.span.clone()).unwrap_or_default()),
+            "run" => (span_id("run", run)?, outer.map_or(SpanId::INVALID, SpanContext::span_id)),
             "follow" => {
-                links.push(json!({ "traceId": trace, "spanId": span_id("run", run) }));
-                (span_id(&outer?.span, run), outer?.span.clone())
+                links.links.push(Link::with_context(sampled(trace, span_id("run", run)?, TraceState::NONE)));
+                (span_id(&outer?.span_id().to_string(), run)?, outer?.span_id())
             }
-            "operation" => (span_id("operation", field("attempt")?), span_id("run", run)),
-            "execute" => (span_id("execute", field("attempt")?), span_id("operation", field("attempt")?)),
+            "operation" => (span_id("operation", field("attempt")?)?, span_id("run", run)?),
+            "execute" => (span_id("execute", field("attempt")?)?, span_id("operation", field("attempt")?)?),
             _ => return None,
         };
-        let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let attributes = self.fields.iter().map(|(name, value)| attribute(&format!("nigari.{name}"), value));
-        Some(json!({
-            "traceId": outer.map_or(&trace, |outer| &outer.trace),
-            "traceState": outer.map_or("", |outer| &outer.state),
-            "links": links,
-            "spanId": own,
-            "parentSpanId": parent,
-            "name": field("activity").unwrap_or(self.name),
-            "kind": INTERNAL,
-            "startTimeUnixNano": nanoseconds(self.began).to_string(),
-            "endTimeUnixNano": nanoseconds(self.ended).to_string(),
-            "attributes": attributes.collect::<Vec<_>>(),
-            "status": { "code": if field("succeeded") == Some("false") { ERROR } else { UNSET } },
-        }))
+        let attributes =
+            self.fields.iter().map(|(name, value)| KeyValue::new(format!("nigari.{name}"), value.clone()));
+        Some(SpanData {
+            span_context: match outer {
+                Some(outer) => sampled(outer.trace_id(), own, outer.trace_state().clone()),
+                None => sampled(trace, own, TraceState::NONE),
+            },
+            parent_span_id: parent,
+            parent_span_is_remote: outer.is_some_and(|outer| outer.span_id() == parent),
+            span_kind: SpanKind::Internal,
+            name: field("activity").unwrap_or(self.name).to_owned().into(),
+            start_time: self.began,
+            end_time: SystemTime::now(),
+            attributes: attributes.collect(),
+            dropped_attributes_count: 0,
+            events: SpanEvents::default(),
+            links,
+            status: if field("succeeded") == Some("false") { Status::error("") } else { Status::Unset },
+            instrumentation_scope: InstrumentationScope::builder("nigari").build(),
+        })
     }
 }
 
-fn span_id(name: &str, subject: &str) -> String {
-    format!("{:.16}", Digest::of(format!("{name} {subject}").as_bytes()).to_string())
-}
-
-fn attribute(key: &str, value: &str) -> Value {
-    json!({ "key": key, "value": { "stringValue": value } })
+fn span_id(name: &str, subject: &str) -> Option<SpanId> {
+    Digest::of(format!("{name} {subject}").as_bytes()).0.first_chunk().copied().map(SpanId::from_bytes)
 }

@@ -9,9 +9,27 @@ use nigari_graph::{Attempt, WorkerId};
 
 use crate::Map;
 
+/// How many of the least busy workers are compared for one choice, which bounds its cost.
+pub(crate) const CANDIDATES: usize = 64;
+
 /// A connection that ends this soon after a successor has come was that of a dead process. One that lasts shows
 /// that the successor has a copy.
 const DEAD_LINK: Duration = Duration::from_secs(15);
+
+/// How many slots a worker has beyond its own, for runs that hold none. So however slow other runs' calls are, a run
+/// gets one call at a time.
+pub fn spare_slots(slots: u32) -> u32 {
+    slots.div_ceil(2).max(2)
+}
+
+/// Which of a worker's slots a call may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Own,
+    /// A change may take long, so changes leave half of the spare slots to plans.
+    HalfOfSpare,
+    Spare,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
@@ -47,7 +65,8 @@ struct Worker {
 /// The workers of one pool that are present.
 #[derive(Default)]
 pub(crate) struct Pool {
-    by_free_slots: BTreeSet<(Reverse<u32>, WorkerId)>,
+    /// Spare slots that are in use count against a worker.
+    by_free_slots: BTreeSet<(Reverse<i64>, WorkerId)>,
     slots: u32,
     free_slots: u32,
 }
@@ -94,10 +113,25 @@ impl Fleet {
         self.workers.get(&id).filter(|worker| worker.pool == pool).map(|worker| worker.presence)
     }
 
-    pub fn has_free_slot(&self, pool: &str, id: WorkerId) -> bool {
+    pub fn has_free_slot(&self, pool: &str, id: WorkerId, claim: Claim) -> bool {
         self.workers.get(&id).is_some_and(|worker| {
-            worker.presence == Presence::Present && worker.busy < worker.slots && worker.pool == pool
+            let spare = match claim {
+                _ if worker.slots == 0 => 0,
+                Claim::Own => 0,
+                Claim::HalfOfSpare => spare_slots(worker.slots) / 2,
+                Claim::Spare => spare_slots(worker.slots),
+            };
+            let is_free = worker.busy < worker.slots.saturating_add(spare);
+            worker.presence == Presence::Present && is_free && worker.pool == pool
         })
+    }
+
+    /// The least busy worker that has a slot for the claim.
+    pub fn least_busy_with_slot(&self, pool: &str, claim: Claim) -> Option<WorkerId> {
+        let workers = self.pool(pool)?.by_free_slots.iter().map(|&(_, id)| id);
+        workers
+            .take(if claim == Claim::Own { 1 } else { CANDIDATES })
+            .find(|&id| self.has_free_slot(pool, id, claim))
     }
 
     pub fn attempts(&self, id: WorkerId) -> Vec<Attempt> {
@@ -201,12 +235,13 @@ impl Fleet {
     /// Changes a worker, and keeps its pool's index true.
     fn update(&mut self, id: WorkerId, change: impl FnOnce(&mut Worker)) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
-        let key = |worker: &Worker| (Reverse(worker.slots.saturating_sub(worker.busy)), id);
+        let key = |worker: &Worker| (Reverse(i64::from(worker.slots) - i64::from(worker.busy)), id);
+        let free = |worker: &Worker| worker.slots.saturating_sub(worker.busy);
         if let Some(pool) = self.pools.get_mut(&worker.pool)
             && pool.by_free_slots.remove(&key(worker))
         {
             pool.slots = pool.slots.saturating_sub(worker.slots);
-            pool.free_slots = pool.free_slots.saturating_sub(key(worker).0.0);
+            pool.free_slots = pool.free_slots.saturating_sub(free(worker));
         }
         change(worker);
         if worker.presence == Presence::Present {
@@ -216,7 +251,7 @@ impl Fleet {
             };
             pool.by_free_slots.insert(key(worker));
             pool.slots = pool.slots.saturating_add(worker.slots);
-            pool.free_slots = pool.free_slots.saturating_add(key(worker).0.0);
+            pool.free_slots = pool.free_slots.saturating_add(free(worker));
         }
     }
 }

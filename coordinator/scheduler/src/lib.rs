@@ -5,6 +5,8 @@ mod command;
 mod demand;
 mod event;
 mod execution;
+#[cfg(test)]
+mod fairness;
 mod fleet;
 mod journal;
 mod partition;
@@ -20,7 +22,7 @@ mod workload;
 pub use command::{Cause, Command, Entry, Mark};
 pub use demand::{Demand, Effect, Place};
 pub use event::{Event, Step};
-pub use fleet::{Presence, WorkerStatus};
+pub use fleet::{Presence, WorkerStatus, spare_slots};
 pub use journal::{
     Folded, Forecast, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan,
     doubt_of, fold, half_used_ephemerals, presumed_doubt, remote_create, results,

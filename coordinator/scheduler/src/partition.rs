@@ -7,12 +7,9 @@ use std::collections::hash_map::Entry;
 use nigari_graph::{Opening, WorkerId};
 use nigari_value::addr::ProviderInstanceAddr;
 
-use crate::fleet::Fleet;
+use crate::fleet::{CANDIDATES, Claim, Fleet};
 use crate::queue::{Gate, Job, Needs, Reach};
 use crate::{Map, Presence, Workload};
-
-/// How many of the least busy workers are compared for a provider instance. It bounds the cost of a choice.
-const CANDIDATES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProviderIndex(usize);
@@ -60,9 +57,14 @@ pub(crate) struct Partition {
 pub(crate) struct Workers<'a> {
     pub fleet: &'a Fleet,
     pub pool: &'a str,
+    pub claim: Claim,
 }
 
-impl Workers<'_> {
+impl<'a> Workers<'a> {
+    pub fn of(fleet: &'a Fleet, pool: &'a str) -> Self {
+        Self { fleet, pool, claim: Claim::Own }
+    }
+
     fn presence(self, id: WorkerId) -> Option<Presence> {
         self.fleet.presence_in(self.pool, id)
     }
@@ -71,7 +73,7 @@ impl Workers<'_> {
         self.presence(id) == Some(Presence::Present)
     }
 
-    fn free(self) -> impl Iterator<Item = WorkerId> {
+    fn free(self) -> impl Iterator<Item = WorkerId> + use<'a> {
         self.fleet.pool(self.pool).into_iter().flat_map(|pool| pool.free())
     }
 
@@ -80,7 +82,7 @@ impl Workers<'_> {
     }
 
     fn is_free(self, id: WorkerId) -> bool {
-        self.fleet.has_free_slot(self.pool, id)
+        self.fleet.has_free_slot(self.pool, id, self.claim)
     }
 
     fn slot_on(self, id: WorkerId) -> Result<WorkerId, Gate> {

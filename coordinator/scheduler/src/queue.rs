@@ -154,6 +154,14 @@ impl Queue {
         }
     }
 
+    /// Gives all the lanes that wait for a slot on one worker another try.
+    pub fn lift_workers(&mut self) {
+        let workers = Gate::Worker(WorkerId(0))..=Gate::Worker(WorkerId(u64::MAX));
+        while let Some((&gate, _)) = self.parked.range(workers.clone()).next() {
+            self.lift(gate);
+        }
+    }
+
     /// The provider instances that jobs wait for at one kind of gate.
     pub fn waiting_at(&self, gate: fn(ProviderIndex) -> Gate) -> impl Iterator<Item = ProviderIndex> {
         self.parked.range(gate(ProviderIndex::FIRST)..=gate(ProviderIndex::LAST)).filter_map(|(gate, _)| {

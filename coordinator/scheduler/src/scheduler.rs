@@ -74,9 +74,13 @@ impl Scheduler {
         self.context.fleet.statuses()
     }
 
-    /// How many calls of all runs are ready for a worker.
-    pub fn queue_depth(&self) -> usize {
-        self.runs.values().map(Run::queued).sum()
+    /// How many calls are ready for a worker, for each pool that has a run.
+    pub fn queue_depths(&self) -> BTreeMap<String, u64> {
+        let mut depths = BTreeMap::new();
+        for run in self.runs.values() {
+            *depths.entry(run.pool().to_owned()).or_default() += run.queued() as u64;
+        }
+        depths
     }
 
     fn route(&mut self, event: Event) {

@@ -3,5 +3,5 @@
 mod server;
 pub mod wire;
 
-pub use server::{Identity, Options, Tokens, serve};
+pub use server::{Options, serve};
 pub use wire::{Phase, RunSummary, Secrets, state_key};

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use nigari_backend::{LockInfo, StateLocation};
 use nigari_config::Snapshot;
 use nigari_encryption::Encryption;
+use nigari_facts::{RunFacts, Source};
 use nigari_graph::{Origin, Plugin, RunId};
 use nigari_planner::Inputs;
 use nigari_proto::cluster::{Bundle, Digest};
@@ -103,6 +104,8 @@ pub struct NewRun {
     pub lock: LockInfo,
     /// The content of a state file.
     pub state: Option<State>,
+    #[serde(default)]
+    pub source: Source,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -196,6 +199,8 @@ pub struct RunSummary {
     pub takeovers: u32,
     /// Whether it has results that no state holds yet.
     pub uncollected: bool,
+    #[serde(default)]
+    pub facts: RunFacts,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! What the dispatcher is told, and what it tells a run's thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -184,7 +185,8 @@ impl Message for TakeCensus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Census {
     pub workers: Vec<WorkerSummary>,
-    pub queue_depth: u64,
+    /// By pool.
+    pub queue_depths: BTreeMap<String, u64>,
 }
 
 /// A connected worker.

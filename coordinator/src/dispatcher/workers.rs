@@ -198,6 +198,6 @@ impl Handler<TakeCensus> for Dispatcher {
         });
         let mut workers: Vec<_> = connected.collect();
         workers.sort_by(|a, b| (&a.pool, &a.name).cmp(&(&b.pool, &b.name)));
-        MessageResult(Census { workers, queue_depth: self.scheduler.queue_depth() as u64 })
+        MessageResult(Census { workers, queue_depths: self.scheduler.queue_depths() })
     }
 }

@@ -44,10 +44,10 @@ class Kubernetes:
         processes.start(
             "api", [environment.program("kube-apiserver"), *(f"--{n}={v}" for n, v in flags.items())]
         )
-        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        trust.load_verify_locations(self.authority.path)
+        self.trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.trust.load_verify_locations(self.authority.path)
         for path in ("readyz", "api/v1/namespaces/default"):
-            wait_until(web.answers(f"{self.url}/{path}", TOKEN, trust), f"{path} to answer")
+            wait_until(web.answers(f"{self.url}/{path}", TOKEN, self.trust), f"{path} to answer")
         self.kubeconfig = self.write_kubeconfig("kubeconfig", {"token": TOKEN})
         self.env = {"KUBE_CONFIG_PATH": str(self.kubeconfig)}
 

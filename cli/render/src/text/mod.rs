@@ -14,7 +14,7 @@ mod tests;
 mod value;
 
 pub use dot::{dot, dot_string};
-pub use plan::{drift_report, plan, rule};
+pub use plan::{beginning_of_plan, drift_report, headings, plan, rule};
 pub use state::{instance, outputs, state};
 pub use value::{harmless, value};
 

@@ -31,11 +31,29 @@ const LEGEND: [(Action, &str); 8] = [
 ];
 
 pub fn plan(plan: &Plan, style: Style) -> Result<String, Error> {
-    let mut page = Page { text: String::new(), plan, style };
-    let acts = |change: &&Change| {
-        is_listed(change)
-            && (change.action != Action::NoOp || change.previous_addr.is_some() || change.importing.is_some())
-    };
+    beginning_of_plan(plan, style, usize::MAX)
+}
+
+/// What happens to which object, without any value. It stops once it has more than `most` bytes.
+pub fn headings(plan: &Plan, most: usize) -> String {
+    let mut text = String::new();
+    for change in plan.changes.iter().map(AsRef::as_ref).filter(acts) {
+        if text.len() > most {
+            break;
+        }
+        heading(&mut text, change, Tense::Planned, Palette::PLAIN);
+    }
+    text
+}
+
+fn acts(change: &&Change) -> bool {
+    is_listed(change)
+        && (change.action != Action::NoOp || change.previous_addr.is_some() || change.importing.is_some())
+}
+
+/// Only its first `most` bytes are sure to be those of the whole plan: changes past them are left out.
+pub fn beginning_of_plan(plan: &Plan, style: Style, most: usize) -> Result<String, Error> {
+    let mut page = Page { text: String::new(), plan, style, most };
     let changes: Vec<&Change> = plan.changes.iter().map(AsRef::as_ref).filter(acts).collect();
     let outputs: Vec<&OutputChange> =
         plan.outputs.iter().filter(|output| output.action != Action::NoOp).collect();
@@ -66,7 +84,8 @@ pub fn plan(plan: &Plan, style: Style) -> Result<String, Error> {
 
 /// What the `drift` command has found.
 pub fn drift_report(plan: &Plan, style: Style) -> Result<String, Error> {
-    let (mut page, Palette { bold, reset, .. }) = (Page { text: String::new(), plan, style }, style.palette);
+    let (mut page, Palette { bold, reset, .. }) =
+        (Page { text: String::new(), plan, style, most: usize::MAX }, style.palette);
     page.drifted_objects(&drift::relevant(plan, style.secrets)?);
     let (found, read) = (plan.drift.len(), coverage::objects(plan.coverage.read));
     let _ = match found {
@@ -98,6 +117,7 @@ struct Page<'a> {
     text: String,
     plan: &'a Plan,
     style: Style,
+    most: usize,
 }
 
 impl Page<'_> {
@@ -157,6 +177,9 @@ impl Page<'_> {
             "OpenTofu will perform the following actions:"
         });
         for change in changes {
+            if self.text.len() > self.most {
+                break;
+            }
             self.text.push('\n');
             heading(&mut self.text, change, Tense::Planned, self.style.palette);
             self.text.extend(

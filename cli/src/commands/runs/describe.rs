@@ -42,10 +42,44 @@ pub fn list(args: ListArgs, context: &Context) -> Result {
     }
     let rows = runs.into_iter().rev().map(|run| {
         let (status, started) = (run.status().to_owned(), run.lock.created.strftime(TIME).to_string());
-        [run.id.to_string(), run.lock.operation, status, started, run.lock.who, run.state]
+        let (id, kind, took) = (run.id.to_string(), run.kind().to_owned(), took(&run));
+        let facts = &run.facts;
+        let planned = facts.changes.map(|all| format!("+{}~{}-{}", all.add, all.change, all.remove));
+        let [submitter, approver, planned] =
+            [facts.submitter.as_deref(), facts.approver(), planned.as_deref()]
+                .map(|known| known.unwrap_or("-").to_owned());
+        [id, kind, status, started, run.lock.who, run.state, submitter, approver, planned, took]
     });
-    context.ui.table(["ID", "OPERATION", "STATUS", "STARTED", "WHO", "STATE"], rows);
+    let headings =
+        ["ID", "OPERATION", "STATUS", "STARTED", "WHO", "STATE", "SUBMITTER", "APPROVER", "PLANNED", "TOOK"];
+    context.ui.table(headings, rows);
     Ok(())
+}
+
+fn took(run: &RunSummary) -> String {
+    let whole_seconds = std::time::Duration::from_secs(run.duration().as_secs());
+    humantime::format_duration(whole_seconds).to_string().replace(' ', "")
+}
+
+/// Who had a hand in a run, where it comes from, and what it planned.
+fn facts(run: &RunSummary) -> impl Iterator<Item = (&'static str, String)> {
+    let facts = run.facts.clone();
+    let approvals = facts.approvals.into_iter().map(|approval| {
+        let how = if approval.round.is_none() { ", with the submission" } else { "" };
+        ("Approved:", Some(format!("{} by {}{how}", approval.at.strftime(TIME), approval.by)))
+    });
+    let planned = facts
+        .changes
+        .map(|all| format!("{} to add, {} to change, {} to destroy", all.add, all.change, all.remove));
+    let before = [
+        ("Submitter:", facts.submitter),
+        ("Commit:", facts.source.commit),
+        ("Job:", facts.source.job_url),
+        ("Planned:", planned),
+    ];
+    let after =
+        [("Cancelled:", facts.cancelled_by.map(|name| format!("by {name}"))), ("Duration:", Some(took(run)))];
+    before.into_iter().chain(approvals).chain(after).filter_map(|(name, value)| Some((name, value?)))
 }
 
 /// Without a cluster, only the directory's latest apply is known.
@@ -91,11 +125,12 @@ pub fn show(args: ShowArgs, context: &Context) -> Result {
     }
     let field =
         |name: &str, value: &dyn std::fmt::Display| context.ui.line(format_args!("{name:<10} {value}"));
-    field("Run:", &format_args!("{} ({})", run.id, run.lock.operation));
+    field("Run:", &format_args!("{} ({})", run.id, run.kind()));
     field("Status:", &run.status());
     field("State:", &run.state);
     field("Pool:", &run.pool);
     field("Started:", &format_args!("{} by {}", run.lock.created.strftime(TIME), run.lock.who));
+    facts(&run).for_each(|(name, value)| field(name, &value));
     if run.takeovers > 0 {
         field("Takeovers:", &run.takeovers);
     }

@@ -7,6 +7,7 @@ use nigari_graph::{Attempt, WorkerId};
 
 use super::{Context, Run};
 use crate::execution::Execution;
+use crate::fleet::Claim;
 use crate::partition::Workers;
 use crate::queue::{Gate, Job, Needs, Reach};
 use crate::{Cause, Command, Effect, Entry, Mark, Presence, Set};
@@ -35,7 +36,11 @@ pub(crate) enum Fate {
 impl Run {
     pub fn can_start(&self, cx: &Context) -> bool {
         let Some(job) = self.queue.first().filter(|_| cx.store_is_up) else { return false };
-        let free = cx.fleet.pool(self.pool()).map_or(0, |pool| pool.free_slots()).min(self.room());
+        let free = match cx.fleet.pool(self.pool()).map_or(0, |pool| pool.free_slots()) {
+            0 => u32::from(self.running == 0 && self.free_worker(&job, cx).is_some()),
+            free => free,
+        };
+        let free = free.min(self.room());
         let is_outranked =
             |execution: &Execution| job.task.is_change() && execution.is_outranked(job.rank, free);
         free > 0 && !self.execution.as_ref().is_some_and(is_outranked)
@@ -43,7 +48,8 @@ impl Run {
 
     /// Starts the best job that is not known to be blocked, or finds that it is.
     pub fn start_first(&mut self, cx: &mut Context) {
-        let Some((job, spare)) = self.queue.first().zip(self.spare_worker(cx)) else { return };
+        let Some(job) = self.queue.first() else { return };
+        let Some(spare) = self.free_worker(&job, cx) else { return };
         if self.resume_inherited(job, cx) {
             return self.queue.take_first();
         }
@@ -58,9 +64,8 @@ impl Run {
 
     pub(super) fn start_functions(&mut self, cx: &mut Context) {
         while let Some(&job) = self.functions.front()
-            && let Some(worker) = self
-                .partition
-                .place_function(&job, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool })
+            && let Some(worker) =
+                self.partition.place_function(&job, Workers::of(&cx.fleet, &self.policy.rules().pool))
         {
             self.functions.pop_front();
             self.start(job, worker, cx);
@@ -171,6 +176,10 @@ impl Run {
 
     pub(super) fn discharge(&mut self, flight: &Flight, cx: &mut Context) {
         self.running -= u32::from(flight.charged.is_none_or(takes_slot));
+        if self.running == 0 {
+            // It may take a spare slot now.
+            self.queue.lift_workers();
+        }
         let Some(needs) = flight.charged else { return };
         if !flight.sent {
             self.throttles.dispatched(needs.throttles, cx);
@@ -181,8 +190,16 @@ impl Run {
         }
     }
 
-    fn spare_worker(&self, cx: &Context) -> Option<WorkerId> {
-        cx.fleet.pool(self.pool())?.free().next()
+    fn claim(&self, job: &Job) -> Claim {
+        match self.running {
+            0 if job.needs.effect.is_change() => Claim::HalfOfSpare,
+            0 => Claim::Spare,
+            _ => Claim::Own,
+        }
+    }
+
+    fn free_worker(&self, job: &Job, cx: &Context) -> Option<WorkerId> {
+        cx.fleet.least_busy_with_slot(self.pool(), self.claim(job))
     }
 
     fn place(&mut self, job: &Job, spare: WorkerId, cx: &Context) -> Result<WorkerId, Gate> {
@@ -196,7 +213,12 @@ impl Run {
         if let Some(gate) = self.throttles.closed(job.needs.throttles, cx) {
             return Err(gate);
         }
-        self.partition.place(job, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool }, spare)
+        let (own, claim) = (Workers::of(&cx.fleet, &self.policy.rules().pool), self.claim(job));
+        // A spare slot is the last resort, so that it stays free while another worker could take the job.
+        match self.partition.place(job, own, spare) {
+            Err(_) if claim != Claim::Own => self.partition.place(job, Workers { claim, ..own }, spare),
+            placed => placed,
+        }
     }
 
     fn start(&mut self, job: Job, worker: WorkerId, cx: &mut Context) {

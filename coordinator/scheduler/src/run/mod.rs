@@ -219,7 +219,7 @@ impl Run {
         (self.running, self.last_served)
     }
 
-    fn pool(&self) -> &str {
+    pub fn pool(&self) -> &str {
         &self.policy.rules().pool
     }
 

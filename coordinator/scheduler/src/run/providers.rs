@@ -112,7 +112,7 @@ impl Run {
             && let Some(index) = self.residents.unopened.pop_front()
         {
             if self.admit(index, cx) {
-                self.partition.open(index, Workers { fleet: &cx.fleet, pool: &self.policy.rules().pool });
+                self.partition.open(index, Workers::of(&cx.fleet, &self.policy.rules().pool));
             }
         }
         for (index, worker) in self.partition.take_wanted() {

@@ -100,7 +100,8 @@ impl Bench {
             let began = Instant::now();
             self.scheduler.handle(event, time, &mut commands);
             self.spent += began.elapsed();
-            self.most_queued = self.most_queued.max(self.scheduler.queue_depth());
+            self.most_queued =
+                self.most_queued.max(self.scheduler.queue_depths().values().sum::<u64>() as usize);
             commands.drain(..).for_each(|command| self.carry_out(command));
         }
     }

@@ -184,7 +184,8 @@ impl World {
             ToWorker::Dispatch(attempt) => {
                 assert!(!worker.drained, "a dispatch followed the end of a drain");
                 worker.running.insert(attempt);
-                assert!(worker.running.len() <= worker.slots as usize, "a dispatch found no free slot");
+                let slots = worker.slots + crate::spare_slots(worker.slots);
+                assert!(worker.running.len() <= slots as usize, "a dispatch found no free slot");
                 self.checker.began(attempt, worker.id);
                 let time = self.rng.random_range(1..if attempt.task.is_change() { 700 } else { 30 });
                 self.after(time, Happening::Finish(connection.worker, attempt));

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nigari_backend::{BackendKind, StateLocation, StateStore};
+use nigari_service::PlanText;
 use nigari_state::State;
 use nigari_store::{Journal, StoreError};
 use nigari_value::{Diagnostic, Diagnostics};
@@ -176,6 +177,10 @@ impl Custody for ClusterCustody {
     }
 
     fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<(), Diagnostic> {
+        if self.entry.record().facts.round != Some(checkpoint.round) {
+            let text = PlanText::to_keep(checkpoint.round, &checkpoint.plan);
+            self.wait(self.term.put(self.entry.id, Part::Plan, &text))?;
+        }
         self.wait(self.term.put(self.entry.id, Part::Checkpoint, checkpoint))?;
         self.live.feed.close_approval();
         self.wait(self.term.update(&self.entry, |record| record.reach(checkpoint)))

@@ -1,13 +1,13 @@
 //! Passes a run's events to its followers, and keeps what one that comes later must be told.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
+use nigari_graph::Plan;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::book::lock;
-use crate::metrics::METRICS;
-use crate::{Event, Progress, Timeline};
+use crate::{Event, Progress, Timeline, metrics};
 
 #[derive(Default)]
 pub(super) struct Feed(Mutex<Inner>);
@@ -25,7 +25,7 @@ impl Feed {
         let (mut inner, now) = (lock(&self.0), Timestamp::now());
         for event in &events {
             inner.timeline.record(event, now);
-            METRICS.observe(event);
+            metrics::observe(event);
             match event {
                 Event::Progress(progress) => inner.progress = Some(progress.clone()),
                 Event::Began { .. } | Event::Ended { .. } | Event::Output { .. } | Event::Pace(_) => {}
@@ -60,6 +60,14 @@ impl Feed {
 
     pub fn transcript(&self) -> Vec<Event> {
         lock(&self.0).transcript.clone()
+    }
+
+    /// With its round.
+    pub fn latest_plan(&self) -> Option<(u16, Arc<Plan>)> {
+        lock(&self.0).transcript.iter().rev().find_map(|event| match event {
+            Event::Planned { round, plan, .. } => Some((*round, plan.clone())),
+            _ => None,
+        })
     }
 
     pub fn timeline(&self, seen: usize) -> Timeline {

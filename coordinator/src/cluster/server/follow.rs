@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use nigari_proto::cluster::{Closed, Link};
+use nigari_service::Caller;
 use nigari_store::StoreError;
 
 use super::record::{Entry, Kept, Live};
@@ -13,11 +14,10 @@ use super::{aftermath, launch, questions};
 use crate::Event;
 use crate::book::lock;
 use crate::cluster::wire::{FromClient, Role, ToClient};
-use crate::dispatcher::Order;
 use crate::recovery::Receipt;
 
-pub(super) async fn serve(term: Arc<Term>, link: Link<ToClient, FromClient>) {
-    let mut client = Conversation { term: &term, link, heard: VecDeque::new() };
+pub(super) async fn serve(term: Arc<Term>, link: Link<ToClient, FromClient>, caller: Caller) {
+    let mut client = Conversation { term: &term, link, caller, heard: VecDeque::new() };
     if let Err(refusal @ Closed::Refused(_)) = client.run().await
         && term.is_valid()
     {
@@ -28,6 +28,7 @@ pub(super) async fn serve(term: Arc<Term>, link: Link<ToClient, FromClient>) {
 struct Conversation<'a> {
     term: &'a Arc<Term>,
     link: Link<ToClient, FromClient>,
+    caller: Caller,
     heard: VecDeque<FromClient>,
 }
 
@@ -40,13 +41,21 @@ impl Conversation<'_> {
         let FromClient::Join { run, new, secrets, role } = self.next().await? else {
             return Err(Closed::Refused("a client must begin by naming a run".into()));
         };
+        let unknown = || Closed::Refused(format!("there is no run {run}"));
         let entry = match (self.term.entry(run), new.and_then(Arc::into_inner)) {
             (Some(entry), _) => entry,
-            (None, Some(new)) => launch::submit(self.term, run, new, secrets.clone())
-                .await
-                .map_err(|error| Closed::Refused(error.to_string()))?,
-            (None, None) => return Err(Closed::Refused(format!("there is no run {run}"))),
+            (None, Some(new)) => {
+                let allowed = self.caller.require_pool(&new.spec.rules.pool);
+                allowed.map_err(|denied| Closed::Refused(denied.to_string()))?;
+                let submitted =
+                    launch::submit(self.term, run, new, secrets.clone(), self.caller.name()).await;
+                submitted.map_err(|error| Closed::Refused(error.to_string()))?
+            }
+            (None, None) => return Err(unknown()),
         };
+        if !self.caller.sees(&entry.record().pool) {
+            return Err(unknown());
+        }
         self.link.sender.send(vec![ToClient::Joined]);
         let last_words = match entry.live() {
             Some(live) => {
@@ -99,8 +108,13 @@ impl Conversation<'_> {
                     }
                 }
                 message = self.next() => match message? {
-                    FromClient::Interrupts(count) => questions::interrupt(self.term, entry, count).await.map_err(refused)?,
-                    FromClient::Answer { round, approved } => self.term.order(entry.id, Order::Answer { round, approved }),
+                    FromClient::Interrupts(count) => {
+                        questions::interrupt(self.term, entry, count, self.caller.name()).await.map_err(refused)?;
+                    }
+                    FromClient::Answer { round, approved } => {
+                        let by = self.caller.name();
+                        questions::answer_plan(self.term, entry, round, approved, by).await.map_err(refused)?;
+                    }
                     FromClient::Saved { version, refusal } => live.relay.answered(version, refusal),
                     FromClient::Join { .. } | FromClient::Collected => {}
                 },

@@ -30,8 +30,9 @@ pub(super) async fn submit(
     run: RunId,
     new: NewRun,
     secrets: Secrets,
+    submitter: &str,
 ) -> Result<Arc<Entry>, Diagnostic> {
-    let NewRun { spec, state_key, lock: info, state } = new;
+    let NewRun { spec, state_key, lock: info, state, source } = new;
     policy(spec.rules.clone())?;
     if spec.backend.as_ref().is_some_and(StateLocation::is_local) {
         return Err(Diagnostic::error(
@@ -65,6 +66,7 @@ pub(super) async fn submit(
         kept: Kept::Nothing,
         owed: Vec::new(),
         late: Vec::new(),
+        facts: spec.goal.facts(submitter, source, jiff::Timestamp::now()),
     };
     let entry = Entry::new(run, record);
     if let Some(live) = entry.live() {
@@ -92,7 +94,7 @@ pub(super) async fn submit(
         lock(&term.runs).remove(&run);
         return Err(error);
     }
-    tracing::info!(%run, "a run was submitted");
+    tracing::info!(%run, submitter, "a run was submitted");
     Ok(entry)
 }
 

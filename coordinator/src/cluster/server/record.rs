@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use nigari_backend::LockInfo;
+use nigari_facts::RunFacts;
 use nigari_graph::{Attempt, RunId, WorkerId};
 use nigari_scheduler::LateResult;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,8 @@ pub(super) struct RunRecord {
     /// Creates in doubt whose workers may yet return.
     pub owed: Vec<(Attempt, WorkerId)>,
     pub late: Vec<LateResult>,
+    #[serde(default)]
+    pub facts: RunFacts,
 }
 
 /// What Redis still holds of an ended run's work.
@@ -58,7 +61,14 @@ impl RunRecord {
         matches!(self.phase, Phase::Ended { .. })
     }
 
+    pub fn awaits_approval_of(&self, round: u16) -> bool {
+        matches!(self.phase, Phase::AwaitingApproval)
+            && self.interrupts == 0
+            && self.facts.round.is_none_or(|latest| latest == round)
+    }
+
     pub fn reach(&mut self, checkpoint: &Checkpoint) {
+        self.facts.planned(checkpoint.round, nigari_service::changes_of(&checkpoint.plan));
         self.phase = match checkpoint.approved {
             false => Phase::AwaitingApproval,
             true if self.applies => Phase::Applying,
@@ -124,6 +134,7 @@ impl Entry {
             progress,
             takeovers: record.takeovers,
             uncollected: record.is_uncollected(),
+            facts: record.facts.clone(),
         }
     }
 }

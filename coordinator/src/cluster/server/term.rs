@@ -46,6 +46,8 @@ pub(super) enum Part {
     Rescue,
     Transcript,
     Timeline,
+    /// The beginning of its latest plan, for the dashboard.
+    Plan,
 }
 
 impl Part {
@@ -59,6 +61,7 @@ impl Part {
             Self::Rescue => "rescue".into(),
             Self::Transcript => "transcript".into(),
             Self::Timeline => "timeline".into(),
+            Self::Plan => "plan".into(),
         }
     }
 }

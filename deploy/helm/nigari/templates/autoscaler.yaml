@@ -1,24 +1,27 @@
-{{- if .Values.worker.autoscaling.enabled }}
+{{- range $component, $pool := include "nigari.pools" . | fromJson }}
+{{- if $pool.autoscaling.enabled }}
+---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
-  name: {{ .Release.Name }}-worker
-  labels: {{ include "nigari.labels" (list . "worker") | fromYaml | toJson }}
+  name: {{ $.Release.Name }}-{{ $component }}
+  labels: {{ include "nigari.labels" (list $ $component) }}
 spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: {{ .Release.Name }}-worker}
-  minReplicas: {{ .Values.worker.autoscaling.minReplicas }}
-  maxReplicas: {{ .Values.worker.autoscaling.maxReplicas }}
+  scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: {{ $.Release.Name }}-{{ $component }}}
+  minReplicas: {{ int $pool.autoscaling.minReplicas }}
+  maxReplicas: {{ int $pool.autoscaling.maxReplicas }}
   # The larger demand wins. A queue adds workers, and busy slots keep them once the queue is empty.
   metrics:
     - type: External
       external:
-        metric: {name: nigari_queue_depth}
-        target: {type: AverageValue, averageValue: {{ quote .Values.worker.autoscaling.queuedPerWorker }}}
+        metric: {name: nigari_pool_queue_depth, selector: {matchLabels: {pool: {{ quote $pool.pool }}}}}
+        target: {type: AverageValue, averageValue: {{ quote $pool.autoscaling.queuedPerWorker }}}
     - type: External
       external:
-        metric: {name: nigari_busy_slots}
-        target: {type: AverageValue, averageValue: {{ quote .Values.worker.slots }}}
+        metric: {name: nigari_pool_busy_slots, selector: {matchLabels: {pool: {{ quote $pool.pool }}}}}
+        target: {type: AverageValue, averageValue: {{ quote $pool.slots }}}
   behavior:
     scaleDown:
-      stabilizationWindowSeconds: {{ .Values.worker.autoscaling.scaleDownAfterSeconds }}
+      stabilizationWindowSeconds: {{ int $pool.autoscaling.scaleDownAfterSeconds }}
+{{- end }}
 {{- end }}

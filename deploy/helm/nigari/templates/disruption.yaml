@@ -1,13 +1,12 @@
-{{- range list "coordinator" "worker" }}
-{{- $labels := include "nigari.labels" (list $ .) | fromYaml | toJson }}
+{{- range prepend (include "nigari.pools" . | fromJson | keys | sortAlpha) "coordinator" }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ $.Release.Name }}-{{ . }}
-  labels: {{ $labels }}
+  labels: {{ include "nigari.labels" (list $ .) }}
 spec:
   maxUnavailable: 1
   selector:
-    matchLabels: {{ $labels }}
+    matchLabels: {{ include "nigari.selector" (list $ .) }}
 {{- end }}

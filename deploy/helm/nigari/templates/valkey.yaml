@@ -1,5 +1,6 @@
 {{- if .Values.valkey.enabled }}
-{{- $labels := include "nigari.labels" (list . "valkey") | fromYaml | toJson }}
+{{- $selector := include "nigari.selector" (list . "valkey") }}
+{{- $labels := include "nigari.labels" (list . "valkey") }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -7,7 +8,7 @@ metadata:
   labels: {{ $labels }}
 spec:
   clusterIP: None
-  selector: {{ $labels }}
+  selector: {{ $selector }}
   ports:
     - {name: redis, port: 6379}
 ---
@@ -19,11 +20,11 @@ metadata:
   labels: {{ $labels }}
 spec:
   podSelector:
-    matchLabels: {{ $labels }}
+    matchLabels: {{ $selector }}
   ingress:
     - from:
         - podSelector:
-            matchLabels: {{ include "nigari.labels" (list . "coordinator") | fromYaml | toJson }}
+            matchLabels: {{ include "nigari.selector" (list . "coordinator") }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -33,12 +34,13 @@ metadata:
 spec:
   serviceName: {{ .Release.Name }}-valkey
   selector:
-    matchLabels: {{ $labels }}
+    matchLabels: {{ $selector }}
   template:
     metadata:
-      labels: {{ $labels }}
+      labels: {{ include "nigari.labels" (list . "valkey" .Values.valkey.podLabels) }}
+      annotations: {{ toJson .Values.valkey.podAnnotations }}
     spec:
-      {{- include "nigari.pod" . | nindent 6 }}
+      {{- include "nigari.pod" (list . .Values.valkey) | nindent 6 }}
       automountServiceAccountToken: false
       containers:
         - name: valkey
@@ -47,10 +49,13 @@ spec:
           command: [valkey-server]
           args:
             [--dir, /data, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction,
-             --protected-mode, "no"]
+             --maxmemory, {{ quote .Values.valkey.maxmemory }}, --protected-mode, "no"]
+          resources: {{ toJson .Values.valkey.resources }}
           readinessProbe:
             tcpSocket: {port: 6379}
           volumeMounts:
             - {name: data, mountPath: /data}
+            {{- include "nigari.items" .Values.valkey.extraVolumeMounts | indent 12 }}
+      volumes: {{ toJson .Values.valkey.extraVolumes }}
   {{- include "nigari.claim" .Values.valkey | nindent 2 }}
 {{- end }}

@@ -4,7 +4,8 @@ const CHANGES = ["create", "update", "delete"];
 const READS = ["refresh", "import", "read", "open", "close"];
 
 class RunView {
-  constructor() {
+  // A file has no `controls`.
+  constructor(controls) {
     this.ended = [];
     this.head = element("div", {});
     this.tables = element("div", { className: "columns" });
@@ -18,7 +19,7 @@ class RunView {
     this.search = element("input", { ...search, oninput: () => this.show() });
     const keys = TONES.map((tone) => element("span", { className: `key ${tone}` }, tone));
     const tools = element("div", { className: "tools" }, this.search, this.found, ...keys);
-    this.root = element("div", {}, this.head, tools, this.timeline.canvas, pointed, this.tables);
+    this.root = element("div", {}, this.head, controls, tools, this.timeline.canvas, pointed, this.tables);
   }
 
   // `data.ended` continues the steps that came before.
@@ -32,16 +33,27 @@ class RunView {
     const critical = new Set(data.critical_path.map(([words]) => words));
     for (const step of this.steps) step.tone = toneOf(step, critical);
     this.timeline.arrange(this.steps);
-    this.describe(data.run, data.now);
+    this.describe(data.run);
     this.show();
   }
 
-  describe(run, now) {
+  describe(run) {
     const { progress } = run;
-    const took = duration(Math.max(0, (run.ended ? Date.parse(run.ended) * 1000 : now) - Date.parse(run.started) * 1000));
+    const facts = [
+      ["Submitted by", run.submitter ? `${run.submitter} (${run.who})` : run.who],
+      ...run.approvals.map(({ by, at, round }) => ["Approved by", round == null ? `${by}, with the submission` : `${by}, ${moment(at)}`]),
+      ["Cancelled by", run.cancelled_by],
+      ["Planned", run.planned && tally(run.planned)],
+      ["Applied", run.applied && tally(run.applied)],
+      ["Pool", run.submitter && run.pool],
+      ["Commit", run.commit && element("code", {}, run.commit)],
+      ["Job", jobLink(run, run.job_url)],
+    ];
+    const fact = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
     const lines = [
-      element("h1", {}, `${run.operation} ${run.id} `, status(run.status)),
-      paragraph(`${run.state} · ${run.who} · ${moment(run.started)} · ${took}`),
+      element("h1", {}, `${run.kind} ${run.id} `, status(run.status)),
+      element("dl", { id: "facts" }, ...facts.filter(([, value]) => value).map(fact)),
+      paragraph(`${run.state} · ${moment(run.started)} · ${duration(run.duration_seconds * 1e6)}`),
     ];
     if (progress && !run.ended) {
       lines.push(paragraph(

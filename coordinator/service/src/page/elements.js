@@ -14,6 +14,23 @@ const status = (word) => element("span", { className: `status ${word}` }, word);
 const count = (number) => number.toLocaleString("en");
 const moment = (text) => new Date(text).toLocaleString();
 
+// Only a web address becomes a link, whatever a client has sent.
+const jobLink = ({ job_url: href }, text) =>
+  /^https?:\/\//.test(href) ? element("a", { href, rel: "noreferrer", target: "_blank" }, text) : null;
+
+function tally({ add, change, remove, import: imported, forget }) {
+  const part = (className, text) => element("span", { className: `status ${className}` }, text);
+  const title = `${add} to add, ${change} to change, ${remove} to destroy`;
+  return element(
+    "span", { className: "tally", title },
+    part(add ? "succeeded" : "", `+${count(add)} `),
+    part(change ? "critical" : "", `~${count(change)} `),
+    part(remove ? "failed" : "", `-${count(remove)}`),
+    imported ? `, ${count(imported)} imported` : null,
+    forget ? `, ${count(forget)} forgotten` : null,
+  );
+}
+
 function duration(microseconds) {
   const seconds = microseconds / 1e6;
   if (seconds < 1) return `${+(seconds * 1000).toPrecision(3)}\u00a0ms`;
