@@ -9,7 +9,7 @@ use nigari_encryption::Encryption;
 use crate::error::{OrFail, Result};
 use crate::ui::Ui;
 
-/// The process's current directory is the root module, so relative paths need no joining.
+/// Under `-all` there is one for each root, so a path that belongs to the root module starts from `dir`.
 pub struct Context {
     pub ui: Ui,
     /// The root module's directory, absolute.
@@ -18,6 +18,8 @@ pub struct Context {
     pub original_dir: PathBuf,
     /// `TF_DATA_DIR` or `.terraform`, as given, so possibly relative.
     pub data_dir: PathBuf,
+    /// The one that `nigari.toml` gives this root.
+    pub workspace: Option<String>,
     /// See [`crate::encryption::of`].
     pub encryption: OnceLock<Encryption>,
 }
@@ -31,7 +33,25 @@ impl Context {
             env::set_current_dir(dir).or_fail(format_args!("Cannot change into {}", dir.display()))?;
         }
         let data_dir = variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".to_owned()).into();
-        Ok(Self { ui, dir: current()?, original_dir, data_dir, encryption: OnceLock::new() })
+        Ok(Self { ui, dir: current()?, original_dir, data_dir, workspace: None, encryption: OnceLock::new() })
+    }
+
+    /// For one root of many, at `path` from here.
+    pub fn of_root(&self, path: &str, dir: PathBuf, workspace: Option<String>) -> Self {
+        let (original_dir, data_dir) = (self.original_dir.clone(), self.data_dir.clone());
+        Self {
+            ui: self.ui.for_root(path),
+            dir,
+            original_dir,
+            data_dir,
+            workspace,
+            encryption: OnceLock::new(),
+        }
+    }
+
+    /// The data directory, absolute.
+    pub fn data(&self) -> PathBuf {
+        self.dir.join(&self.data_dir)
     }
 
     /// The root module's directory as `abspath()` spells it.

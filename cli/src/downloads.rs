@@ -1,6 +1,6 @@
 //! Shows what `init` and `get` install: a line for each step, and on a terminal a bar for each download.
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use nigari_install::{Meter, Progress};
 
 use crate::ui::Ui;
@@ -12,7 +12,10 @@ pub struct Downloads<'a> {
 
 impl<'a> Downloads<'a> {
     pub fn new(ui: &'a Ui) -> Self {
-        Self { ui, bars: MultiProgress::new() }
+        // The bars of several roots would draw over each other.
+        let target =
+            if ui.prefix().is_empty() { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        Self { ui, bars: MultiProgress::with_draw_target(target) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use nigari_config::{Config, Encrypted, EncryptionBlock, EncryptionPart, EncryptionTarget, RootModule};
@@ -29,7 +30,7 @@ pub fn of(context: &Context, root: &RootModule) -> Result<Encryption> {
         block.merge(loaded.value.ok_or_else(|| unquoted(loaded.diagnostics, &hidden))?);
     }
     let mut builder = Builder { root, block: &block, hidden: &hidden, providers: HashMap::new() };
-    let encryption = builder.encryption().map_err(|errors| unquoted(errors, &hidden))?;
+    let encryption = builder.encryption(&context.dir).map_err(|errors| unquoted(errors, &hidden))?;
     if let Some((address, _)) =
         block.parts.iter().find(|(address, _)| address.starts_with("method.unencrypted."))
     {
@@ -112,7 +113,7 @@ struct Builder<'a> {
 type Built<T> = std::result::Result<T, Diagnostics>;
 
 impl<'a> Builder<'a> {
-    fn encryption(&mut self) -> Built<Encryption> {
+    fn encryption(&mut self, dir: &Path) -> Built<Encryption> {
         let mut all = Encryption::default();
         for (encrypted, target) in &self.block.targets {
             let (slot, name) = match encrypted {
@@ -123,7 +124,7 @@ impl<'a> Builder<'a> {
                     (all.remote_states.entry(name.to_string()).or_default(), "remote_state_data_source")
                 }
             };
-            *slot = Cipher::new(name, self.methods(target)?);
+            *slot = Cipher::new(name, self.methods(target)?).in_folder(dir);
         }
         Ok(all)
     }

@@ -17,6 +17,7 @@ mod generation;
 mod logging;
 mod plan_file;
 mod program;
+mod roots;
 mod testing;
 mod traces;
 mod traits;

@@ -10,7 +10,7 @@ use nigari_graph::{Plan, saved};
 
 use crate::context::Context;
 use crate::encryption;
-use crate::error::{OrFail, Result};
+use crate::error::{Error, OrFail, Result};
 use crate::flags::VarArgs;
 
 /// The plan, and the encryption that the working directory has.
@@ -26,6 +26,12 @@ pub fn decode(
     variables: &VarArgs,
     summary: &str,
 ) -> Result<(Plan, Encryption)> {
+    if bytes.starts_with(crate::roots::saved::MARKER) {
+        return Err(Error::new(
+            summary,
+            "It is a plan for many roots, which only `show` and `apply` take, from a file.",
+        ));
+    }
     let encryption = match is_encrypted(bytes) {
         true => encryption::load(context, variables)?,
         false => encryption::load_if_asked(context, variables)?,

@@ -39,6 +39,11 @@ impl Run {
         (self.control)(Signal::Answer { round, approved });
     }
 
+    /// See [`Self::supervise`].
+    pub fn interrupt(&self) {
+        (self.control)(Signal::Interrupt);
+    }
+
     /// Runs a task beside the run, with a function that interrupts it. The first interrupt lets what
     /// is running finish; the second stops the providers, and the third kills them.
     pub fn supervise<F>(&self, supervisor: impl FnOnce(Box<dyn Fn() + Send>) -> F)

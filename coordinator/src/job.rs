@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use nigari_backend::{LockInfo, StateLocation};
+use nigari_backend::{LockInfo, StateLocation, StateStore};
 use nigari_facts::{Kind, RunFacts, Source};
 use nigari_graph::{Origin, Plan, PlanOptions, RunId};
 use nigari_planner::Inputs;
@@ -73,13 +73,30 @@ pub struct Job {
     pub max_providers: Option<u32>,
     /// The root module's folder, absolute.
     pub dir: PathBuf,
+    pub held: Option<Held>,
+}
+
+/// A state that the caller has locked already, as `-all` does with every root's before it changes any.
+pub struct Held {
+    /// The run takes its lock under this, and so a coordinator adopts the caller's.
+    pub info: LockInfo,
+    /// What this process uses in place of opening the state. Locking and unlocking it do nothing.
+    pub store: Box<dyn StateStore>,
 }
 
 impl Job {
     /// What the state's lock says of this run.
     pub fn lock_info(&self, run: RunId) -> LockInfo {
+        if let Some(held) = &self.held {
+            return held.info.clone();
+        }
         let operation = if matches!(self.goal, Goal::Plan(_)) { "plan" } else { "apply" };
         LockInfo { info: format!("run {run}"), ..LockInfo::new(operation) }
+    }
+
+    /// The state, for use in this process. Call it once, and after [`Self::lock_info`].
+    pub fn open_state(&mut self) -> Result<Box<dyn StateStore>, Diagnostic> {
+        self.held.take().map_or_else(|| self.state.open().map_err(unusable), |held| Ok(held.store))
     }
 
     /// Where its plans are made.
@@ -87,6 +104,41 @@ impl Job {
         let backend = self.state.name_in_plan().map_err(unusable)?;
         Ok(Origin { workspace: self.state.workspace.clone(), backend, pool, lineage: None, serial: 0 })
     }
+}
+
+/// Refuses a saved plan that was made for anything but the state as it is `now`.
+pub fn check_origin(plan: &Plan, now: &Origin) -> Result<(), Diagnostic> {
+    let then = &plan.origin;
+    let (summary, why) = if plan.errored {
+        ("The saved plan is incomplete", "Planning failed, so it can be shown but not applied.".to_owned())
+    } else if then.workspace != now.workspace {
+        (
+            "The saved plan is for another workspace",
+            format!("It was made in {:?}, and this is {:?}.", then.workspace, now.workspace),
+        )
+    } else if !StateLocation::is_same_name(&then.backend, &now.backend) {
+        (
+            "The saved plan is for another backend",
+            format!("It was made for {}, and this directory uses {}.", then.backend, now.backend),
+        )
+    } else if let (Some(then), Some(now)) = (&then.pool, &now.pool)
+        && then != now
+    {
+        (
+            "The saved plan is for another pool",
+            format!("It was made by the pool {then:?}, whose credentials may differ from those of {now:?}."),
+        )
+    } else if then.lineage.is_some() && then.lineage != now.lineage {
+        ("Saved plan is stale", "It was made from a state of another lineage.".to_owned())
+    } else if then.serial != now.serial {
+        (
+            "Saved plan is stale",
+            format!("The state has gone from serial {} to {} since.", then.serial, now.serial),
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Diagnostic::error(summary, format!("{why} Make a new plan.")))
 }
 
 pub fn unusable(cause: nigari_backend::Error) -> Diagnostic {

@@ -28,7 +28,7 @@ mod timeline;
 pub use dispatcher::{Census, WorkerSummary, Written};
 pub use event::{Activity, Applied, Event, IdKey, Limitation, Pace, Progress, Report, Step, Verdict};
 pub use handle::{Control, Run, Signal};
-pub use job::{Approval, Goal, Job, Rounds, unusable};
+pub use job::{Approval, Goal, Held, Job, Rounds, check_origin, unusable};
 pub use last_apply::LastApply;
 pub use local::Machine;
 pub use rescue::rescue;

@@ -23,18 +23,28 @@ use crate::custody::{Custody, Ending, Storage};
 use crate::dispatcher::{Audience, Connect, Dispatcher, Inherited, Order, Orders, Resign};
 use crate::driver::{self, Mission, Session};
 use crate::handle::Signal;
-use crate::job::{policy, unusable};
+use crate::job::policy;
 use crate::recovery::{Archive, Bystander, Claim, Locking, Receipt, Shelf};
 use crate::remote_state::Backends;
 use crate::rescue::rescue;
 use crate::{Applied, Event, Job, LastApply, Report, Run, Timeline, Verdict};
 
-/// A coordinator and its one worker. Dropping it waits until the worker's plugins have stopped.
+/// A coordinator and its one worker, for any number of runs. When it and they have all been dropped, the last to go
+/// waits until the worker's plugins have stopped.
+#[derive(Clone)]
 pub struct Machine {
     dispatcher: Addr<Dispatcher>,
     runtime: tokio::runtime::Handle,
-    threads: Vec<JoinHandle<()>>,
+    _actors: Arc<Actors>,
 }
+
+struct Actors {
+    dispatcher: Addr<Dispatcher>,
+    _thread: Joined,
+}
+
+/// A thread that is waited for when this is dropped.
+struct Joined(Option<JoinHandle<()>>);
 
 impl Machine {
     /// Starts the actors. `worker` runs beside them until its link closes.
@@ -53,17 +63,18 @@ impl Machine {
                     worker(far).await;
                 });
             });
-        let threads = vec![actors.map_err(cannot_start)?];
-        let (dispatcher, runtime) = handles.recv().map_err(cannot_start)?;
-        Ok(Self { dispatcher, runtime, threads })
+        let _thread = Joined(Some(actors.map_err(cannot_start)?));
+        let (dispatcher, runtime): (Addr<Dispatcher>, _) = handles.recv().map_err(cannot_start)?;
+        let _actors = Arc::new(Actors { dispatcher: dispatcher.clone(), _thread });
+        Ok(Self { dispatcher, runtime, _actors })
     }
 
     /// Runs a job. Its journal goes on `shelf`; `others` are looked at for what earlier runs left.
     /// An apply leaves its [`LastApply`] in `own_folder`.
     pub fn run(
-        mut self,
-        job: Job,
-        shelf: Box<dyn Shelf>,
+        self,
+        mut job: Job,
+        shelf: Arc<dyn Shelf>,
         others: Vec<Box<dyn Archive>>,
         own_folder: PathBuf,
     ) -> Result<Run, Diagnostic> {
@@ -72,7 +83,7 @@ impl Machine {
         let (info, state) = (job.lock_info(run), state_key(&job.state)?);
         let custody = Arc::new(LocalCustody {
             run,
-            store: Mutex::new(job.state.open().map_err(unusable)?),
+            store: Mutex::new(job.open_state()?),
             info: info.clone(),
             locking: job.locking,
             location: job.state.clone(),
@@ -119,6 +130,7 @@ impl Machine {
                     takeovers: 0,
                     uncollected: false,
                     facts: nigari_facts::RunFacts { kind: Some(job.goal.kind()), ..Default::default() },
+                    group: job.rules.group.clone(),
                 };
                 let timeline = std::mem::take(&mut *lock(&timeline));
                 if let Err(error) = (LastApply { run, timeline }).write(&own_folder, &encryption.state) {
@@ -126,10 +138,10 @@ impl Machine {
                 }
             }
         });
-        self.threads.push(thread.map_err(cannot_start)?);
+        let thread = Joined(Some(thread.map_err(cannot_start)?));
         let dispatcher = self.dispatcher.clone();
         let control = Arc::new(move |signal: Signal| dispatcher.do_send(Orders(run, vec![signal.into()])));
-        Ok(Run { events, control, runtime: self.runtime.clone(), _engine: Box::new(self) })
+        Ok(Run { events, control, runtime: self.runtime.clone(), _engine: Box::new((self, thread)) })
     }
 
     /// Lends the worker to one of the planner's other entry points, on a stack that is large enough.
@@ -176,10 +188,15 @@ impl Machine {
     }
 }
 
-impl Drop for Machine {
+impl Drop for Actors {
     fn drop(&mut self) {
         self.dispatcher.do_send(Resign);
-        for thread in self.threads.drain(..) {
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        if let Some(thread) = self.0.take() {
             // A panic has been printed, and reported as the run's failure.
             thread.join().ok();
         }
@@ -202,7 +219,7 @@ struct LocalCustody {
     info: LockInfo,
     locking: Locking,
     location: StateLocation,
-    shelf: Box<dyn Shelf>,
+    shelf: Arc<dyn Shelf>,
     others: Vec<Box<dyn Archive>>,
     dir: PathBuf,
 }
@@ -270,7 +287,7 @@ mod tests {
         std::fs::write(dir.join("main.tf"), r#"resource "terraform_data" "a" {}"#).unwrap();
         let config = Config::load(dir, &dir.join(".terraform"), &LoadOptions::default()).value.unwrap();
         let state = BackendConfig::implied(dir).unwrap().locate(DEFAULT_WORKSPACE);
-        let shelf = Box::new(DiskShelf::new(dir, &state).unwrap());
+        let shelf = Arc::new(DiskShelf::new(dir, &state).unwrap());
         let inputs = nigari_planner::Inputs {
             snapshot: Arc::new(config.snapshot.clone()),
             config: Arc::new(config),
@@ -287,6 +304,7 @@ mod tests {
             rules: Rules::default(),
             max_providers: None,
             dir: dir.to_owned(),
+            held: None,
         };
         let (started, running) = tokio::sync::oneshot::channel();
         let machine = Machine::start(|link| async move {

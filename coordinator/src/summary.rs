@@ -83,6 +83,8 @@ impl RunSummary {
             ("planned", json!(facts.changes)),
             ("applied", json!(applied)),
             ("duration_seconds", json!(self.duration().as_secs_f64())),
+            ("group", json!(self.group.as_ref().map(|group| group.id.to_string()))),
+            ("root", json!(self.group.as_ref().map(|group| &group.root))),
         ];
         fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }

@@ -8,6 +8,7 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.depot import Depot
+from harness.estate import Estate
 from harness.lab import Lab
 from harness.ledger import Ledger
 from harness.processes import Processes
@@ -76,6 +77,11 @@ def ledger(project: Project) -> Iterator[Ledger]:
 @pytest.fixture
 def trial(project: Project, ledger: Ledger) -> Trial:
     return Trial(project, ledger)
+
+
+@pytest.fixture
+def estate(project: Project) -> Estate:
+    return Estate(project)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import pytest
 from harness import environment
 from harness.backends import SERVICES, Backend, Place
 from harness.encryption import BOTH, encrypt, fixed_key
+from harness.estate import read
 from harness.holding import APPLY, CONFIGURATION, finish, pull, start_holding, use_backend
 from harness.processes import Processes
 from harness.project import QUIET, Project
@@ -183,3 +184,23 @@ def test_the_next_leader_adopts_the_lock(project, backend, start_cluster):
     apply.answer("yes")
     assert apply.wait() == 0, apply.log()
     project.tofu("plan", "-detailed-exitcode", *QUIET)
+
+
+@on_each()
+def test_roots_are_linked_through_the_backend_and_a_cluster_is_lent_their_locks(
+    places, service, place, estate, project, start_cluster
+):
+    other = places(service)(f"t{secrets.token_hex(6)}")
+    estate.backends = {"base": (place.kind, place.arguments), "app": (other.kind, other.arguments)}
+    estate.root("base")
+    estate.root("app", ["base"], read("base", "id"))
+    project.init("-all")
+    project.apply("-all")
+    start_cluster(workers=1, env=place.files())
+    if place.env:
+        project.env["NIGARI_PASS_ENV"] = ",".join(place.env)
+    estate.root("base", value="2")
+    estate.root("app", ["base"], read("base"))
+    project.apply("-all")
+    assert estate.outputs() == {"base": 2, "app": 2}
+    estate.expect_settled("app")

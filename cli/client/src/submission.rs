@@ -44,7 +44,7 @@ pub(super) fn prepare(
     let source = nigari_facts::Source::detect(&job.dir)
         .map_err(|why| Diagnostic::error("Invalid environment variable", why))?;
     let lock = job.lock_info(run);
-    let mut home = claim(client, &job, &lock, &submission.archives, bystander)?;
+    let mut home = claim(client, &mut job, &lock, &submission.archives, bystander)?;
     if let Some((_, state)) = home.file.as_mut().filter(|_| submission.detach) {
         // The file is about to be written, and the run has to build on the same lineage.
         state.ensure_lineage();
@@ -93,7 +93,7 @@ pub(super) fn prepare(
 
 fn claim(
     client: &Client,
-    job: &Job,
+    job: &mut Job,
     info: &LockInfo,
     local: &[Box<dyn Archive>],
     bystander: &dyn Bystander,
@@ -105,7 +105,7 @@ fn claim(
     let is_clear =
         |archive: &dyn Archive| matches!(archive.inspect(), Ok(Inspection::Free(found)) if found.is_empty());
     if job.state.is_local() || !local.iter().map(Box::as_ref).all(is_clear) {
-        let mut store = job.state.open().map_err(unusable)?;
+        let mut store = job.open_state()?;
         let state = Claim { info, locking: job.locking, archives: &archives, bystander }.take(&mut *store)?;
         match job.state.is_local() {
             true => home.file = Some((store, state)),

@@ -10,14 +10,12 @@ use nigari_lang::{evaluate_constant, parse_expression, parse_file};
 use nigari_value::{ArcStr, Sources, Value};
 
 use super::migrate::{Consent, Migration};
-use super::{
-    CHANGE_ADVICE, RemoteVersionArgs, configure, implied, recorded, selection, workspace, workspace_override,
-};
+use super::{CHANGE_ADVICE, RemoteVersionArgs, configure, implied, recorded, selection, workspace};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{InputArgs, LockArgs};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Backend")]
 pub struct InitArgs {
     /// Set up the backend; also spelt -cloud
@@ -42,6 +40,15 @@ pub struct InitArgs {
 impl InitArgs {
     pub fn is_enabled(&self) -> bool {
         self.backend
+    }
+
+    /// For one root of many, whose own `overrides` come first. The flags' files start from `top`.
+    pub fn for_root(&self, overrides: &[String], top: &Path) -> Self {
+        let flags = self.backend_config.iter().map(|text| match text.is_empty() || text.contains('=') {
+            true => text.clone(),
+            false => top.join(text).to_string_lossy().into_owned(),
+        });
+        Self { backend_config: overrides.iter().cloned().chain(flags).collect(), ..self.clone() }
     }
 }
 
@@ -96,16 +103,26 @@ pub fn init(
     }
 
     const SUMMARY: &str = "Cannot record the backend";
-    let Some(record) = new else { return BackendRecord::remove(&context.data_dir).or_fail(SUMMARY) };
-    record.save(&context.data_dir).or_fail(SUMMARY)?;
+    let Some(record) = new else { return BackendRecord::remove(&context.data()).or_fail(SUMMARY) };
+    record.save(&context.data()).or_fail(SUMMARY)?;
     context.ui.line(format_args!("Using the backend \"{}\".", to.kind));
     match to.naming() {
         Naming::Only(_) | Naming::WithoutDefault => selection::settle(context, &to, input),
         // A selection left over from another backend would plan against an empty state.
-        Naming::Any if workspace_override().is_none() && workspace(context)? != DEFAULT_WORKSPACE => {
+        Naming::Any if selection::dictated(context).is_none() && workspace(context)? != DEFAULT_WORKSPACE => {
             selection::settle(context, &to, input)
         }
         Naming::Any | Naming::DefaultOnly => Ok(()),
+    }
+}
+
+/// The backend that the directory has, or else the one that `init` with these `overrides` would give it.
+pub fn expected(context: &Context, root: &RootModule, overrides: &[String]) -> Result<BackendConfig> {
+    let Some(block) = root.backend_arguments()? else { return implied(context) };
+    let bare = configure(context, &block)?;
+    match recorded(context)?.filter(|record| record.is_for(&bare)) {
+        Some(record) => Ok(record.config),
+        None => Ok(wanted(context, root, block, overrides, None)?.config),
     }
 }
 
@@ -149,7 +166,7 @@ fn file_values(
     kind: BackendKind,
     name: &str,
 ) -> Result<BTreeMap<ArcStr, Value>> {
-    let text = read_text(Path::new(name), name)?;
+    let text = read_text(&context.dir.join(name), name)?;
     let name = ArcStr::from(name);
     let mut sources = Sources::default();
     sources.insert(name.clone(), text.clone());

@@ -13,7 +13,7 @@ use nigari_backend::{BackendConfig, BackendKind, BackendRecord, Backup, StateLoc
 use nigari_config::{BackendArguments, RootModule};
 use nigari_value::Diagnostic;
 
-pub use self::init::{InitArgs, init};
+pub use self::init::{InitArgs, expected, init};
 pub use self::remote_version::RemoteVersionArgs;
 pub use self::selection::{select, workspace, workspace_override};
 use crate::configuration::Directory;
@@ -40,6 +40,10 @@ impl StateArgs {
     /// For a command whose only such flag is `-state`.
     pub fn reading(state: Option<PathBuf>) -> Self {
         Self { state, ..Self::default() }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.paths() != StatePaths::default()
     }
 
     fn paths(&self) -> StatePaths {
@@ -133,6 +137,6 @@ fn implied(context: &Context) -> Result<BackendConfig> {
 }
 
 fn recorded(context: &Context) -> Result<Option<BackendRecord>> {
-    BackendRecord::load(&context.data_dir, &context.dir)
+    BackendRecord::load(&context.data(), &context.dir)
         .or_fail("Cannot use the backend that this directory was initialized with")
 }

@@ -17,10 +17,15 @@ pub fn workspace_override() -> Option<String> {
     variable("TF_WORKSPACE")
 }
 
+/// The workspace that the environment or `nigari.toml` dictates.
+pub(super) fn dictated(context: &Context) -> Option<String> {
+    context.workspace.clone().or_else(workspace_override)
+}
+
 pub fn workspace(context: &Context) -> Result<String> {
-    let name = match workspace_override() {
+    let name = match dictated(context) {
         Some(name) => name,
-        None => match fs::read_to_string(context.data_dir.join(FILE_NAME)) {
+        None => match fs::read_to_string(context.data().join(FILE_NAME)) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             other => other.or_fail("Cannot tell which workspace is selected")?.trim().to_owned(),
         },
@@ -33,8 +38,8 @@ pub fn workspace(context: &Context) -> Result<String> {
 }
 
 pub fn select(context: &Context, name: &str) -> Result {
-    fs::create_dir_all(&context.data_dir)
-        .and_then(|()| fs::write(context.data_dir.join(FILE_NAME), name))
+    fs::create_dir_all(context.data())
+        .and_then(|()| fs::write(context.data().join(FILE_NAME), name))
         .or_fail("Cannot select the workspace")
 }
 
@@ -46,6 +51,7 @@ pub(super) fn settle(context: &Context, backend: &BackendConfig, input: InputArg
     let missing = |advice: &str| Error::new(&summary, advice);
     let chosen = match names.as_slice() {
         _ if names.contains(&selected) => return Ok(()),
+        _ if context.workspace.is_some() => return Err(missing("nigari.toml selects it. Change that.")),
         _ if workspace_override().is_some() => {
             return Err(missing("TF_WORKSPACE selects it. Unset or change that."));
         }

@@ -10,9 +10,9 @@ use nigari_render::Tally;
 use crate::context::Context;
 use crate::engine::{self, Job};
 use crate::error::{Error, Result};
-use crate::flags::{PlanningArgs, RunArgs, SecretArgs};
+use crate::flags::{AllArgs, PlanningArgs, RunArgs, SecretArgs};
 use crate::follow::{Presentation, Purpose, follow, follow_saved};
-use crate::{backend, configuration, plan_file};
+use crate::{backend, configuration, plan_file, roots};
 
 const EXAMPLES: &str = "Examples:
   nigari apply                                  plan, ask, and apply
@@ -48,6 +48,8 @@ pub struct FreshArgs {
     run: RunArgs,
     #[command(flatten)]
     planning: PlanningArgs,
+    #[command(flatten)]
+    roots: AllArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
@@ -64,6 +66,9 @@ pub fn destroy(mut args: FreshArgs, context: &Context) -> Result {
 }
 
 pub fn refresh(mut args: FreshArgs, context: &Context) -> Result {
+    if args.roots.all {
+        return Err(Error::conflict("For many roots, use `nigari apply -all -refresh-only`."));
+    }
     (args.planning.refresh_only, args.auto_approve) = (true, true);
     fresh(args, Purpose::Refresh, context)
 }
@@ -77,6 +82,11 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
         ));
     }
     args.planning.allow_deferral |= args.converge;
+    if args.roots.all {
+        let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
+        let outcome = roots::apply(&request, &args.roots.choice, !args.auto_approve, args.converge)?;
+        return check_left_behind(outcome.left_behind, &args);
+    }
     let goal = Goal::Apply {
         options: PlanOptions { through_plan: purpose == Purpose::Refresh, ..args.planning.options()? },
         approval: if args.auto_approve { Approval::Given } else { Approval::Ask },
@@ -84,17 +94,16 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
     };
     let ending = follow(context, args.run.start(context, presentation, goal)?, presentation);
     ending.result?;
-    ending.plan.map_or(Ok(()), |plan| check_left_behind(&plan, &args))
+    ending.plan.map_or(Ok(()), |plan| check_left_behind(left_behind(&plan), &args))
+}
+
+fn left_behind(plan: &Plan) -> u64 {
+    if plan.options.mode == PlanMode::Destroy { Tally::of(plan).forget } else { 0 }
 }
 
 /// A script takes a destroy's success to mean that nothing remains.
-fn check_left_behind(plan: &Plan, args: &FreshArgs) -> Result {
-    let forgotten = Tally::of(plan).forget;
-    if plan.options.mode != PlanMode::Destroy
-        || forgotten == 0
-        || args.suppress_forget_errors
-        || args.run.execution.detach
-    {
+fn check_left_behind(forgotten: u64, args: &FreshArgs) -> Result {
+    if forgotten == 0 || args.suppress_forget_errors || args.run.execution.detach {
         return Ok(());
     }
     let detail = format!(
@@ -106,7 +115,17 @@ fn check_left_behind(plan: &Plan, args: &FreshArgs) -> Result {
 
 fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     let presentation = args.run.present(context, Purpose::Apply, args.secrets);
+    if roots::saved::is_for_many(path) {
+        let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
+        return check_left_behind(roots::apply_saved(&request, &args.roots.choice, path)?.left_behind, &args);
+    }
     let (plan, encryption) = plan_file::read(context, path, &args.run.variables)?;
+    if args.roots.all {
+        return Err(Error::conflict(format!(
+            "{} is the plan of one root. Apply it without -all.",
+            path.display()
+        )));
+    }
     let plan = Arc::new(plan);
     if plan.errored {
         let detail =
@@ -122,5 +141,5 @@ fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     let job = Job { inputs, state, goal: Goal::ApplySaved(plan.clone()), lock: args.run.lock };
     let run = engine::start(context, job, &args.run.execution)?;
     follow_saved(context, run, Presentation { purpose, ..presentation }, &plan).result?;
-    check_left_behind(&plan, &args)
+    check_left_behind(left_behind(&plan), &args)
 }

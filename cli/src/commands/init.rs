@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{ArgAction, ValueEnum};
 use nigari_config::testing::Rigour;
 use nigari_config::{Registry, has_configuration};
-use nigari_install::{CliConfig, LockMode, ModuleInstaller, ProviderInstaller, Selection, Services};
+use nigari_install::{
+    CliConfig, LockMode, ModuleInstaller, ProviderInstaller, Selection, Services, SharedPackages,
+};
 use nigari_value::addr::ProviderSource;
 
 use crate::backend::{self, InitArgs, StateArgs};
@@ -15,7 +18,8 @@ use crate::context::Context;
 use crate::downloads::Downloads;
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::flags::{InputArgs, LockArgs, TestArgs, VarArgs};
+use crate::flags::{AllArgs, InputArgs, LockArgs, TestArgs, VarArgs};
+use crate::roots::{Estate, Root};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +27,7 @@ pub struct Args {
     #[arg(long)]
     upgrade: bool,
     /// Copy this module into the directory first, which must be empty
-    #[arg(long, value_name = "SOURCE")]
+    #[arg(long, value_name = "SOURCE", conflicts_with = "all")]
     from_module: Option<String>,
     /// Install modules
     #[arg(long, action = ArgAction::Set, default_value_t = true, value_name = "BOOL")]
@@ -44,6 +48,8 @@ pub struct Args {
     lock: LockArgs,
     #[command(flatten)]
     backend: InitArgs,
+    #[command(flatten)]
+    roots: AllArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,7 +57,63 @@ enum LockFileMode {
     Readonly,
 }
 
+/// What `-all` gives each root in place of the flags' own values.
+struct Given<'a> {
+    variables: &'a VarArgs,
+    backend: InitArgs,
+    input: InputArgs,
+    packages: Arc<SharedPackages>,
+}
+
 pub fn run(args: Args, context: &Context) -> Result {
+    if args.roots.all {
+        return all(&args, context);
+    }
+    let given = Given {
+        variables: &args.variables,
+        backend: args.backend.clone(),
+        input: args.input,
+        packages: Arc::default(),
+    };
+    install(&args, &given, context, context)?;
+    let palette = context.ui.palette();
+    let next = match (has_configuration(&context.dir), context.in_automation()) {
+        (false, _) => Some("This directory has no .tf or .tofu files yet.".to_owned()),
+        (true, false) => Some(format!("Run \"{} plan\" to see what would change.", crate::program::name())),
+        (true, true) => None,
+    };
+    context
+        .ui
+        .line(format_args!("{}OpenTofu has been successfully initialized!{}", palette.green, palette.reset));
+    next.into_iter().for_each(|next| context.ui.line(next));
+    Ok(())
+}
+
+fn all(args: &Args, top: &Context) -> Result {
+    let estate = Estate::find(top, &args.roots.choice, &args.variables)?;
+    let packages = Arc::<SharedPackages>::default();
+    let results = estate.each(&top.ui, |Root { context, variables, backend_config, .. }| {
+        let backend = args.backend.for_root(backend_config, &top.dir);
+        install(
+            args,
+            &Given { variables, backend, input: InputArgs::default(), packages: packages.clone() },
+            top,
+            context,
+        )?;
+        // So that a command in that root alone, of any tool, finds the same state.
+        context.workspace.as_ref().map_or(Ok(()), |name| backend::select(context, name))
+    })?;
+    estate.require_all(&results, "initialized")?;
+    let nigari_render::Palette { green, reset, .. } = top.ui.palette();
+    top.ui.line(format_args!(
+        "{green}Every root has been successfully initialized, {} in all.{reset}",
+        results.len()
+    ));
+    Ok(())
+}
+
+/// `top` is where the command was given.
+fn install(args: &Args, given: &Given, top: &Context, context: &Context) -> Result {
     let lock_mode = args.lockfile.map_or(LockMode::Update, |LockFileMode::Readonly| LockMode::ReadOnly);
     if args.upgrade && lock_mode == LockMode::ReadOnly {
         let detail = "-upgrade changes the lock file, which -lockfile=readonly forbids.";
@@ -60,15 +122,15 @@ pub fn run(args: Args, context: &Context) -> Result {
     let selection = if args.upgrade { Selection::Upgrade } else { Selection::Keep };
     let mut settings = CliConfig::load(&context.original_dir)?;
     if !args.plugin_dir.is_empty() {
-        settings.restrict_to(args.plugin_dir.iter().map(|dir| context.dir.join(dir)));
+        settings.restrict_to(args.plugin_dir.iter().map(|dir| top.dir.join(dir)));
     }
     let downloads = Downloads::new(&context.ui);
     if let Some(source) = args.from_module.as_deref().filter(|source| !source.is_empty()) {
         let services = Services::new(&settings, &downloads);
         nigari_install::copy_module(&workdir(context), &services, source, Registry::default())?;
     }
-    let mut directory = Directory::open(context, &args.variables)?;
-    backend::init(context, &directory.root, &args.backend, args.input, args.lock)?;
+    let mut directory = Directory::open(context, given.variables)?;
+    backend::init(context, &directory.root, &given.backend, given.input, args.lock)?;
     if args.backend.is_enabled()
         && let Some((name, host)) = backend::current(context, &directory.root)?.host_alias()
     {
@@ -80,7 +142,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let workdir = workdir(context);
     let registry = workdir.locked_registry().or_else(|| Registry::of(&in_state)).unwrap_or_default();
     directory.options.registry = registry;
-    let services = Services::new(&settings, &downloads);
+    let services = Services::new(&settings, &downloads).sharing(given.packages.clone());
     let suite = if args.get {
         let installer = ModuleInstaller::new(&workdir, &services, selection);
         context.ui.loaded(installer.install(&directory.options, &args.tests.test_directory))?
@@ -95,19 +157,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let start = &context.original_dir;
     let installer =
         ProviderInstaller { workdir: &workdir, services: &services, start, registry, selection, lock_mode };
-    context.ui.check(&installer.install(needed))?;
-
-    let palette = context.ui.palette();
-    let next = match (has_configuration(&context.dir), context.in_automation()) {
-        (false, _) => Some("This directory has no .tf or .tofu files yet.".to_owned()),
-        (true, false) => Some(format!("Run \"{} plan\" to see what would change.", crate::program::name())),
-        (true, true) => None,
-    };
-    context
-        .ui
-        .line(format_args!("{}OpenTofu has been successfully initialized!{}", palette.green, palette.reset));
-    next.into_iter().for_each(|next| context.ui.line(next));
-    Ok(())
+    context.ui.check(&installer.install(needed))
 }
 
 /// They are needed to destroy objects that the configuration no longer has.

@@ -20,6 +20,7 @@ mod plan;
 mod provider_packages;
 mod providers;
 mod resolve;
+mod roots;
 mod runs;
 mod show;
 pub mod state;
@@ -46,6 +47,7 @@ const EXAMPLES: &str = "Examples:
   nigari init && nigari apply           apply the configuration in this directory
   nigari plan -out=change.plan          save a plan to review
   nigari apply change.plan              apply exactly that plan
+  nigari plan -all                      plan every root below this directory as one
   nigari verify                         compare nigari's plan with OpenTofu's";
 
 /// Plans and applies OpenTofu configurations, on one machine or many.
@@ -92,6 +94,8 @@ pub enum Command {
     Console(Streamed<console::Args>),
     /// Draw a plan or the configuration, for Graphviz
     Graph(graph::Args),
+    /// List the roots in and below this folder, and which read which
+    Roots(roots::Args),
     /// Put an existing object into the state
     Import(Streamed<import::Args>),
     /// Look into the state, or edit it
@@ -152,6 +156,7 @@ impl Command {
             Self::Output(args) => output::run(args, context),
             Self::Console(args) => args.run(context, console::run),
             Self::Graph(args) => graph::run(args, context),
+            Self::Roots(args) => roots::run(args, context),
             Self::Import(args) => args.run(context, import::run),
             Self::State(args) => state::run(args, context),
             Self::Taint(args) => args.run(context, taint::taint),

@@ -11,12 +11,14 @@ use crate::backend::{self, StateArgs};
 use crate::context::Context;
 use crate::engine;
 use crate::error::{Error, OrFail, Result};
-use crate::flags::{JsonArgs, SecretArgs, VarArgs};
+use crate::flags::{AllArgs, JsonArgs, SecretArgs, VarArgs};
+use crate::roots::Estate;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  nigari output -json\n  curl \"$(nigari output -raw url)\"")]
 pub struct Args {
     /// Print only this output, even if it is sensitive
+    #[arg(conflicts_with = "all")]
     name: Option<String>,
     #[command(flatten)]
     format: JsonArgs,
@@ -28,11 +30,16 @@ pub struct Args {
     #[command(flatten)]
     variables: VarArgs,
     /// Read this state file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "all")]
     state: Option<PathBuf>,
+    #[command(flatten)]
+    roots: AllArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
+    if args.roots.all {
+        return all(&args, context);
+    }
     let location = backend::load_and_locate(context, &args.variables, &StateArgs::reading(args.state))?;
     let outputs = engine::read_state(context, &location)?.outputs;
     let ui = &context.ui;
@@ -55,6 +62,27 @@ pub fn run(args: Args, context: &Context) -> Result {
             Some(name) if args.raw => ui.print(raw(name, find(&outputs, name)?)?),
             Some(name) => ui.line(text::value(find(&outputs, name)?)),
         }
+        Ok(())
+    })
+}
+
+fn all(args: &Args, context: &Context) -> Result {
+    let (ui, estate) = (&context.ui, Estate::find(context, &args.roots.choice, &args.variables)?);
+    let results = estate.each(ui, |root| {
+        let location = backend::load_and_locate(&root.context, &root.variables, &StateArgs::default())?;
+        Ok(engine::read_state(&root.context, &location)?.outputs)
+    })?;
+    estate.require_all(&results, "read")?;
+    let roots = || estate.links.roots().map(|id| estate.path(id)).zip(results.iter().flatten());
+    let document = || {
+        let roots = BTreeMap::from_iter(roots().map(|(path, outputs)| (path, json::outputs(outputs))));
+        serde_json::to_vec_pretty(&BTreeMap::from([("roots", roots)])).or_fail("Cannot write JSON")
+    };
+    args.format.show(ui, document, || {
+        let sections = roots().filter(|(_, outputs)| !outputs.is_empty()).map(|(path, outputs)| {
+            format!("# {}\n{}", text::harmless(path), text::outputs(outputs, args.secrets.secrets()))
+        });
+        ui.print(Vec::from_iter(sections).join("\n"));
         Ok(())
     })
 }

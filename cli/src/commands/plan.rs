@@ -6,9 +6,9 @@ use nigari_coordinator::Goal;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::flags::{PlanningArgs, RunArgs, SecretArgs};
-use crate::follow::{Purpose, follow};
-use crate::{generation, plan_file, program};
+use crate::flags::{AllArgs, PlanningArgs, RunArgs, SecretArgs};
+use crate::follow::{Presentation, Purpose, follow};
+use crate::{generation, plan_file, program, roots};
 
 const EXAMPLES: &str = "Examples:
   nigari plan -var region=eu-west-1 -out=change.plan
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Write a resource block into this new file for each import that has none
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "all")]
     generate_config_out: Option<PathBuf>,
     /// Exit with 2 if there are changes
     #[arg(long)]
@@ -33,10 +33,15 @@ pub struct Args {
     run: RunArgs,
     #[command(flatten)]
     planning: PlanningArgs,
+    #[command(flatten)]
+    roots: AllArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
     let presentation = args.run.present(context, Purpose::Apply, args.secrets);
+    if args.roots.all {
+        return all(&args, presentation, context);
+    }
     if args.run.execution.detach && (args.out.is_some() || args.detailed_exitcode) {
         let detail = "-out and -detailed-exitcode need the plan, which -detach does not wait for.";
         return Err(Error::conflict(detail));
@@ -52,7 +57,16 @@ pub fn run(args: Args, context: &Context) -> Result {
     args.out.as_ref().map(|path| plan_file::write(context, path, &plan, &args.run.variables)).transpose()?;
     ending.result?;
     let has_work = plan.has_changes() || plan.drops_data_sources() || !plan.deferred.is_empty();
-    if let Some(path) = args.out.filter(|_| has_work && !context.in_automation()) {
+    conclude(&args, has_work, context)
+}
+
+fn all(args: &Args, presentation: Presentation, context: &Context) -> Result {
+    let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
+    conclude(args, roots::plan(&request, &args.roots.choice, args.out.as_deref())?.has_work, context)
+}
+
+fn conclude(args: &Args, has_work: bool, context: &Context) -> Result {
+    if let Some(path) = args.out.as_ref().filter(|_| has_work && !context.in_automation()) {
         let path = path.to_string_lossy();
         let word = shlex::try_quote(&path).unwrap_or_else(|_| path.clone());
         let (rule, name) = (nigari_render::text::rule(context.ui.palette()), program::name());

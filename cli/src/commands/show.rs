@@ -15,7 +15,7 @@ use crate::configuration::{self, Directory};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{JsonArgs, SecretArgs, VarArgs};
-use crate::{encryption, engine, plan_file};
+use crate::{encryption, engine, plan_file, roots};
 
 const EXAMPLES: &str = "Examples:
   nigari show                      the current state
@@ -59,6 +59,12 @@ enum Stored {
 pub fn run(args: Args, context: &Context) -> Result {
     if args.config || args.module.is_some() {
         return args.format.show(&context.ui, || declared(&args, context), || Ok(()));
+    }
+    if let Some(path) =
+        args.plan.as_ref().or(args.file.as_ref()).filter(|path| roots::saved::is_for_many(path))
+    {
+        let saved = roots::saved::SavedPlan::open(path)?;
+        return roots::show_saved(context, &saved, &args.format, args.secrets, &args.variables);
     }
     let stored = match (&args.plan, &args.file) {
         (Some(path), _) => Some(Stored::Plan(Box::new(plan_file::read(context, path, &args.variables)?.0))),

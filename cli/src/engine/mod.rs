@@ -1,24 +1,28 @@
 //! Wires a coordinator to workers: one in this process, or a cluster's.
 
 mod credentials;
+mod group;
 mod journals;
 mod signals;
 mod state;
 
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::sync::Arc;
 
 use nigari_backend::StateLocation;
 use nigari_client::{Client, Submission};
 pub use nigari_coordinator::Run;
-use nigari_coordinator::recovery::{DiskShelf, Locking};
+use nigari_coordinator::recovery::{DiskShelf, Locking, RedisShelf};
 use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
 use nigari_state::State;
 
+use self::group::Membership;
+pub use self::group::{Engine, Loan};
 pub use self::journals::{Journals, own_folder, redis_key};
-pub use self::signals::catch_interrupts;
+pub use self::signals::{catch_interrupts, on_interrupts};
 pub use self::state::{hold_state, hold_state_in, read_notes, read_state, read_state_in, unlock_run};
 use crate::context::Context;
 use crate::error::{Error, OrFail, Result};
@@ -37,6 +41,12 @@ pub struct Job {
 
 /// Starts a run, on the cluster if one is named. From here on, Ctrl-C interrupts the run.
 pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<Run> {
+    launch(context, job, execution, Membership::default()).inspect(catch_interrupts)
+}
+
+fn launch(context: &Context, job: Job, execution: &ExecutionArgs, membership: Membership) -> Result<Run> {
+    let Membership { group, loan, machine, client } = membership;
+    let (held, redis) = loan.map_or((None, None), |loan| (Some(loan.held), loan.redis));
     job.state.check_executes_locally().or_fail("The backend cannot be used")?;
     crate::encryption::rehearse(&job.state.backend.encryption)?;
     let planned_in = match &job.goal {
@@ -45,6 +55,7 @@ pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<R
     };
     let mut rules = execution.rules(execution.pool.as_deref().or(planned_in).unwrap_or(DEFAULT_POOL));
     rules.snapshot_every = crate::backend::persist_interval()?;
+    rules.group = group;
     let job = nigari_coordinator::Job {
         goal: job.goal,
         inputs: job.inputs,
@@ -53,13 +64,12 @@ pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<R
         rules,
         max_providers: execution.max_providers.map(NonZeroU32::get),
         dir: context.dir.clone(),
+        held,
     };
-    let run = match execution.cluster.client_if_any()? {
-        Some(client) => on_cluster(context, &client, job, execution)?,
-        None => on_this_machine(context, job, execution)?,
-    };
-    catch_interrupts(&run);
-    Ok(run)
+    match client.map_or_else(|| execution.cluster.client_if_any(), |shared| Ok(Some(shared)))? {
+        Some(client) => on_cluster(context, &client, job, execution),
+        None => on_this_machine(context, job, execution, machine, redis),
+    }
 }
 
 fn on_cluster(
@@ -96,6 +106,8 @@ fn on_this_machine(
     context: &Context,
     mut job: nigari_coordinator::Job,
     execution: &ExecutionArgs,
+    shared: Option<Machine>,
+    leased: Option<Arc<RedisShelf>>,
 ) -> Result<Run> {
     let needs_cluster = |what: &str| {
         Error::new("No cluster to use", format!("{what} needs -coordinator=URL or NIGARI_COORDINATOR."))
@@ -106,13 +118,17 @@ fn on_this_machine(
     if job.rules.pool != DEFAULT_POOL {
         return Err(needs_cluster(&format!("The pool {:?}", job.rules.pool)));
     }
-    let disk = Box::new(journals::on_disk(context, &job.state)?);
-    let redis = journals::in_redis(context, execution.redis.as_deref(), &job.state)?;
+    let disk = journals::on_disk(context, &job.state)?;
+    let redis = match leased {
+        None => journals::in_redis(context, execution.redis.as_deref(), &job.state)?.map(Arc::new),
+        leased => leased,
+    };
     job.dir = context.named_dir();
-    let machine = machine(*job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM))?;
+    let slots = *job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM);
+    let machine = shared.map_or_else(|| machine(slots), Ok)?;
     Ok(match redis {
-        Some(redis) => machine.run(job, Box::new(redis), vec![disk], own_folder(context))?,
-        None => machine.run(job, disk, Vec::new(), own_folder(context))?,
+        Some(redis) => machine.run(job, redis, vec![Box::new(disk)], own_folder(context))?,
+        None => machine.run(job, Arc::new(disk), Vec::new(), own_folder(context))?,
     })
 }
 
@@ -125,11 +141,12 @@ pub fn start_aside(
     state: StateLocation,
     folder: &Path,
 ) -> Result<Run> {
-    let shelf = Box::new(DiskShelf::new(folder, &state)?);
+    let shelf = Arc::new(DiskShelf::new(folder, &state)?);
     let mut rules = ExecutionArgs::default().rules(DEFAULT_POOL);
     rules.parallelism = Some(DEFAULT_PARALLELISM);
     let (locking, dir) = (Locking::Skip, context.named_dir());
-    let job = nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir };
+    let job =
+        nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir, held: None };
     Ok(machine(DEFAULT_PARALLELISM)?.run(job, shelf, Vec::new(), folder.to_owned())?)
 }
 

@@ -60,6 +60,7 @@ impl ExecutionArgs {
             rates: self.rate.clone(),
             spread: self.spread.clone(),
             snapshot_every: None,
+            group: None,
         }
     }
 }

@@ -54,7 +54,7 @@ impl<T: Args> Streamed<T> {
         if self.format.json {
             context.ui.begin_stream(Sink::Stdout);
         } else if let Some(path) = &self.format.json_into {
-            context.ui.begin_stream(Sink::File(create(path)?));
+            context.ui.begin_stream(Sink::File(create(path)?.into()));
         }
         command(self.args, context)
     }

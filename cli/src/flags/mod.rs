@@ -4,6 +4,7 @@ mod cluster;
 mod execution;
 mod json;
 mod planning;
+mod roots;
 mod run;
 mod variables;
 
@@ -16,6 +17,7 @@ pub use self::cluster::ClusterFlags;
 pub use self::execution::{DEFAULT_POOL, ExecutionArgs, PassEnvArgs};
 pub use self::json::{JsonArgs, Streamed};
 pub use self::planning::PlanningArgs;
+pub use self::roots::{AllArgs, ChoiceArgs};
 pub use self::run::RunArgs;
 pub use self::variables::VarArgs;
 use crate::context::variable;

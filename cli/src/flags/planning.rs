@@ -91,6 +91,7 @@ impl PlanningArgs {
             allow_deferral: self.allow_deferral,
             through_plan: false,
             refresh: self.objects_to_read()?,
+            planned_states: Vec::new(),
         })
     }
 

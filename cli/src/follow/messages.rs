@@ -18,6 +18,7 @@ pub struct MessageView {
     purpose: Purpose,
     running: Running,
     provisioning: Provisioning,
+    has_told_plan: bool,
 }
 
 impl MessageView {
@@ -27,7 +28,13 @@ impl MessageView {
             purpose: presentation.purpose,
             running: Running::default(),
             provisioning: Provisioning::default(),
+            has_told_plan: false,
         }
+    }
+
+    /// For a plan that this command has made itself, in another run.
+    pub fn after_plan(self, has_told_plan: bool) -> Self {
+        Self { has_told_plan, ..self }
     }
 
     fn write(&self, stream: &mut Stream, event: &Event) -> Result<(), Error> {
@@ -73,7 +80,9 @@ impl MessageView {
 impl View for MessageView {
     fn begin(&mut self, saved: &Plan) {
         self.provisioning.expect(saved);
-        self.ui.messages(|stream| stream.saved_plan(saved));
+        if !self.has_told_plan {
+            self.ui.messages(|stream| stream.saved_plan(saved));
+        }
     }
 
     fn show(&mut self, events: &[Event]) -> crate::error::Result {

@@ -4,6 +4,7 @@ mod live;
 mod messages;
 mod pace;
 mod provisioning;
+mod root;
 mod running;
 mod text;
 mod wording;
@@ -17,6 +18,7 @@ use nigari_coordinator::{Event, Report, Verdict};
 use nigari_graph::{Plan, PlanMode};
 
 use self::messages::MessageView;
+pub use self::root::follow_root;
 use self::text::TextView;
 use crate::context::Context;
 use crate::engine::Run;

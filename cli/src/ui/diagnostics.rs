@@ -23,7 +23,19 @@ pub(super) struct Routing {
     postponed: Option<Diagnostics>,
 }
 
+impl Routing {
+    pub(super) fn holding() -> Self {
+        Self { held: Some(Diagnostics::new()), ..Self::default() }
+    }
+}
+
 impl Ui {
+    /// What one root of many has had to say since the last time, with the files that it points into.
+    pub fn take_held(&self) -> (Diagnostics, Sources) {
+        let routing = &mut self.shared().routing;
+        (routing.held.as_mut().map(std::mem::take).unwrap_or_default(), std::mem::take(&mut routing.sources))
+    }
+
     /// Makes files available for the snippets of later diagnostics.
     pub fn add_sources(&self, sources: &Sources) {
         self.shared().routing.sources.extend(sources);

@@ -3,6 +3,7 @@
 mod deprecation;
 mod diagnostics;
 mod prompt;
+mod root;
 mod stream;
 mod table;
 
@@ -17,6 +18,7 @@ pub use self::deprecation::Deprecations;
 use self::diagnostics::Routing;
 pub use self::prompt::Echo;
 pub use self::stream::Sink;
+pub use self::table::columns;
 use crate::error::{OrFail, Result};
 use crate::flags::{SecretArgs, ViewArgs};
 
@@ -25,6 +27,7 @@ use crate::flags::{SecretArgs, ViewArgs};
 pub struct Ui {
     view: ViewArgs,
     palette: Palette,
+    prefix: Arc<str>,
     shared: Arc<Mutex<Shared>>,
 }
 
@@ -39,7 +42,7 @@ struct Shared {
 impl Ui {
     pub fn new(view: ViewArgs) -> Self {
         let palette = palette(view, anstream::AutoStream::choice(&io::stdout()));
-        Self { view, palette, shared: Arc::default() }
+        Self { view, palette, prefix: Arc::default(), shared: Arc::default() }
     }
 
     /// The colours for standard output.
@@ -69,7 +72,7 @@ impl Ui {
         self.messages(|stream| {
             stream.message("output", &anstream::adapter::strip_str(&text).to_string(), ())
         });
-        self.text(text + "\n");
+        self.text(format!("{}{text}\n", self.prefix));
     }
 
     /// Prints what the stream says in another way, or not at all.
@@ -82,7 +85,7 @@ impl Ui {
     /// Writes a line to standard error, where it cannot spoil JSON or a raw value.
     pub fn note(&self, text: impl std::fmt::Display) {
         // There is nowhere left to report that standard error is gone.
-        let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+        let _ = io::stderr().write_all(format!("{}{text}\n", self.prefix).as_bytes());
     }
 
     /// Prints a value as indented JSON.

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use nigari_render::json::stream::Stream;
 
 use super::Ui;
 
+#[derive(Clone)]
 pub enum Sink {
     Stdout,
-    File(File),
+    File(Arc<File>),
 }
 
 impl Ui {

@@ -35,7 +35,7 @@ mod usage;
 mod validate;
 mod walk;
 
-pub use apply::{Applier, Ending, Step};
+pub use apply::{Applier, Ending, Step, check_applicable};
 pub use assertions::{Judgement, Tested, judge};
 pub use console::Console;
 pub use eval::{Impure, deprecated};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nigari_graph::{Found, Outcome, Response};
+use nigari_graph::{Found, Outcome, PlannedOutputs, PlannedState, Response};
 use nigari_state::{Object, State};
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics, Path, Value};
@@ -18,9 +18,7 @@ pub(crate) fn read(
     config: &Value,
     states: &dyn RemoteStates,
 ) -> Option<Response> {
-    let is_remote_state = block.config.provider.config.source.is_builtin()
-        && block.addr.resource.kind == "terraform_remote_state";
-    is_remote_state.then(|| match found(block, addr, config, states) {
+    is_remote_state(block).then(|| match found(block, addr, config, states) {
         Ok((found, state)) => Response {
             diagnostics: deprecations(outline, block, &state),
             ..Response::new(Outcome::Read(found))
@@ -29,15 +27,52 @@ pub(crate) fn read(
     })
 }
 
+fn is_remote_state(block: &Block) -> bool {
+    block.config.provider.config.source.is_builtin() && block.addr.resource.kind == "terraform_remote_state"
+}
+
+/// The outputs that this data source is planned against, if it names the state of a root that is planned with it.
+pub(crate) fn planned<'p>(
+    block: &Block,
+    config: &Value,
+    all: &'p [PlannedState],
+) -> Option<&'p PlannedOutputs> {
+    let argument = |name| config.get_attr(name).map_or(Value::NULL, Value::unmarked_deep);
+    let is_named = |state: &&PlannedState| {
+        let (backend, workspace) = (argument("backend"), argument("workspace"));
+        let workspace = if workspace.is_null() { Some("default") } else { workspace.as_str() };
+        let names = backend.as_str().zip(workspace);
+        names.is_some_and(|(backend, workspace)| state.is_named_by(backend, workspace, &argument("config")))
+    };
+    all.iter().filter(|_| is_remote_state(block)).find(is_named).map(|state| &state.outputs)
+}
+
+/// The data source's value, given an object of outputs.
+pub(crate) fn with_outputs(config: &Value, outputs: &Value) -> Value {
+    let defaults = config.get_attr("defaults").map_or(Value::NULL, Value::unmarked_deep);
+    let all = outputs.as_entries().filter(|_| defaults.is_known()).map(|outputs| {
+        Value::object(defaults.as_entries().unwrap_or_default().iter().chain(outputs).cloned())
+    });
+    config.with_attr("outputs", all.unwrap_or(Value::DYNAMIC))
+}
+
+/// Reads it from an object of outputs that are all known.
+pub(crate) fn read_from(block: &Block, config: &Value, outputs: &Value) -> Result<Found, Diagnostic> {
+    let value = with_outputs(config, outputs);
+    let object = Object::encode(&value, &block.schema).map_err(|cause| error("config", cause.to_string()))?;
+    Ok(Found { object: Arc::new(object), value })
+}
+
+fn error(argument: &'static str, detail: String) -> Diagnostic {
+    Diagnostic::error("Cannot read the remote state", detail).with_path(Path::attr(argument))
+}
+
 fn found(
     block: &Block,
     addr: &InstanceAddr,
     config: &Value,
     states: &dyn RemoteStates,
 ) -> Result<(Found, State), Diagnostic> {
-    let error = |argument: &'static str, detail: String| {
-        Diagnostic::error("Cannot read the remote state", detail).with_path(Path::attr(argument))
-    };
     let argument = |name| config.get_attr(name).map_or(Value::NULL, Value::unmarked_deep);
     let (backend, workspace, defaults) = (argument("backend"), argument("workspace"), argument("defaults"));
     let backend =
@@ -62,11 +97,8 @@ fn found(
     let state = state.ok_or_else(|| {
         error("workspace", hidden(format!("That backend has no state for the workspace \"{workspace}\".")))
     })?;
-    let stored = state.outputs.iter().map(|(name, output)| (name.into(), output.value.clone()));
-    let outputs = defaults.as_entries().unwrap_or_default().iter().cloned().chain(stored);
-    let value = config.with_attr("outputs", Value::object(outputs));
-    let object = Object::encode(&value, &block.schema).map_err(|cause| error("config", cause.to_string()))?;
-    Ok((Found { object: Arc::new(object), value }, state))
+    let outputs = state.outputs.iter().map(|(name, output)| (name.as_str(), output.value.clone()));
+    Ok((read_from(block, config, &Value::object(outputs))?, state))
 }
 
 /// A warning at each reference that names an output which the other configuration has deprecated.

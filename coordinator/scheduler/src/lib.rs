@@ -27,7 +27,7 @@ pub use journal::{
     Folded, Forecast, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan,
     doubt_of, fold, half_used_ephemerals, presumed_doubt, remote_create, results,
 };
-pub use policy::{Limit, Pattern, Policy, PolicyError, Rate, Route, Rules};
+pub use policy::{Group, Limit, Pattern, Policy, PolicyError, Rate, Route, Rules};
 pub use report::{Constraint, PathStep, Status, Summary};
 pub use scheduler::{Scheduler, Timing};
 pub use workload::Workload;

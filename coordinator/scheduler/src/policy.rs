@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
-use nigari_graph::{Request, Traits};
+use nigari_graph::{Request, RunId, Traits};
 use nigari_value::addr::{InstanceAddr, ProviderInstanceAddr};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,16 @@ pub struct Rules {
     /// The shortest pause between snapshots, if it is not the usual one.
     #[serde(default)]
     pub snapshot_every: Option<std::time::Duration>,
+    #[serde(default)]
+    pub group: Option<Group>,
+}
+
+/// Makes a run one root of many. The runs of a group share one `-parallelism`, and each `-limit` and `-rate`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub id: RunId,
+    /// This run's root, as a path from where the command was given.
+    pub root: String,
 }
 
 /// Rules with their patterns compiled.

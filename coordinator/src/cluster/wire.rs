@@ -201,6 +201,9 @@ pub struct RunSummary {
     pub uncollected: bool,
     #[serde(default)]
     pub facts: RunFacts,
+    /// If it is one root of many.
+    #[serde(default)]
+    pub group: Option<nigari_scheduler::Group>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::{io, thread};
 
-use nigari_graph::{Origin, Plan, PlanOptions};
+use nigari_graph::{Origin, PlanOptions};
 use nigari_planner::{Host, Inputs};
 use nigari_scheduler::Record;
 use nigari_state::State;
@@ -21,6 +21,7 @@ pub(crate) use self::session::Session;
 use crate::book::Book;
 use crate::custody::{Checkpoint, Custody};
 use crate::dispatcher::{Inbound, Interruption, Order};
+use crate::job::check_origin;
 use crate::snapshot::Snapshots;
 use crate::{Applied, Approval, Event, Goal, Report, Rounds};
 
@@ -229,39 +230,4 @@ impl Driver<'_> {
         }
         Ok(())
     }
-}
-
-/// Refuses a saved plan that was made for anything but the state as it is `now`.
-fn check_origin(plan: &Plan, now: &Origin) -> Result<(), Diagnostic> {
-    let then = &plan.origin;
-    let (summary, why) = if plan.errored {
-        ("The saved plan is incomplete", "Planning failed, so it can be shown but not applied.".to_owned())
-    } else if then.workspace != now.workspace {
-        (
-            "The saved plan is for another workspace",
-            format!("It was made in {:?}, and this is {:?}.", then.workspace, now.workspace),
-        )
-    } else if !nigari_backend::StateLocation::is_same_name(&then.backend, &now.backend) {
-        (
-            "The saved plan is for another backend",
-            format!("It was made for {}, and this directory uses {}.", then.backend, now.backend),
-        )
-    } else if let (Some(then), Some(now)) = (&then.pool, &now.pool)
-        && then != now
-    {
-        (
-            "The saved plan is for another pool",
-            format!("It was made by the pool {then:?}, whose credentials may differ from those of {now:?}."),
-        )
-    } else if then.lineage.is_some() && then.lineage != now.lineage {
-        ("Saved plan is stale", "It was made from a state of another lineage.".to_owned())
-    } else if then.serial != now.serial {
-        (
-            "Saved plan is stale",
-            format!("The state has gone from serial {} to {} since.", then.serial, now.serial),
-        )
-    } else {
-        return Ok(());
-    };
-    Err(Diagnostic::error(summary, format!("{why} Make a new plan.")))
 }

@@ -24,8 +24,8 @@ pub struct RedisShelf {
     holder: LockInfo,
     /// Dropping the sender ends the lease's renewal.
     lease: Mutex<Option<(Lease, Sender<()>)>>,
-    /// This process's run.
-    own: Mutex<Option<RunId>>,
+    /// This process's runs.
+    own: Mutex<Vec<RunId>>,
 }
 
 impl RedisShelf {
@@ -88,10 +88,10 @@ impl Archive for RedisShelf {
         if let Err(holder) = self.hold()? {
             return Ok(Inspection::Busy(holder));
         }
-        let own = *lock(&self.own);
+        let own = lock(&self.own).clone();
         let mut leftovers = Vec::new();
         for (run, lock) in
-            self.store.runs().map_err(failure)?.into_iter().filter(|(run, _)| Some(*run) != own)
+            self.store.runs().map_err(failure)?.into_iter().filter(|(run, _)| !own.contains(run))
         {
             let remains = |records: Vec<_>| {
                 if records.is_empty() { Remains::Nothing } else { Remains::Journal(records) }
@@ -131,7 +131,7 @@ impl Shelf for RedisShelf {
             }
         };
         lease.put_run(run, info.id.as_bytes()).map_err(failure)?;
-        *lock(&self.own) = Some(run);
+        lock(&self.own).push(run);
         Ok(())
     }
 

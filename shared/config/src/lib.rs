@@ -22,6 +22,7 @@ mod reference;
 mod registry;
 mod report;
 mod root;
+mod sketch;
 mod snapshot;
 pub mod testing;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub use reference::{Reference, Subject};
 pub use registry::Registry;
 pub use report::Loaded;
 pub use root::{BackendArguments, RootModule};
+pub use sketch::Sketch;
 pub use snapshot::Snapshot;
 
 /// The OpenTofu release whose language this is.

@@ -45,15 +45,15 @@ impl RootModule {
                 module.backend = settings::backend(&declared, &mut report);
                 module.encryption = crate::EncryptionBlock::of(&declared, &mut report);
             }
-            Self {
-                module,
-                dir: dir.to_owned(),
-                options: LoadOptions { unset: Unset::Error, ..options.clone() },
-            }
+            Self::new(module, dir, options)
         });
         // Loading the whole configuration gives the same warnings, and once is enough.
         report.diagnostics.retain(Diagnostic::is_error);
         report.finish(root)
+    }
+
+    pub(crate) fn new(module: Module, dir: &Path, options: &LoadOptions) -> Self {
+        Self { module, dir: dir.to_owned(), options: LoadOptions { unset: Unset::Error, ..options.clone() } }
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings<'_> {

@@ -35,6 +35,12 @@ impl Cipher {
         Self { block: block.to_owned(), methods: methods.into(), site: Site::Own }
     }
 
+    /// Has its programs run in the root module's folder.
+    #[must_use]
+    pub fn in_folder(self, dir: &std::path::Path) -> Self {
+        Self { site: Site::Root(dir.into()), ..self }
+    }
+
     /// For nigari's own files, under a secret that is long and random, as a token is.
     pub fn of_secret(secret: &str) -> Self {
         let key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"nigari files"), secret.as_bytes())

@@ -32,8 +32,8 @@ pub(crate) fn ask<T: DeserializeOwned>(
     if site.is_coordinator() {
         return Err(format!("only the program {program} can do this, and a coordinator runs none"));
     }
-    let output =
-        run(Command::new(program).args(arguments), input).map_err(|cause| format!("{program} {cause}"))?;
+    let output = run(Command::new(program).args(arguments).current_dir(site.dir()), input)
+        .map_err(|cause| format!("{program} {cause}"))?;
     let mut lines = output.splitn(2, |byte| *byte == b'\n');
     match serde_json::from_slice::<Header>(lines.next().unwrap_or_default()) {
         Ok(header) if header.magic == magic && header.version == 1 => {}

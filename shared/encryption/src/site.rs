@@ -1,6 +1,7 @@
 //! Where keys are fetched, which decides what of the machine may be used for that.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use nigari_http::{Client, Proxies, Settings};
@@ -12,6 +13,8 @@ pub(crate) enum Site {
     /// The user's own machine.
     #[default]
     Own,
+    /// The same, for a root module in this folder.
+    Root(Arc<Path>),
     /// With the variables that the client passed.
     Coordinator(Arc<BTreeMap<String, String>>),
 }
@@ -21,10 +24,15 @@ impl Site {
         matches!(self, Self::Coordinator(_))
     }
 
+    /// Where programs run.
+    pub fn dir(&self) -> &Path {
+        if let Self::Root(dir) = self { dir } else { Path::new(".") }
+    }
+
     /// The first of these variables that the user has set.
     pub fn variable(&self, names: &[&str]) -> Option<String> {
         let value = |name: &&str| match self {
-            Self::Own => std::env::var(name).ok(),
+            Self::Own | Self::Root(_) => std::env::var(name).ok(),
             Self::Coordinator(passed) => passed.get(*name).cloned(),
         };
         names.iter().filter_map(value).find(|text| !text.is_empty())

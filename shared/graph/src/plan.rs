@@ -53,6 +53,9 @@ pub struct PlanOptions {
     pub through_plan: bool,
     #[serde(default)]
     pub refresh: Refresh,
+    /// Under `-all`: the states that other roots of the run are going to change.
+    #[serde(default)]
+    pub planned_states: Vec<crate::PlannedState>,
 }
 
 /// Where a plan was made, and so where it may be applied.

@@ -18,6 +18,7 @@ mod progress;
 mod provider;
 mod reattach;
 mod services;
+mod shared;
 mod staging;
 mod token_store;
 mod workdir;
@@ -29,6 +30,7 @@ pub use platform::Platform;
 pub use progress::{Meter, Progress};
 pub use provider::{Authority, LockMode, ProviderInstaller, ProviderLocker, ProviderMirrorer};
 pub use services::Services;
+pub use shared::SharedPackages;
 pub use token_store::TokenStore;
 pub use workdir::{Workdir, platform_name};
 

@@ -40,7 +40,7 @@ pub struct ModuleInstaller<'a> {
 }
 
 #[derive(Clone)]
-struct Fetched {
+pub(crate) struct Fetched {
     folder: PathBuf,
     /// Where the package's own address said its root is.
     subdir: String,
@@ -146,10 +146,12 @@ impl<'a> ModuleInstaller<'a> {
             new.entry(wanted.package()).or_insert((*request, *wanted));
         }
         let new = Vec::from_iter(new);
-        let results = parallel::map(&new, |(_, (request, wanted))| {
-            let folder = self.package_folder(request);
-            let subdir = wanted.fetch(self.services, &folder, &request.key)?;
-            Ok::<_, Error>(Fetched { folder, subdir })
+        let results = parallel::map(&new, |(package, (request, wanted))| {
+            self.services.packages.modules.get_or_fetch(package.clone(), || {
+                let folder = self.package_folder(request);
+                let subdir = wanted.fetch(self.services, &folder, &request.key)?;
+                Ok(Fetched { folder, subdir })
+            })
         });
         let mut failures = HashMap::new();
         for ((package, _), result) in new.into_iter().zip(results) {

@@ -22,6 +22,7 @@ use semver::Version;
 pub use self::locking::{Authority, ProviderLocker};
 pub use self::mirroring::ProviderMirrorer;
 use self::package::Fetcher;
+pub(crate) use self::package::Installed;
 use self::search::{Search, Supplier};
 use crate::checksum::Checksums;
 use crate::cli_config::{Method, Origin, implied_mirrors};
@@ -135,10 +136,15 @@ impl ProviderInstaller<'_> {
                 return Ok(lock);
             }
         }
-        let package = search.package(&lock.version, &Platform::current())?;
-        let fetcher = Fetcher { services: self.services, checksums, source, name: &name };
-        lock.hashes.extend(fetcher.install(&package, &lock, &target, cached.as_deref())?);
-        step(format!("Installed {name} ({})", package.assurance));
+        let address = format!("{source} {} {:?}", lock.version, self.registry);
+        let installed = self.services.packages.providers.get_or_fetch(address, || {
+            let package = search.package(&lock.version, &Platform::current())?;
+            let fetcher = Fetcher { services: self.services, checksums, source, name: &name };
+            fetcher.install(&package, &lock, &target, cached.as_deref())
+        })?;
+        installed.share(&lock, &target)?;
+        lock.hashes.extend(installed.hashes);
+        step(format!("Installed {name} ({})", installed.assurance));
         Ok(lock)
     }
 

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::fs;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
 use url::Url;
 
 use crate::error::{Error, Result};
 use crate::http::{Document, Http, under};
-use crate::{CliConfig, Progress, cli_config};
+use crate::{CliConfig, Progress, SharedPackages, cli_config};
 
 /// What the installers share: settings, connections and the display.
 pub struct Services<'a> {
     pub(crate) config: &'a CliConfig,
     pub(crate) http: Http,
     pub(crate) progress: &'a dyn Progress,
+    pub(crate) packages: Arc<SharedPackages>,
     discovered: Mutex<HashMap<(String, &'static str), Endpoint>>,
 }
 
@@ -29,7 +30,18 @@ pub(crate) struct Endpoint {
 
 impl<'a> Services<'a> {
     pub fn new(config: &'a CliConfig, progress: &'a dyn Progress) -> Self {
-        Self { config, http: Http::new(config), progress, discovered: Mutex::default() }
+        Self {
+            config,
+            http: Http::new(config),
+            progress,
+            packages: Arc::default(),
+            discovered: Mutex::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn sharing(self, packages: Arc<SharedPackages>) -> Self {
+        Self { packages, ..self }
     }
 
     /// The document at a path below an endpoint, if there is one.

@@ -68,8 +68,25 @@ pub(crate) fn copy_folder(source: &Path, target: &Path) -> Result<()> {
     staging.commit()
 }
 
+/// Like a copy, but its files take no further room where the filesystem allows.
+pub(crate) fn hard_link_folder(source: &Path, target: &Path) -> Result<()> {
+    let staging = Staging::beside(target)?;
+    let link = |from: &Path, to: &Path| fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop));
+    reproduce(source, &staging.content(), |_| true, link)?;
+    staging.commit()
+}
+
 /// Copies what `is_wanted` of a folder's content into another.
 pub(crate) fn copy_entries(source: &Path, target: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
+    reproduce(source, target, is_wanted, |from, to| fs::copy(from, to).map(drop))
+}
+
+fn reproduce(
+    source: &Path,
+    target: &Path,
+    is_wanted: impl Fn(&Path) -> bool,
+    put_file: impl Fn(&Path, &Path) -> std::io::Result<()>,
+) -> Result<()> {
     for entry in
         WalkDir::new(source).into_iter().filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path()))
     {
@@ -80,7 +97,7 @@ pub(crate) fn copy_entries(source: &Path, target: &Path, is_wanted: impl Fn(&Pat
         } else if entry.file_type().is_symlink() {
             fs::read_link(entry.path()).and_then(|to| symlink(to, &copy))
         } else {
-            fs::copy(entry.path(), &copy).map(drop)
+            put_file(entry.path(), &copy)
         }
         .at(&copy)?;
     }

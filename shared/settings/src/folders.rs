@@ -40,6 +40,11 @@ impl Folders {
         self.glob.as_ref().map_or_else(|| self.path().as_deref() == Some(dir), |glob| glob.is_match(dir))
     }
 
+    /// Whether all that it can name is `dir` or lies below it.
+    pub fn is_below(&self, dir: &Path) -> bool {
+        normalize(&self.base.join(&self.text)).starts_with(dir)
+    }
+
     /// An error at its line. `predicate` completes a sentence about it.
     pub fn error(&self, predicate: impl fmt::Display) -> Diagnostic {
         crate::invalid(&self.place, format_args!("{:?} {predicate}", self.text))

@@ -11,9 +11,10 @@ use nigari_graph::PlanMode;
 
 use crate::configuration::{self, Directory};
 use crate::context::Context;
-use crate::error::Result;
-use crate::flags::{PlanningArgs, RunArgs};
+use crate::error::{Error, Result};
+use crate::flags::{AllArgs, PlanningArgs, RunArgs};
 use crate::follow::{Presentation, follow};
+use crate::roots::Estate;
 use crate::{engine, plan_file, program};
 
 #[derive(clap::Args)]
@@ -37,6 +38,8 @@ pub struct Args {
     run: RunArgs,
     #[command(flatten)]
     planning: PlanningArgs,
+    #[command(flatten)]
+    roots: AllArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -52,6 +55,13 @@ enum Kind {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
+    if args.roots.all {
+        if args.plan.is_some() || args.kind.is_some() {
+            return Err(Error::conflict("-all draws the roots, and takes neither -plan nor -type."));
+        }
+        context.ui.print(super::roots::dot(&Estate::find(context, &args.roots.choice, &args.run.variables)?));
+        return Ok(());
+    }
     let as_opentofu = args.draw_cycles || program::stands_in_for().is_some();
     match args.kind.unwrap_or(if as_opentofu && args.plan.is_none() { Kind::Plan } else { Kind::Apply }) {
         Kind::Plan | Kind::PlanRefreshOnly => unplanned(&args, PlanMode::Normal, context),

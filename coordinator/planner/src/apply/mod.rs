@@ -18,6 +18,7 @@ use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics, Value};
 
 pub(crate) use self::settled::has_arguments;
+pub use self::setup::check_applicable;
 use crate::Impure;
 use crate::errors::{Failed, unexpected_answer};
 use crate::eval::{Evaluator, Frame, Instance};

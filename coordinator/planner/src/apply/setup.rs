@@ -84,6 +84,11 @@ impl<'a> Applier<'a> {
     }
 }
 
+/// Fails as an apply of this plan would before its first change.
+pub fn check_applicable(plan: &Plan, inputs: &Inputs) -> Result<(), Diagnostic> {
+    check_fit(plan, inputs).and_then(|()| variables(plan, inputs).map(drop))
+}
+
 fn check_fit(plan: &Plan, inputs: &Inputs) -> Result<(), Diagnostic> {
     if plan.errored {
         return Err(Diagnostic::error(

@@ -1,14 +1,18 @@
 //! Plans a data source or an ephemeral resource: reads it now if it can, and else leaves it to the apply.
 
-use nigari_graph::{Action, Call, Change, EphemeralInstance, Outcome, PlanMode, Reason, Request, Response};
+use nigari_graph::{
+    Action, Call, Change, DeferralReason, EphemeralInstance, Outcome, PlanMode, PlannedOutputs, Reason,
+    Request, Response,
+};
 use nigari_state::Edit;
-use nigari_value::Value;
 use nigari_value::addr::Mode;
+use nigari_value::{Marks, Value};
 
 use super::{Pass, Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
 use crate::errors::{Attempt, Failed, unexpected_answer};
 use crate::outline::Block;
+use crate::remote_state;
 use crate::sources::{Reading, unknown_result};
 
 impl Walk<'_, '_> {
@@ -31,7 +35,13 @@ impl Walk<'_, '_> {
             self.findings.ephemerals.push(EphemeralInstance { addr: task.addr.clone(), provider });
         }
         let sent = Sent { task, provider, config: config.clone(), forced: None, pass: Pass::Plain };
-        if waits || !config.is_wholly_known() {
+        let can_read = !waits && config.is_wholly_known();
+        if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
+            && (can_read || planned.is_deferred)
+        {
+            return self.read_planned(sent, block, planned);
+        }
+        if !can_read {
             let reason = if config.is_wholly_known() {
                 Reason::ReadBecauseDependencyPending
             } else {
@@ -51,12 +61,51 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// Gives a `terraform_remote_state` the outputs that another root plans to have. If some are unknown, the apply
+    /// reads the state that the other root has stored by then.
+    fn read_planned(&mut self, sent: Sent, block: &Block, planned: &PlannedOutputs) -> Attempt<()> {
+        let value = remote_state::with_outputs(&sent.config, &planned.values);
+        if planned.is_deferred {
+            self.defer(
+                sent.task.node,
+                sent.task.addr.to_string(),
+                DeferralReason::DeferredPrerequisite,
+                None,
+            );
+            return self.publish(&sent.task, block, value);
+        }
+        if planned.values.is_wholly_known() {
+            let read = remote_state::read_from(block, &sent.config, &planned.values);
+            let response = read.map_or_else(Response::failure, |found| Response::new(Outcome::Read(found)));
+            return self.finish_reading(sent, response);
+        }
+        // Expressions get no marks from a state, as in OpenTofu. But its plans never show a state's outputs.
+        let hidden = planned.values.map_children(|step, output| {
+            let is_sensitive =
+                step.name().is_some_and(|name| planned.sensitive.iter().any(|it| it == name.as_str()));
+            output.clone().with_marks(if is_sensitive { Marks::SENSITIVE } else { Marks::NONE })
+        });
+        let shown = remote_state::with_outputs(&sent.config, &hidden);
+        self.read_later_as(&sent, block, Reason::ReadBecauseDependencyPending, value, shown)
+    }
+
     fn read_later(&mut self, sent: &Sent, block: &Block, reason: Reason) -> Attempt<()> {
-        let task = &sent.task;
         let value = unknown_result(&block.schema.block, &sent.config);
+        self.read_later_as(sent, block, reason, value.clone(), value)
+    }
+
+    fn read_later_as(
+        &mut self,
+        sent: &Sent,
+        block: &Block,
+        reason: Reason,
+        value: Value,
+        shown: Value,
+    ) -> Attempt<()> {
+        let task = &sent.task;
         if task.addr.resource.mode == Mode::Data {
             self.findings.prior.apply(&Edit::Remove { addr: task.addr.clone(), deposed: None });
-            self.propose_read(sent, block, value.clone(), reason);
+            self.propose_read(sent, block, shown, reason);
             if let (PlanMode::RefreshOnly, Purpose::Plan, Role::Declared { frame, .. }) =
                 (self.brief.options.mode, self.brief.purpose, &task.role)
             {

@@ -169,13 +169,18 @@ impl Run {
         }
     }
 
+    pub(super) fn add_running(&mut self, change: i32) {
+        self.running = self.running.saturating_add_signed(change);
+        self.throttles.add_slots(change);
+    }
+
     pub(super) fn charge(&mut self, needs: Needs, worker: WorkerId, cx: &mut Context) {
         self.throttles.started(needs.throttles, cx);
         self.partition.started(needs, worker);
     }
 
     pub(super) fn discharge(&mut self, flight: &Flight, cx: &mut Context) {
-        self.running -= u32::from(flight.charged.is_none_or(takes_slot));
+        self.add_running(-i32::from(flight.charged.is_none_or(takes_slot)));
         if self.running == 0 {
             // It may take a spare slot now.
             self.queue.lift_workers();
@@ -224,7 +229,7 @@ impl Run {
     fn start(&mut self, job: Job, worker: WorkerId, cx: &mut Context) {
         let attempt = cx.new_attempt(self.id, job.task);
         self.last_served = attempt.serial;
-        self.running += u32::from(takes_slot(job.needs));
+        self.add_running(takes_slot(job.needs).into());
         cx.fleet.occupy(worker, attempt, takes_slot(job.needs));
         self.charge(job.needs, worker, cx);
         self.flights

@@ -5,6 +5,7 @@ use std::time::Duration;
 use nigari_graph::{Attempt, Fence, RunId, Task, WorkerId};
 
 use super::budgets::Budgets;
+use super::throttles::Groups;
 use crate::fleet::Fleet;
 use crate::{Command, Timing};
 
@@ -17,6 +18,7 @@ pub(crate) struct Context {
     pub timing: Timing,
     pub fleet: Fleet,
     pub budgets: Budgets,
+    pub groups: Groups,
     pub now: Duration,
     /// A clock that stands still while the store is away or this process is frozen.
     pub healthy_time: Duration,
@@ -34,6 +36,7 @@ impl Context {
             timing,
             fleet,
             budgets: Budgets::default(),
+            groups: Groups::default(),
             now: Duration::ZERO,
             healthy_time: Duration::ZERO,
             store_is_up: true,

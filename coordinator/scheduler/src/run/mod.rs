@@ -93,10 +93,13 @@ impl Run {
     }
 
     pub fn close(mut self, saved: bool, cx: &mut Context) {
+        // The other runs of its group go on with the same throttles.
+        let flights = std::mem::take(&mut self.flights);
+        flights.values().for_each(|flight| self.discharge(flight, cx));
         cx.budgets.leave(self.id, cx.now);
         // What was sent keeps its slot until the worker is done with it.
         for (_, attempt) in self.unsent {
-            if let Some(flight) = self.flights.remove(&attempt) {
+            if let Some(flight) = flights.get(&attempt) {
                 cx.vacate(flight.worker, attempt);
             }
         }
@@ -225,7 +228,7 @@ impl Run {
 
     /// How many more calls `-parallelism` allows.
     fn room(&self) -> u32 {
-        self.policy.rules().parallelism.unwrap_or(u32::MAX).saturating_sub(self.running)
+        self.policy.rules().parallelism.unwrap_or(u32::MAX).saturating_sub(self.throttles.slots())
     }
 
     fn evaluate_ready(&mut self, cx: &mut Context) {

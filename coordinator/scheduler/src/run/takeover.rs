@@ -173,7 +173,7 @@ impl Run {
         self.takeover.known.insert(attempt);
         self.takeover.inherited.insert(attempt.task, inherited);
         self.flights.insert(attempt, Flight { worker, job: None, charged: None, sent: true });
-        self.running += 1;
+        self.add_running(1);
         self.charge_one(attempt, cx);
     }
 

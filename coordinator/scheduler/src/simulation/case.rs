@@ -56,6 +56,7 @@ impl Case {
         let rules = Rules {
             pool: String::new(),
             snapshot_every: None,
+            group: None,
             parallelism: rng.random_bool(0.4).then(|| rng.random_range(1..6)),
             limits: Vec::from_iter(
                 rng.random_range(0..3_u32)

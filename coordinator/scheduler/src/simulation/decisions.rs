@@ -106,6 +106,28 @@ fn the_runs_of_a_pool_share_a_rate_and_those_of_others_do_not() {
 }
 
 #[test]
+fn the_runs_of_a_group_share_parallelism_and_limits() {
+    let group = Some(crate::Group { id: RunId(9), root: String::new() });
+    for (rules, shared, alone) in [
+        (Rules { parallelism: Some(2), ..Rules::default() }, 6, 2),
+        (Rules { limits: vec!["null=1".parse().unwrap()], ..Rules::default() }, 12, 4),
+    ] {
+        let mut bench = Bench::new(2, 20);
+        for run in 0..3 {
+            bench.submit(
+                run,
+                Rules { group: group.clone(), ..rules.clone() },
+                creates(4, |_| None),
+                |_| "null",
+            );
+        }
+        bench.submit(3, rules, creates(4, |_| None), |_| "null");
+        bench.run();
+        assert_eq!(((0..3).map(|run| seconds(&bench, run)).max(), seconds(&bench, 3)), (Some(shared), alone));
+    }
+}
+
+#[test]
 fn a_provider_keeps_to_one_process_unless_spread() {
     let mut bench = Bench::new(4, 5);
     bench.submit(0, Rules::default(), creates(40, |index| index.checked_sub(20)), |_| "aws");

@@ -67,6 +67,7 @@ pub(super) async fn submit(
         owed: Vec::new(),
         late: Vec::new(),
         facts: spec.goal.facts(submitter, source, jiff::Timestamp::now()),
+        group: spec.rules.group.clone(),
     };
     let entry = Entry::new(run, record);
     if let Some(live) = entry.live() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use nigari_backend::LockInfo;
 use nigari_facts::RunFacts;
 use nigari_graph::{Attempt, RunId, WorkerId};
-use nigari_scheduler::LateResult;
+use nigari_scheduler::{Group, LateResult};
 use serde::{Deserialize, Serialize};
 
 use super::feed::Feed;
@@ -43,6 +43,8 @@ pub(super) struct RunRecord {
     pub late: Vec<LateResult>,
     #[serde(default)]
     pub facts: RunFacts,
+    #[serde(default)]
+    pub group: Option<Group>,
 }
 
 /// What Redis still holds of an ended run's work.
@@ -135,6 +137,7 @@ impl Entry {
             takeovers: record.takeovers,
             uncollected: record.is_uncollected(),
             facts: record.facts.clone(),
+            group: record.group.clone(),
         }
     }
 }

@@ -75,7 +75,7 @@ impl ProviderLocker<'_> {
         let checksums = Checksums::new(None);
         let fetcher =
             Fetcher { services: self.services, checksums: &checksums, source: search.source, name: &name };
-        let hashes = fetcher.install(&package, lock, &scratch.path().join("package"), None)?;
+        let hashes = fetcher.install(&package, lock, &scratch.path().join("package"), None)?.hashes;
         self.services.progress.step(&format!("Checked {name} ({})", package.assurance));
         Ok(hashes)
     }

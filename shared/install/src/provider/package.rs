@@ -29,6 +29,31 @@ pub(super) enum Location {
     Remote(Box<Request<'static>>),
 }
 
+/// A package that has matched its checksums, and is in one working directory.
+#[derive(Clone)]
+pub(crate) struct Installed {
+    target: PathBuf,
+    /// The checksums that it was seen to have.
+    found: Vec<String>,
+    /// Those to record.
+    pub hashes: Vec<String>,
+    pub assurance: String,
+}
+
+impl Installed {
+    /// Puts it into a further directory, which does not come to depend on the first.
+    pub(super) fn share(&self, lock: &Lock, target: &Path) -> Result<()> {
+        if target == self.target {
+            return Ok(());
+        }
+        check(&lock.hashes, &Vec::from_iter(&self.found), &format!("in {}", lock_file::NAME))?;
+        match self.target.read_link() {
+            Ok(mirrored) => staging::link(&mirrored, target),
+            Err(_) => staging::hard_link_folder(&self.target, target),
+        }
+    }
+}
+
 pub(super) struct Fetcher<'a> {
     pub services: &'a Services<'a>,
     pub checksums: &'a Checksums,
@@ -37,18 +62,18 @@ pub(super) struct Fetcher<'a> {
 }
 
 impl Fetcher<'_> {
-    /// Installs at `target`, by way of `cached` if there is a plugin cache. Gives the checksums to record.
+    /// Installs at `target`, by way of `cached` if there is a plugin cache.
     pub fn install(
         &self,
         package: &Package,
         lock: &Lock,
         target: &Path,
         cached: Option<&Path>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Installed> {
         if let Location::Folder(folder) = &package.location {
-            let hashes = self.verify(folder, None, package, lock)?;
+            let installed = self.verify(folder, None, package, lock, target)?;
             staging::link(folder, target)?;
-            return Ok(hashes);
+            return Ok(installed);
         }
         let staging = Staging::beside(cached.unwrap_or(target))?;
         let archive = match &package.location {
@@ -69,14 +94,16 @@ impl Fetcher<'_> {
         if self.checksums.file(&archive)? == archive_sum {
             self.checksums.unpacked(&staging.content(), &archive_sum)?;
         }
-        let hashes = self.verify(&staging.content(), Some((&archive, archive_hash)), package, lock)?;
+        let installed =
+            self.verify(&staging.content(), Some((&archive, archive_hash)), package, lock, target)?;
         // Another directory may be running the cached copy.
-        let same = |cached: &Path| self.checksums.package(cached).is_ok_and(|hash| hashes.contains(&hash));
+        let same =
+            |cached: &Path| self.checksums.package(cached).is_ok_and(|hash| installed.hashes.contains(&hash));
         if !cached.is_some_and(same) {
             staging.commit()?;
         }
         cached.map_or(Ok(()), |cached| staging::link(cached, target))?;
-        Ok(hashes)
+        Ok(installed)
     }
 
     fn verify(
@@ -85,7 +112,8 @@ impl Fetcher<'_> {
         archive: Option<(&Path, String)>,
         package: &Package,
         lock: &Lock,
-    ) -> Result<Vec<String>> {
+        target: &Path,
+    ) -> Result<Installed> {
         let (archive, archive_hash) = archive.unzip();
         let files_hash = self.checksums.package(folder)?;
         let found: Vec<_> = archive_hash.iter().chain([&files_hash]).collect();
@@ -95,8 +123,10 @@ impl Fetcher<'_> {
         })?;
         check(&lock.hashes, &found, &format!("in {}", lock_file::NAME))?;
         executable(folder, self.source)?;
+        let found = found.into_iter().cloned().collect();
         let confirmed = archive_hash.filter(|hash| package.expected.contains(hash));
-        Ok(package.vouched.iter().cloned().chain(confirmed).chain([files_hash]).collect())
+        let hashes = package.vouched.iter().cloned().chain(confirmed).chain([files_hash]).collect();
+        Ok(Installed { target: target.to_owned(), found, hashes, assurance: package.assurance.clone() })
     }
 }
 

@@ -1,0 +1,91 @@
+//! One engine for the runs of many roots, so that they share its workers and its limits.
+
+use std::sync::Arc;
+
+use nigari_backend::StateLocation;
+use nigari_client::Client;
+use nigari_coordinator::recovery::RedisShelf;
+use nigari_coordinator::{Held, Machine};
+use nigari_graph::RunId;
+use nigari_scheduler::Group;
+
+use super::{DEFAULT_PARALLELISM, Job, Run, journals};
+use crate::context::Context;
+use crate::error::Result;
+use crate::flags::{DEFAULT_POOL, ExecutionArgs};
+
+/// Each has a thread, a plan in memory and its own providers' processes.
+const MOST_ROOTS_AT_ONCE: u32 = 32;
+
+pub struct Engine {
+    id: RunId,
+    machine: Option<Machine>,
+    client: Option<Client>,
+    /// How many roots may be in progress.
+    pub width: usize,
+}
+
+/// A root's lock, for one of its runs.
+pub struct Loan {
+    pub held: Held,
+    /// Under `-redis`, with the state's lease.
+    pub redis: Option<Arc<RedisShelf>>,
+}
+
+/// What makes a run one of them. The default makes it a run of its own.
+#[derive(Default)]
+pub(super) struct Membership {
+    pub group: Option<Group>,
+    pub loan: Option<Loan>,
+    pub machine: Option<Machine>,
+    pub client: Option<Client>,
+}
+
+impl Engine {
+    pub fn new(execution: &ExecutionArgs) -> Result<Self> {
+        let (client, parallelism) =
+            (execution.cluster.client_if_any()?, execution.rules(DEFAULT_POOL).parallelism);
+        let slots =
+            parallelism.unwrap_or(if client.is_some() { MOST_ROOTS_AT_ONCE } else { DEFAULT_PARALLELISM });
+        let machine = client.is_none().then(|| super::machine(slots)).transpose()?;
+        let room = execution.max_providers.filter(|_| client.is_none()).map_or(u32::MAX, u32::from);
+        Ok(Self {
+            id: RunId::random(),
+            machine,
+            client,
+            width: slots.min(room).min(MOST_ROOTS_AT_ONCE) as usize,
+        })
+    }
+
+    pub fn cluster(&self) -> Option<&Client> {
+        self.client.as_ref()
+    }
+
+    /// Interrupts are the caller's to pass on.
+    pub fn start(
+        &self,
+        context: &Context,
+        root: &str,
+        job: Job,
+        loan: Option<Loan>,
+        execution: &ExecutionArgs,
+    ) -> Result<Run> {
+        let group = Some(Group { id: self.id, root: root.to_owned() });
+        let membership =
+            Membership { group, loan, machine: self.machine.clone(), client: self.client.clone() };
+        super::launch(context, job, execution, membership)
+    }
+
+    /// Where a root's runs keep their journals under `-redis`.
+    pub fn redis(
+        &self,
+        context: &Context,
+        state: &StateLocation,
+        execution: &ExecutionArgs,
+    ) -> Result<Option<RedisShelf>> {
+        match self.client {
+            Some(_) => Ok(None),
+            None => journals::in_redis(context, execution.redis.as_deref(), state),
+        }
+    }
+}

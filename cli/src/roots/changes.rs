@@ -1,0 +1,94 @@
+//! Asks Git which files have changed, and finds the roots that use them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nigari_roots::RootId;
+use nigari_settings::Settings;
+
+use super::{Estate, Surveyed};
+use crate::context::Context;
+use crate::error::{Error, OrFail, Result};
+
+const SUMMARY: &str = "Cannot tell what has changed";
+
+/// Compares the files as they are with the commit at which `HEAD` and `reference` parted, as a pull request does.
+pub(super) fn changed_roots(
+    context: &Context,
+    settings: &Settings,
+    all: &Estate,
+    reference: &str,
+) -> Result<Vec<RootId>> {
+    let top = git(&context.dir, &["rev-parse", "--show-toplevel"])?;
+    let top = Path::new(OsStr::from_bytes(top.trim_ascii_end()));
+    let list = |arguments: &[&str]| {
+        let names = git(top, arguments)?;
+        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        Ok::<_, Error>(Vec::from_iter(names.map(|name| top.join(OsStr::from_bytes(name)))))
+    };
+    let mut files = list(&[
+        "diff",
+        "--name-only",
+        "--no-renames",
+        "-z",
+        "--merge-base",
+        "--end-of-options",
+        reference,
+        "--",
+    ])?;
+    let untracked = list(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+    files.extend(untracked.into_iter().filter(|file| !file.ends_with(".terraform.lock.hcl")));
+    files.retain(|file| !is_made_by_runs(context, all, file));
+
+    let is_for_all = |file: &PathBuf| {
+        settings.file.as_ref() == Some(file) || settings.include.iter().any(|path| file.starts_with(path))
+    };
+    if files.iter().any(is_for_all) {
+        return Ok(all.links.roots().collect());
+    }
+    let dirs = BTreeSet::from_iter(all.roots.iter().map(|it| it.root.context.dir.as_path()));
+    let is_changed = |root: &RootId| {
+        let used = used_paths(&all.roots[*root]);
+        // A file of a root that lies within another belongs to the inner one alone.
+        let nearest = |file: &PathBuf| {
+            file.ancestors()
+                .find(|path| used.contains(*path) || dirs.contains(path))
+                .is_some_and(|it| used.contains(it))
+        };
+        // Git names a submodule, and not its files.
+        files.iter().any(|file| nearest(file) || used.iter().any(|path| path.starts_with(file)))
+    };
+    Ok(all.links.roots().filter(is_changed).collect())
+}
+
+/// Its folders and the files of its settings, with what the links in those folders lead to.
+fn used_paths(root: &Surveyed) -> BTreeSet<PathBuf> {
+    let mut used = BTreeSet::from_iter(root.folders.iter().cloned().chain(root.root.settings_files()));
+    let entries = root.folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let links = Vec::from_iter(entries.filter(|path| path.is_symlink()).chain(used.iter().cloned()));
+    used.extend(links.into_iter().filter_map(|path| path.canonicalize().ok()));
+    used
+}
+
+fn is_made_by_runs(context: &Context, all: &Estate, file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let mut states = all.roots.iter().filter_map(|it| it.place.as_ref()?.file());
+    name.contains(".tfstate")
+        || file.ancestors().any(|path| path.ends_with(&context.data_dir))
+        || states.any(|state| file == state || *file == state.with_added_extension("backup"))
+}
+
+fn git(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    let output =
+        Command::new("git").current_dir(dir).args(arguments).output().or_fail("-changed-since needs git")?;
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => {
+            Err(Error::new(SUMMARY, format!("git says: {}", String::from_utf8_lossy(&output.stderr).trim())))
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What stops a run of many roots, in words that name them.
+
+use nigari_graph::PlanOptions;
+use nigari_roots::{Cycle, Direction, Kind, Machine, RootId, Standing, Verdict};
+
+use super::findings::names;
+use super::{Estate, Findings, Request};
+use crate::backend::{self, StateArgs};
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::ui::Ui;
+
+/// Refuses the flags that make sense for one root only.
+pub(super) fn options(request: &Request) -> Result<PlanOptions> {
+    let options = request.planning.options()?;
+    let for_one = [
+        ("-target", !options.targets.is_empty()),
+        ("-exclude", !options.excludes.is_empty()),
+        ("-replace", !options.replace.is_empty()),
+        ("-state, -state-out or -backup", request.run.state.is_given()),
+        ("-detach", request.run.execution.detach),
+    ];
+    match for_one.into_iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) => {
+            Err(Error::conflict(format!("{flag} is for one root. Give it with -chdir, and without -all.")))
+        }
+        None => Ok(options),
+    }
+}
+
+/// Refuses a shared state, and cuts or refuses each cycle.
+pub(super) fn prepare(ui: &Ui, estate: &mut Estate, direction: Direction) -> Result {
+    ui.check(&estate.shared_states())?;
+    estate.warn_of_unlinked(ui);
+    if direction == Direction::Reverse && !estate.other_readers.is_empty() {
+        let readers = names(estate.other_readers.iter().map(String::as_str));
+        ui.warn(
+            "Roots that stay read what is destroyed",
+            format!("{readers} will not find those outputs any more."),
+        );
+    }
+    let (findings, mut links) = (Findings::default(), estate.links.clone());
+    let has_outputs = |id: RootId| {
+        let root = &estate.roots[id].root;
+        let read = || {
+            let location = backend::load_and_locate(&root.context, &root.variables, &StateArgs::default())?;
+            engine::read_state(&root.context, &location)
+        };
+        // A state that has been destroyed can be destroyed again.
+        let is_enough = |it: nigari_state::State| {
+            !it.outputs.is_empty() || (direction == Direction::Reverse && !it.lineage.is_empty())
+        };
+        findings.attempt(root, read).is_some_and(is_enough)
+    };
+    let cuts = links.untangle(has_outputs).map_err(|cycle| {
+        findings.show(ui);
+        let advice = "None of the roots that are read has stored outputs to start from. Take one link out until the \
+                      first has been applied.";
+        Error::new("The roots wait for each other", format!("{}.\n\n{advice}", describe(estate, &cycle)))
+    })?;
+    for (cut, cycle) in cuts {
+        let (reader, target) = (estate.path(cut.root), estate.path(cut.target));
+        let detail = format!(
+            "{}.\n\n{reader} is planned against the stored outputs of {target}. If those change, it takes another apply.",
+            describe(estate, &cycle)
+        );
+        ui.warn("Roots read each other", detail);
+    }
+    estate.links = links;
+    Ok(())
+}
+
+fn describe(estate: &Estate, cycle: &Cycle) -> String {
+    let steps = cycle.iter().map(|link| {
+        let verb = if link.kind == Kind::Reads { "reads" } else { "comes after" };
+        format!("{} {verb} {}", estate.path(link.root), estate.path(link.target))
+    });
+    Vec::from_iter(steps).join(", and ")
+}
+
+pub(super) fn verdict(
+    ui: &Ui,
+    estate: &Estate,
+    machine: &Machine,
+    verdict: Verdict,
+    applies: bool,
+    has_applied: bool,
+) -> Result {
+    let those = |is_one: &dyn Fn(RootId) -> bool| {
+        Vec::from_iter(estate.links.roots().filter(|&id| is_one(id)).map(|id| estate.path(id)))
+    };
+    let left = match (has_applied, applies) {
+        (true, _) => " What had finished is in the states. Apply again to do the rest.",
+        (false, true) => " Nothing was changed.",
+        (false, false) => "",
+    };
+    Err(match verdict {
+        Verdict::Succeeded => return Ok(()),
+        Verdict::Declined => {
+            ui.note("Apply cancelled.");
+            Error::REPORTED
+        }
+        Verdict::Interrupted => Error::new("Interrupted", left.trim_start()),
+        Verdict::Stuck => {
+            let roots = names(those(&|id| !machine.deferred(id).is_empty()));
+            Error::new(
+                "The apply does not converge",
+                format!("The last round came no closer to what is deferred in {roots}."),
+            )
+        }
+        Verdict::Failed => {
+            let failed = those(&|id| machine.standing(id) == Standing::Failed);
+            let summary = format!("{} of {} roots failed", failed.len(), estate.roots.len());
+            Error::new(summary, format!("{}.{left}", names(failed)))
+        }
+    })
+}

@@ -1,0 +1,253 @@
+//! What is done for one root when the machine says so: its lock, its plan and its apply. Each blocks a thread.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use nigari_backend::StateLocation;
+use nigari_coordinator::{Applied, Goal, check_origin};
+use nigari_graph::{Action, Origin, Plan, PlanOptions, PlannedOutputs, PlannedState};
+use nigari_planner::Inputs;
+use nigari_roots::{Direction, Proposal, RootId};
+use nigari_state::State;
+
+use super::locks::Lock;
+use super::report::Row;
+use super::saved::SavedPlan;
+use super::spool::Spool;
+use super::{Estate, Request, Root};
+use crate::backend::{self, StateArgs};
+use crate::configuration::{self, Directory};
+use crate::engine::{Engine, Job, Loan, Run};
+use crate::error::{Error, OrFail, Result};
+use crate::flags::LockArgs;
+use crate::follow::follow_root;
+
+pub(super) struct Jobs<'a> {
+    pub estate: &'a Estate,
+    pub request: &'a Request<'a>,
+    pub options: PlanOptions,
+    pub direction: Direction,
+    pub saved: Option<&'a SavedPlan>,
+    pub engine: Engine,
+    pub spool: Spool,
+    pub slots: Vec<Mutex<Slot>>,
+}
+
+/// All that is remembered of a root between its jobs.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub row: Row,
+    lock: Option<Lock>,
+    /// Between its plan and its apply, if they are not the stored ones.
+    outputs: Option<PlannedOutputs>,
+}
+
+impl Jobs<'_> {
+    pub fn slot(&self, id: RootId) -> MutexGuard<'_, Slot> {
+        self.slots[id].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn root(&self, id: RootId) -> &Root {
+        &self.estate.roots[id].root
+    }
+
+    pub fn lock(&self, id: RootId, may_wait: bool, interrupts: &Receiver<()>) -> Result {
+        if self.slot(id).lock.is_some() {
+            return Ok(());
+        }
+        let root @ Root { context, variables, .. } = self.root(id);
+        let saved = self.saved.map(|saved| saved.plan(id, root)).transpose()?;
+        let location = match &saved {
+            Some((_, encryption)) => {
+                let mut location = backend::initialised(context, &StateArgs::default())?;
+                location.backend.encryption = encryption.clone();
+                location
+            }
+            None => backend::load_and_locate(context, variables, &StateArgs::default())?,
+        };
+        location.check_executes_locally().or_fail("The backend cannot be used")?;
+        let given = self.request.run.lock;
+        let locking =
+            LockArgs { lock_timeout: if may_wait { given.lock_timeout } else { Duration::ZERO }, ..given };
+        let redis = self.engine.redis(context, &location, &self.request.run.execution)?;
+        let cluster = self.engine.cluster().map(|client| client.archive(&location)).transpose()?;
+        let cluster = cluster.as_ref().map(|archive| archive as _);
+        let (lock, stored) =
+            Lock::take(context, location.clone(), locking.into(), redis, cluster, interrupts)?;
+        self.slot(id).lock = Some(lock);
+        saved.map_or(Ok(()), |(plan, _)| self.admit(id, &plan, &location, &stored))
+    }
+
+    /// Makes every check that the root's own run would make before its first change.
+    fn admit(&self, id: RootId, plan: &Plan, location: &StateLocation, stored: &State) -> Result {
+        let Root { context, variables, .. } = self.root(id);
+        let now = Origin {
+            workspace: location.workspace.clone(),
+            backend: location.name_in_plan().or_fail("The backend cannot be used")?,
+            pool: self.request.run.execution.pool.clone(),
+            lineage: Some(stored.lineage.clone()).filter(|lineage| !lineage.is_empty()),
+            serial: stored.serial,
+        };
+        check_origin(plan, &now)?;
+        self.request.planning.check_against(&plan.options)?;
+        let inputs = configuration::load_saved(context, plan, variables)?;
+        crate::encryption::require_if_planned(&inputs.config, &location.backend.encryption)?;
+        crate::encryption::rehearse(&location.backend.encryption)?;
+        nigari_planner::check_applicable(plan, &inputs)?;
+        self.slot(id).row = Row::of(plan);
+        self.spool.put(id, plan)
+    }
+
+    pub fn unlock(&self, id: RootId) -> Result {
+        let lock = self.slot(id).lock.take();
+        lock.map_or(Ok(()), Lock::release)
+    }
+
+    pub fn plan(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Proposal> {
+        // Its readers are planned even if it fails, since they may have errors of their own.
+        self.slot(id).outputs = Some(PlannedOutputs::UNKNOWN);
+        let Root { context, variables, .. } = self.root(id);
+        let directory = Directory::open_to_plan(context, variables, false)?;
+        let (state, inputs) = (directory.locate(context, &StateArgs::default())?, directory.load(context)?);
+        drop(directory);
+        let planned_states = self.planned_states(id);
+        let is_open =
+            |state: &PlannedState| state.outputs.is_deferred || !state.outputs.values.is_wholly_known();
+        let allow_deferral = self.options.allow_deferral || planned_states.iter().any(is_open);
+        let goal = Goal::Plan(PlanOptions { planned_states, allow_deferral, ..self.options.clone() });
+
+        let (mut held, mut lock) =
+            (self.slot(id).lock.as_ref().map(|lock| lock.lend("plan")), self.request.run.lock);
+        if held.is_some() && self.is_opened_by_coordinator(&state) {
+            (held, lock.lock) = (None, false);
+        }
+        let run = self.start(id, Job { inputs, goal, state, lock }, held)?;
+        let ending =
+            follow_root(&context.ui, run, self.request.presentation, None, false, interrupts, || ())?;
+        let plan = ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)?;
+        self.spool.put(id, &plan)?;
+        let mut slot = self.slot(id);
+        slot.row = Row { applied: slot.row.applied, ..Row::of(&plan) };
+        slot.outputs = PlannedOutputs::of(&plan);
+        Ok(Proposal { has_changes: plan.has_changes() })
+    }
+
+    fn planned_states(&self, id: RootId) -> Vec<PlannedState> {
+        let mut states = Vec::new();
+        for link in self.estate.links.of(id).filter(|_| self.direction == Direction::Forward) {
+            let Some(outputs) = self.slot(link.target).outputs.clone() else { continue };
+            let target = self.estate.path(link.target);
+            let readings = self.estate.roots[id].reads.iter().filter(|it| it.target.as_deref() == Ok(target));
+            states.extend(readings.filter_map(|it| it.address.as_ref()).map(|address| PlannedState {
+                backend: address.backend.clone(),
+                workspace: address.workspace.clone(),
+                config: address.config.clone(),
+                open: address.open.clone(),
+                outputs: outputs.clone(),
+            }));
+        }
+        states
+    }
+
+    /// Returns what it leaves deferred. The lock stays with the command, unless a coordinator has had it.
+    pub fn apply(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Vec<String>> {
+        let Root { context, variables, .. } = self.root(id);
+        let plan = Arc::new(self.spool.get(id)?);
+        let inputs = configuration::load_saved(context, &plan, variables)?;
+        let lock =
+            self.slot(id).lock.take().ok_or_else(|| Error::new("Internal error", "The root has no lock."))?;
+        let is_offered = self.is_opened_by_coordinator(&lock.location);
+        let outcome = self.apply_under(id, &lock, &plan, inputs, interrupts);
+        self.slot(id).outputs = None;
+        match (self.engine.cluster().filter(|_| is_offered), &outcome) {
+            (None, _) => self.slot(id).lock = Some(lock),
+            (Some(_), Ok(_)) => lock.disown()?,
+            (Some(client), Err(_)) => {
+                let archive = client.archive(&lock.location)?;
+                if let Err(Error::Diagnostics(more)) = lock.reclaim(&archive) {
+                    context.ui.diagnostics(&more);
+                }
+            }
+        }
+        let applied = outcome?;
+        if self.direction == Direction::Forward
+            && self.estate.links.roots().any(|it| self.estate.links.has(it, id))
+        {
+            check_outputs(&plan, &applied)?;
+        }
+        Ok(plan.deferred.iter().map(|deferred| deferred.address.clone()).collect())
+    }
+
+    fn apply_under(
+        &self,
+        id: RootId,
+        lock: &Lock,
+        plan: &Arc<Plan>,
+        inputs: Inputs,
+        interrupts: &Receiver<()>,
+    ) -> Result<Applied> {
+        let mut is_offered = self.is_opened_by_coordinator(&lock.location);
+        if is_offered {
+            lock.offer()?;
+        }
+        let (goal, state) = (Goal::ApplySaved(plan.clone()), lock.location.clone());
+        let run = self.start(
+            id,
+            Job { inputs, goal, state, lock: self.request.run.lock },
+            Some(lock.lend("apply")),
+        )?;
+        let is_under_way = || {
+            if std::mem::take(&mut is_offered) {
+                // It is tried again when the run has ended.
+                lock.disown().ok();
+            }
+        };
+        let ui = &self.root(id).context.ui;
+        let ending = follow_root(
+            ui,
+            run,
+            self.request.presentation,
+            Some(plan),
+            self.saved.is_none(),
+            interrupts,
+            is_under_way,
+        )?;
+        let applied = ending.applied.unwrap_or_default();
+        self.slot(id).row.add(&applied);
+        if ending.succeeded { Ok(applied) } else { Err(Error::REPORTED) }
+    }
+
+    fn is_opened_by_coordinator(&self, state: &StateLocation) -> bool {
+        self.engine.cluster().is_some() && !state.is_local()
+    }
+
+    fn start(&self, id: RootId, mut job: Job, held: Option<Loan>) -> Result<Run> {
+        let Root { context, path, .. } = self.root(id);
+        job.inputs.cwd = context.dir.to_string_lossy().into_owned();
+        let mut execution = self.request.run.execution.clone();
+        execution.include.iter_mut().for_each(|path| *path = self.request.context.dir.join(&*path));
+        // A coordinator reads a state file from the bundle. An empty one is only somebody's lock.
+        let linked =
+            self.estate.roots[id].reads.iter().filter(|it| it.target.as_ref().is_ok_and(|it| it != path));
+        let files = linked.filter_map(|reading| reading.address.as_ref()?.place.file());
+        execution.include.extend(files.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0)).cloned());
+        self.engine.start(context, path, job, held, &execution)
+    }
+}
+
+/// Other roots were planned against the outputs that the plan knew.
+fn check_outputs(plan: &Plan, applied: &Applied) -> Result {
+    let known = plan.outputs.iter().filter(|it| it.action != Action::Delete && it.after.is_wholly_known());
+    let mut differing = known.filter(|output| {
+        let stored = applied.outputs.get(&output.name);
+        !output.after.is_null() && stored.is_none_or(|it| it.value.known_equal(&output.after) == Some(false))
+    });
+    differing.next().map_or(Ok(()), |output| {
+        let detail = format!(
+            "The root is applied, but its output {:?} is not the value that its readers were planned with. Apply again.",
+            output.name
+        );
+        Err(Error::new("An output differs from its plan", detail))
+    })
+}

@@ -1,0 +1,61 @@
+//! What a root is told of another that is planned with it, in place of that one's stored state.
+
+use nigari_value::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Plan};
+
+/// A root's outputs as its plan leaves them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlannedOutputs {
+    /// An object without marks. It is unknown if the root could not be planned.
+    pub values: Value,
+    pub sensitive: Vec<String>,
+    /// Whether some are stored only by a later round, so that this one cannot read them.
+    pub is_deferred: bool,
+}
+
+/// The outputs that a `terraform_remote_state` with these arguments is planned against.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlannedState {
+    pub backend: String,
+    pub workspace: String,
+    /// Those entries of its `config` that are known before planning, which are all that say where the state is.
+    pub config: Value,
+    /// The names of the others.
+    pub open: Vec<String>,
+    pub outputs: PlannedOutputs,
+}
+
+impl PlannedOutputs {
+    pub const UNKNOWN: Self = Self { values: Value::DYNAMIC, sensitive: Vec::new(), is_deferred: true };
+
+    /// `None` if the stored state has them all already.
+    pub fn of(plan: &Plan) -> Option<Self> {
+        let is_deferred =
+            |name: &str| plan.postponed.iter().any(|it| it.strip_prefix("output.") == Some(name));
+        let mut planned = Self { is_deferred: false, ..Self::UNKNOWN };
+        let mut values = Vec::new();
+        for output in &plan.outputs {
+            let is_deferred = is_deferred(&output.name);
+            planned.is_deferred |= is_deferred;
+            planned.sensitive.extend(output.after_sensitive.then(|| output.name.clone()));
+            let value = if is_deferred { Value::DYNAMIC } else { output.after.clone() };
+            values.extend((!value.is_null()).then_some((output.name.as_str(), value)));
+        }
+        let changes = plan.outputs.iter().any(|output| output.action != Action::NoOp);
+        (changes || planned.is_deferred || plan.origin.lineage.is_none())
+            .then(|| Self { values: Value::object(values), ..planned })
+    }
+}
+
+impl PlannedState {
+    /// `config` is the data source's argument of that name, without marks.
+    pub fn is_named_by(&self, backend: &str, workspace: &str, config: &Value) -> bool {
+        let entries = config.as_entries().unwrap_or_default().iter();
+        let entries = entries.filter(|(name, _)| !self.open.iter().any(|open| open == name.as_str()));
+        (backend, workspace) == (&self.backend, &self.workspace)
+            && config.is_known()
+            && entries.eq(self.config.as_entries().unwrap_or_default())
+    }
+}
