@@ -4,6 +4,9 @@ import socket
 
 import pytest
 
+from harness.holding import use_backend
+from harness.moto import Moto
+
 
 @pytest.fixture
 def cluster(start_cluster, project):
@@ -61,3 +64,13 @@ def test_files_of_ephemeral_values_are_not_sent(project, cluster):
     project.write("plain.tfvars", "size = 1")
     project.apply("-var-file=values", "-var-file=plain.tfvars")
     assert project.outputs() == {"sent": ["main.tf", "plain.tfvars"]}
+
+
+def test_an_error_of_the_backend_names_the_coordinator(project, start_cluster, processes):
+    use_backend(project, "s3", Moto(processes).arguments())
+    project.init()
+    cluster = start_cluster(workers=1, env={"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""})
+    said = project.plan(code=1).text
+    assert f"The coordinator at http://127.0.0.1:{cluster.ports[0]}" in said
+    assert "-pass-env" in said
+    project.plan("-pass-env=AWS_*")

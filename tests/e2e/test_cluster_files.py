@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from harness.environment import provider_mirror
+from harness.environment import nigari, provider_mirror
 from harness.waiting import wait_until
 
 CHAIN = """
@@ -215,3 +215,12 @@ def test_a_path_that_a_command_misses_is_named_and_can_be_included_once(project,
     project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
     assert "-include=../src/note" in project.apply(code=1).text
     project.nigari("apply", "-auto-approve", env={"NIGARI_INCLUDE": "../src"})
+
+
+def test_a_worker_that_may_not_mount_warns_of_an_absolute_path(project, start_cluster, processes):
+    cluster = start_cluster(workers=0)
+    script = 'echo 0 >/proc/sys/user/max_mnt_namespaces && exec "$0" worker -data-dir=.'
+    processes.start("worker", ["unshare", "--map-root-user", "sh", "-c", script, nigari()], cluster.env)
+    provisioner = 'provisioner "local-exec" { command = "touch ${path.cwd}/made" }'
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
+    assert "allows it no mount namespace" in project.apply().text

@@ -38,3 +38,16 @@ def test_a_worker_with_a_full_disk_takes_no_work_until_it_has_room(project, star
     (disk / "filler").unlink()
     assert apply.wait() == 0
     assert reasons(project) == []
+
+
+def test_a_client_says_that_it_waits_for_a_worker_and_for_a_leader(project, start_cluster, tmp_path):
+    cluster = start_cluster(workers=1, coordinators=2, coordinator_flags=["-lease=1m"])
+    provisioner = f'provisioner "local-exec" {{ command = "touch {tmp_path}/began; sleep 600" }}'
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
+    apply = project.start_apply()
+    apply.wait_for((tmp_path / "began").exists, "the provisioner")
+    cluster.workers[0].kill()
+    apply.wait_for_log("which has lost its connection")
+    cluster.leader().kill()
+    for command in (project.start("workers"), apply):
+        command.wait_for_log("Waiting for a coordinator to lead")

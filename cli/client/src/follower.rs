@@ -22,13 +22,13 @@ use super::home::Home;
 use super::keys;
 use super::submission::{Prepared, Source, Upload, binaries, prepare};
 use super::waiting::{QUIET, Waiting};
-use super::{Attachment, Client, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable};
+use super::{
+    Attachment, Client, QUIET_BREAK, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable,
+};
 
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 /// A few may fail as leaders change.
 const MOST_SUBMISSIONS: u32 = 8;
-/// A shorter break is not worth a word.
-const QUIET_BREAK: Duration = Duration::from_secs(3);
 
 pub(super) struct Follower {
     client: Client,
@@ -165,7 +165,7 @@ impl Follower {
         conversation.sent = true;
         self.submissions.update(|count| count.saturating_add(1));
         link.sender.send(self.standing_orders());
-        let (mut waiting, mut silence) = (Waiting::default(), Box::pin(self.ask_after_silence()));
+        let (mut waiting, mut silence) = (Waiting::default(), Box::pin(self.ask_after_silence(false)));
         let mut said_unjoined = false;
         loop {
             tokio::select! {
@@ -176,7 +176,7 @@ impl Follower {
                     });
                     link.sender.send(replies);
                     if events.iter().filter(|event| waiting.observe(event)).count() > 0 {
-                        silence.set(self.ask_after_silence());
+                        silence.set(self.ask_after_silence(waiting.has_steps()));
                     }
                     conversation.explain(&mut events, || self.client.coordinators.leader());
                     self.tell(events);
@@ -187,26 +187,27 @@ impl Follower {
                 () = self.next_signal() => link.sender.send(self.standing_orders()),
                 answer = &mut silence => {
                     if conversation.joined {
-                        answer.and_then(|(run, census)| waiting.news(&run, &census)).into_iter().for_each(|it| self.notice(it));
+                        let news = answer.and_then(|(run, census)| waiting.news(run.as_ref(), &census));
+                        news.into_iter().for_each(|sentence| self.notice(sentence));
                     } else if !std::mem::replace(&mut said_unjoined, true) {
                         self.notice("Waiting for the coordinator to receive the run and store it in Redis.".into());
                     }
-                    silence.set(self.ask_after_silence());
+                    silence.set(self.ask_after_silence(waiting.has_steps()));
                 }
             }
         }
     }
 
-    /// `None` if the leader does not tell.
-    async fn ask_after_silence(&self) -> Option<(RunSummary, Census)> {
+    /// `None` if the leader does not tell. The list of runs is long, and not needed while steps are under way.
+    async fn ask_after_silence(&self, has_steps: bool) -> Option<(Option<RunSummary>, Census)> {
         tokio::time::sleep(QUIET).await;
         let ask = |question| self.client.ask_once(Arc::new(question));
-        match tokio::join!(ask(Question::Runs), ask(Question::Census)) {
-            (Ok(Answer::Runs(runs)), Ok(Answer::Census(census))) => {
-                Some((runs.into_iter().find(|known| known.id == self.run)?, census))
-            }
-            _ => None,
+        let Ok(Answer::Census(census)) = ask(Question::Census).await else { return None };
+        if has_steps {
+            return Some((None, census));
         }
+        let Ok(Answer::Runs(runs)) = ask(Question::Runs).await else { return None };
+        Some((runs.into_iter().find(|known| known.id == self.run), census))
     }
 
     async fn upload(&self, blobs: &[Upload]) -> Result<(), DialError> {

@@ -31,48 +31,50 @@ impl Waiting {
         true
     }
 
+    pub fn has_steps(&self) -> bool {
+        !self.running.is_empty()
+    }
+
     /// A sentence, unless the user knows already.
-    pub fn news(&mut self, run: &RunSummary, census: &Census) -> Option<String> {
-        let sentence = format!("Waiting for {}.", self.cause(run, census)?);
+    pub fn news(&mut self, run: Option<&RunSummary>, census: &Census) -> Option<String> {
+        let cause = if self.has_steps() { self.absentee(census) } else { cause_of_idling(run?, census) };
+        let sentence = format!("Waiting for {}.", cause?);
         (self.said.replace(sentence.clone()).as_ref() != Some(&sentence)).then_some(sentence)
     }
 
-    fn cause(&self, run: &RunSummary, census: &Census) -> Option<String> {
-        let pool: Vec<_> = census.workers.iter().filter(|worker| worker.pool == run.pool).collect();
-        let is_away = |name: &&Arc<str>| !pool.iter().any(|worker| worker.name == ***name);
-        if let Some(away) = self.running.values().filter(is_away).min() {
-            return Some(format!(
-                "the worker {away}, which has lost its connection and has -worker-grace to return"
-            ));
-        }
-        let fit: Vec<_> = pool.iter().filter(|worker| worker.unfit.is_none() && !worker.draining).collect();
-        let unfit =
-            pool.iter().filter_map(|it| Some(format!("{} takes no work: {}", it.name, it.unfit.as_ref()?)));
-        let unfit: Vec<_> = unfit.collect();
-        Some(match (&run.phase, &run.progress) {
-            // The steps' own lines say it, or the coordinator has.
-            _ if !self.running.is_empty() => return None,
-            (Phase::WaitingForLock, _) => "the coordinator to lock and read the state".into(),
-            (Phase::AwaitingApproval, _) => return None,
-            (Phase::Ended { .. }, _) => "the run's result to arrive".into(),
-            _ if fit.is_empty() && unfit.is_empty() => return None,
-            _ if fit.is_empty() => {
-                format!("a worker of the pool {:?} that can work; {}", run.pool, unfit.join("; "))
-            }
-            _ if census.queue_depths.get(&run.pool).is_some_and(|&depth| depth > 0)
-                && fit.iter().all(|worker| worker.busy >= worker.slots) =>
-            {
-                format!(
-                    "a free slot in the pool {:?}; `nigari runs list` shows the runs that share it",
-                    run.pool
-                )
-            }
-            (Phase::Applying, Some(progress)) if progress.queued > 0 => progress.waiting_for.clone(),
-            _ if fit.iter().any(|worker| worker.busy > 0) => {
-                "the providers, which workers fetch, start and ask".into()
-            }
-            (Phase::Applying, _) => "the coordinator, which evaluates and stores the results".into(),
-            _ => "the coordinator's plan".into(),
-        })
+    /// The lines of the steps say what else they wait for.
+    fn absentee(&self, census: &Census) -> Option<String> {
+        let is_away = |name: &&Arc<str>| !census.workers.iter().any(|worker| worker.name == ***name);
+        let away = self.running.values().filter(is_away).min()?;
+        Some(format!("the worker {away}, which has lost its connection and has -worker-grace to return"))
     }
+}
+
+/// `None` where the coordinator has said it.
+fn cause_of_idling(run: &RunSummary, census: &Census) -> Option<String> {
+    let pool: Vec<_> = census.workers.iter().filter(|worker| worker.pool == run.pool).collect();
+    let fit: Vec<_> = pool.iter().filter(|worker| worker.unfit.is_none() && !worker.draining).collect();
+    let unfit =
+        pool.iter().filter_map(|it| Some(format!("{} takes no work: {}", it.name, it.unfit.as_ref()?)));
+    let unfit: Vec<_> = unfit.collect();
+    Some(match (&run.phase, &run.progress) {
+        (Phase::WaitingForLock, _) => "the coordinator to lock and read the state".into(),
+        (Phase::AwaitingApproval, _) => return None,
+        (Phase::Ended { .. }, _) => "the run's result to arrive".into(),
+        _ if fit.is_empty() && unfit.is_empty() => return None,
+        _ if fit.is_empty() => {
+            format!("a worker of the pool {:?} that can work; {}", run.pool, unfit.join("; "))
+        }
+        _ if census.queue_depths.get(&run.pool).is_some_and(|&depth| depth > 0)
+            && fit.iter().all(|worker| worker.busy >= worker.slots) =>
+        {
+            format!("a free slot in the pool {:?}; `nigari runs list` shows the runs that share it", run.pool)
+        }
+        (Phase::Applying, Some(progress)) if progress.queued > 0 => progress.waiting_for.clone(),
+        _ if fit.iter().any(|worker| worker.busy > 0) => {
+            "the providers, which workers fetch, start and ask".into()
+        }
+        (Phase::Applying, _) => "the coordinator, which evaluates and stores the results".into(),
+        _ => "the coordinator's plan".into(),
+    })
 }

@@ -6,17 +6,21 @@ use nigari_coordinator::Job;
 use nigari_value::Diagnostic;
 
 /// The variables that choose who a provider, a backend or a cloud's command line acts as, and where.
-const CHOOSE_AN_ACCOUNT: [&str; 38] = [
+const CHOOSE_AN_ACCOUNT: &[&str] = &[
     "ALICLOUD_ACCESS_KEY",
     "ARM_ACCESS_KEY",
+    "ARM_CLIENT_CERTIFICATE",
     "ARM_CLIENT_CERTIFICATE_PATH",
     "ARM_CLIENT_ID",
     "ARM_CLIENT_SECRET",
     "ARM_OIDC_TOKEN",
+    "ARM_OIDC_TOKEN_FILE_PATH",
     "ARM_SAS_TOKEN",
     "ARM_SUBSCRIPTION_ID",
     "ARM_TENANT_ID",
     "AWS_ACCESS_KEY_ID",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_DEFAULT_PROFILE",
     "AWS_PROFILE",
     "AWS_ROLE_ARN",
@@ -25,14 +29,18 @@ const CHOOSE_AN_ACCOUNT: [&str; 38] = [
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AZURE_CLIENT_ID",
     "AZURE_CLIENT_SECRET",
+    "AZURE_SUBSCRIPTION_ID",
     "AZURE_TENANT_ID",
     "CLOUDFLARE_API_KEY",
     "CLOUDFLARE_API_TOKEN",
+    "CLOUDSDK_AUTH_ACCESS_TOKEN",
     "CLOUDSDK_CORE_PROJECT",
     "CONSUL_HTTP_TOKEN",
     "DIGITALOCEAN_TOKEN",
+    "GCLOUD_KEYFILE_JSON",
     "GOOGLE_APPLICATION_CREDENTIALS",
     "GOOGLE_BACKEND_CREDENTIALS",
+    "GOOGLE_CLOUD_KEYFILE_JSON",
     "GOOGLE_CLOUD_PROJECT",
     "GOOGLE_CREDENTIALS",
     "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT",
@@ -70,7 +78,7 @@ pub fn left_behind(
     }
     let file_of =
         |name: &str| crate::context::variable(name).map(|path| job.dir.join(path)).filter(|it| it.is_file());
-    let set = CHOOSE_AN_ACCOUNT.into_iter().filter(|name| crate::context::variable(name).is_some());
+    let set = CHOOSE_AN_ACCOUNT.iter().copied().filter(|name| crate::context::variable(name).is_some());
     let files = NAME_A_FILE.into_iter().take(2).filter(|name| file_of(name).is_some());
     let names = set.chain(files).filter(|name| !is_decided(name)).collect::<Vec<_>>();
     if let Some(first) = names.first() {

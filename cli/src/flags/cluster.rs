@@ -1,5 +1,7 @@
 //! How to reach a cluster.
 
+use std::io::{Write, stderr};
+
 use clap::Args;
 use nigari_client::Client;
 use nigari_proto::cluster::Coordinators;
@@ -41,7 +43,7 @@ impl ClusterFlags {
     }
 
     pub fn client(&self) -> Result<Client> {
-        Ok(Client::new(self.coordinators()?)?)
+        Ok(Client::new(self.coordinators()?)?.telling(|text| drop(writeln!(stderr(), "{text}"))))
     }
 
     /// `None` if no cluster is named.
