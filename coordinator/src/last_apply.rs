@@ -7,16 +7,12 @@ use std::path::Path;
 use nigari_atomic::Staged;
 use nigari_encryption::{Cipher, Label, is_encrypted};
 use nigari_value::Diagnostic;
-use serde::{Deserialize, Serialize};
 
-use crate::Timeline;
 use crate::cluster::RunSummary;
+use crate::{Timeline, stored};
 
 const FILE: &str = "last-apply";
-/// The file's first byte.
-const FORMAT: u8 = 1;
 
-#[derive(Serialize, Deserialize)]
 pub struct LastApply {
     pub run: RunSummary,
     pub timeline: Timeline,
@@ -26,8 +22,7 @@ impl LastApply {
     /// `folder` is nigari's own in the data directory. Nothing depends on the file, so it is not synced.
     /// It has the objects' ids, so it takes the state's `cipher`.
     pub(crate) fn write(&self, folder: &Path, cipher: &Cipher) -> io::Result<()> {
-        let mut bytes = vec![FORMAT];
-        rmp_serde::encode::write(&mut bytes, self).map_err(io::Error::other)?;
+        let bytes = stored::encode::<stored::LastApply>(self).map_err(io::Error::other)?;
         let bytes = cipher.encrypt(bytes, Label::default()).map_err(io::Error::other)?;
         Staged::beside(&folder.join(FILE))?.holding(&bytes)?.rename()?;
         Ok(())
@@ -45,11 +40,7 @@ impl LastApply {
             read => read.map_err(|cause| unreadable(cause.to_string()))?,
         };
         let cipher = if is_encrypted(&bytes) { cipher()? } else { Cipher::default() };
-        match cipher.decrypt(&bytes).map_err(|cause| unreadable(cause.to_string()))?.plain.split_first() {
-            Some((&FORMAT, body)) => {
-                Ok(rmp_serde::from_slice(body).map(Some).map_err(|cause| unreadable(cause.to_string()))?)
-            }
-            _ => Err(unreadable(format!("It is not in format {FORMAT}; the next apply replaces it.")).into()),
-        }
+        let plain = cipher.decrypt(&bytes).map_err(|cause| unreadable(cause.to_string()))?.plain;
+        Ok(Some(stored::decode::<stored::LastApply>(&plain).map_err(unreadable)?))
     }
 }

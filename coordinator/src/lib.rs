@@ -22,6 +22,7 @@ mod remote_state;
 mod rescue;
 mod snapshot;
 mod step;
+mod stored;
 mod summary;
 mod timeline;
 

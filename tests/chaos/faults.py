@@ -78,7 +78,7 @@ def worker_gets_an_old_outbox(scene: Scene) -> None:
     """Its own, as from a backup, or another's, as from an image."""
     worker = scene.worker()
     worker.kill()
-    (worker.folder / "outbox.redb").write_bytes(scene.rng.choice(scene.backups))
+    (worker.folder / "outbox").write_bytes(scene.rng.choice(scene.backups))
     worker.restart()
 
 

@@ -51,7 +51,7 @@ class Storm:
             coordinator_flags=flags,
             worker_flags=["-slots=2"],
         )
-        self.backups = [(worker.folder / "outbox.redb").read_bytes() for worker in self.cluster.workers]
+        self.backups = [(worker.folder / "outbox").read_bytes() for worker in self.cluster.workers]
         project.env |= self.cluster.client_env | {"TF_VAR_api": ledger.url, "TF_VAR_size": str(SIZE)}
         project.write("main.tf", Path(__file__).with_name("main.tf").read_text())
         if seed % 2:

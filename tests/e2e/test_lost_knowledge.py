@@ -44,12 +44,12 @@ def test_a_restarted_worker_leaves_its_creates_in_doubt(trial, start_cluster, di
     grace = "3s" if directory == "damaged" else "10m"
     cluster = start_cluster(**ONE_WORKER | {"coordinator_flags": [f"-worker-grace={grace}"]})
     worker = cluster.workers[0]
-    outbox = worker.folder / "outbox.redb"
+    outbox = worker.folder / "outbox"
     backup = outbox.read_bytes()
     apply = trial.start()
     worker.kill()
     if directory != "kept":
-        outbox.write_bytes(backup if directory == "restored" else backup[:5000])
+        outbox.write_bytes(backup if directory == "restored" else backup[::-1])
     worker.restart()
     assert apply.wait() == 1
     trial.expect_recovery(HOSTS)

@@ -63,7 +63,7 @@ impl<'a, 'p> Execution<'a, 'p> {
     pub fn restore(&mut self, records: &[Record]) -> Result<(), Diagnostic> {
         for record in records {
             if let Record::Impure(bytes) = record {
-                let (round, results): (u16, Vec<_>) = rmp_serde::from_slice(bytes)
+                let (round, results) = nigari_planner::Impure::decode(bytes)
                     .map_err(|error| Diagnostic::error("The journal is damaged", error.to_string()))?;
                 if round == self.round {
                     results.into_iter().for_each(|result| self.applier.restore_impure(result));
@@ -213,7 +213,7 @@ impl<'a, 'p> Execution<'a, 'p> {
     fn journal_impure(&mut self) {
         let results = self.applier.take_impure();
         let Some(book) = self.book().filter(|_| !results.is_empty()) else { return };
-        match rmp_serde::to_vec(&(self.round, results)) {
+        match nigari_planner::Impure::encode(self.round, results) {
             Ok(bytes) => drop(book.append(Record::Impure(bytes), Urgency::Soon)),
             Err(error) => {
                 self.session.order(Order::Fail(Diagnostic::error(

@@ -1,12 +1,12 @@
 //! Encrypts what goes into Redis or an encrypted journal: ChaCha20-Poly1305 under a key that HKDF derives from
 //! a secret.
 
-use nigari_scheduler::Record;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce};
 use ring::hkdf;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::StoreError;
+use crate::format::VERSION;
 
 const SALT: usize = 16;
 
@@ -37,7 +37,7 @@ impl Cipher {
     /// The value opens only under the same `key` and `field`, so it cannot be moved to another place.
     pub fn seal(&self, key: &str, field: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         let salt = random::<SALT>()?;
-        let mut sealed = [&Record::VERSION.to_le_bytes(), &salt[..], plain].concat();
+        let mut sealed = [&VERSION.to_le_bytes(), &salt[..], plain].concat();
         let body = sealed.len() - plain.len();
         let tag = expand(&self.current, &salt)?.seal_in_place_separate_tag(
             nonce(),
@@ -72,7 +72,7 @@ impl Cipher {
 fn open_with(secret: &hkdf::Prk, place: Aad<String>, mut sealed: Vec<u8>) -> Result<Vec<u8>, StoreError> {
     let (version, rest) = sealed.split_first_chunk_mut().ok_or(StoreError::Secret)?;
     let found = u32::from_le_bytes(*version);
-    if found != Record::VERSION {
+    if found != VERSION {
         return Err(StoreError::Version { found });
     }
     let (salt, body) = rest.split_first_chunk_mut().ok_or(StoreError::Secret)?;

@@ -1,28 +1,22 @@
-//! A journal in one append-only file: a header, then one checksummed frame for each commit.
-//!
-//! The file grows by whole blocks of zeros, so most syncs have no metadata to write, and a full disk usually
-//! shows before a result needs the room.
+//! A journal in a [`Log`], with one frame for each commit.
 //!
 //! An encrypted journal has a random key of its own. Its first frame holds that key, encrypted as the state is.
 
-use std::fs::{self, File, OpenOptions};
-use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
+use nigari_log::{Log, Piece, pieces};
 use nigari_scheduler::Record;
 
 use crate::cipher::{Cipher, random};
-use crate::journal::{Sink, decode};
+use crate::format::{VERSION, decode};
+use crate::journal::Sink;
 use crate::{Journal, StoreError};
 
 const MAGIC: &[u8] = b"nigari journal\n";
 const ENCRYPTED_MAGIC: &[u8] = b"nigari secrets\n";
 const HEADER: usize = MAGIC.len() + 4;
-/// Begins each frame, before the length and the checksum of its records.
-const FRAME: [u8; 4] = *b"\xffNJ\xfe";
-const GROWTH: usize = 64 * 1024;
 
 /// Encrypts or decrypts a journal's key.
 pub type KeyCipher<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<u8>, String>;
@@ -32,15 +26,9 @@ pub fn create(path: &Path, encrypt: Option<KeyCipher>) -> Result<Journal, StoreE
     let secret = hex::encode(random::<32>()?);
     let key = encrypt.map(|encrypt| encrypt(secret.as_bytes())).transpose();
     let key = key.map_err(|cause| StoreError::Key { path: path.to_owned(), verb: "encrypted", cause })?;
-    let open = || {
-        fs::create_dir_all(folder(path))?;
-        // Results hold sensitive values, as the state does.
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-        File::open(folder(path))?.sync_all()?;
-        Ok(file)
-    };
-    let file = open().map_err(|cause| error(path, cause))?;
-    let mut sink = FileSink { path: path.to_owned(), file, cipher: None, end: 0, allocated: 0 };
+    let header = header(if key.is_some() { ENCRYPTED_MAGIC } else { MAGIC });
+    let log = Log::create(path, &header).map_err(|cause| error(path, cause))?;
+    let mut sink = FileSink { path: path.to_owned(), log, cipher: None };
     if let Some(key) = key {
         sink.cipher = Some(Cipher::new(&secret)?);
         sink.write_frame(&key)?;
@@ -59,32 +47,34 @@ pub fn read(path: &Path, decrypt: KeyCipher) -> Result<Option<Vec<Record>>, Stor
     let mut records = Vec::new();
     let rest = [MAGIC, ENCRYPTED_MAGIC].into_iter().find_map(|magic| bytes.strip_prefix(magic));
     let version = rest.and_then(<[u8]>::first_chunk).map(|bytes| u32::from_le_bytes(*bytes));
-    let mut offset = match version {
-        Some(Record::VERSION) => HEADER,
-        _ if is_torn_header(&bytes) => 0,
+    match version {
+        Some(VERSION) => {}
+        _ if is_torn_header(&bytes) => return Ok(Some(records)),
         Some(found) => return Err(StoreError::Version { found }),
         None => return Err(StoreError::NotAJournal { path: path.to_owned() }),
-    };
-    let mut cipher = None;
-    if let Some((key, size)) = frame(&bytes[offset..]).filter(|_| bytes.starts_with(ENCRYPTED_MAGIC)) {
-        let secret = decrypt(key).map_err(|cause| StoreError::Key {
-            path: path.to_owned(),
-            verb: "decrypted",
-            cause,
-        })?;
-        cipher = Some(Cipher::new(&String::from_utf8_lossy(&secret))?);
-        offset += size;
     }
-    while let Some((batch, size)) = frame(&bytes[offset..]) {
-        let opened =
-            cipher.as_ref().map(|cipher| cipher.open("journal", &offset.to_string(), batch.to_vec()));
-        let opened = opened.transpose().map_err(|_| StoreError::Damaged { path: path.to_owned(), offset })?;
-        decode(opened.as_deref().unwrap_or(batch), &mut records)?;
-        offset += size;
-    }
-    // A frame is begun only once the one before is durable, so an intact one proves that this was no torn write.
-    if (offset + HEADER..bytes.len()).any(|later| offset > 0 && frame(&bytes[later..]).is_some()) {
-        return Err(StoreError::Damaged { path: path.to_owned(), offset });
+    let damaged = |offset| StoreError::Damaged { path: path.to_owned(), offset };
+    let (mut pieces, mut cipher) = (pieces(&bytes, HEADER), None::<Cipher>);
+    while let Some(piece) = pieces.next() {
+        let (offset, content) = match piece {
+            Piece::Frame { offset, content } => (offset, content),
+            // A frame is begun only once the one before is durable, so a later one proves that this is no torn write.
+            Piece::Damage { offset } if pieces.next().is_some() => return Err(damaged(offset)),
+            Piece::Damage { .. } => break,
+        };
+        if let Some(cipher) = &cipher {
+            let opened = cipher.open("journal", &offset.to_string(), content.to_vec());
+            decode(&opened.map_err(|_| damaged(offset))?, &mut records)?;
+        } else if bytes.starts_with(ENCRYPTED_MAGIC) {
+            let secret = decrypt(content).map_err(|cause| StoreError::Key {
+                path: path.to_owned(),
+                verb: "decrypted",
+                cause,
+            })?;
+            cipher = Some(Cipher::new(&String::from_utf8_lossy(&secret))?);
+        } else {
+            decode(content, &mut records)?;
+        }
     }
     Ok(Some(records))
 }
@@ -98,17 +88,16 @@ pub fn remove(path: &Path) -> Result<(), StoreError> {
 
 struct FileSink {
     path: PathBuf,
-    file: File,
+    log: Log,
     cipher: Option<Cipher>,
-    /// Of the last frame.
-    end: usize,
-    allocated: usize,
 }
 
 impl Sink for FileSink {
     fn commit(&mut self, records: &[u8], _: &dyn Fn(String) -> bool) -> Result<(), StoreError> {
         match &self.cipher {
-            Some(cipher) => self.write_frame(&cipher.seal("journal", &self.end.to_string(), records)?),
+            Some(cipher) => {
+                self.write_frame(&cipher.seal("journal", &self.log.end().to_string(), records)?)
+            }
             None => self.write_frame(records),
         }
     }
@@ -116,24 +105,12 @@ impl Sink for FileSink {
 
 impl FileSink {
     fn write_frame(&mut self, records: &[u8]) -> Result<(), StoreError> {
-        let length = u32::try_from(records.len()).map_err(StoreError::encoding)?;
-        let magic = if self.cipher.is_some() { ENCRYPTED_MAGIC } else { MAGIC };
-        let mut bytes = if self.end == 0 { header(magic) } else { Vec::new() };
-        bytes.extend([FRAME, length.to_le_bytes(), crc32fast::hash(records).to_le_bytes()].as_flattened());
-        bytes.extend(records);
-        let end = self.end + bytes.len();
-        if end > self.allocated {
-            self.allocated = end.next_multiple_of(GROWTH);
-            bytes.resize(self.allocated - self.end, 0);
-        }
-        let written = self.file.write_all_at(&bytes, self.end as u64).and_then(|()| self.file.sync_data());
-        self.end = end;
-        written.map_err(|cause| error(&self.path, cause))
+        self.log.append([records]).map_err(|cause| error(&self.path, cause))
     }
 }
 
 fn header(magic: &[u8]) -> Vec<u8> {
-    [magic, &Record::VERSION.to_le_bytes()].concat()
+    [magic, &VERSION.to_le_bytes()].concat()
 }
 
 /// Whether the file ends, or turns to zeros, within its header.
@@ -142,19 +119,6 @@ fn is_torn_header(bytes: &[u8]) -> bool {
         let matching = bytes.iter().zip(header).take_while(|(found, expected)| **found == *expected).count();
         bytes[matching..].iter().all(|&byte| byte == 0)
     })
-}
-
-/// The records of the intact frame at the start of `bytes`, and the frame's size.
-fn frame(bytes: &[u8]) -> Option<(&[u8], usize)> {
-    let (length, rest) = bytes.strip_prefix(&FRAME)?.split_first_chunk()?;
-    let (checksum, rest) = rest.split_first_chunk()?;
-    let records = rest.get(..u32::from_le_bytes(*length) as usize).filter(|records| !records.is_empty())?;
-    let size = bytes.len() - rest.len() + records.len();
-    (crc32fast::hash(records) == u32::from_le_bytes(*checksum)).then_some((records, size))
-}
-
-fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn error(path: &Path, cause: io::Error) -> StoreError {
@@ -268,8 +232,8 @@ mod tests {
     #[test]
     fn a_full_disk_fails_the_journal() {
         let path = PathBuf::from("/dev/full");
-        let file = OpenOptions::new().write(true).open(&path).unwrap();
-        let journal = Journal::start(FileSink { path, file, cipher: None, end: 0, allocated: 0 }).unwrap();
+        let log = Log::in_file(&path, fs::File::options().write(true).open(&path).unwrap(), MAGIC);
+        let journal = Journal::start(FileSink { path, log, cipher: None }).unwrap();
         journal.append(&Record::Saving { serial: 1, has_gap: false }, Urgency::Now);
         assert!(matches!(block_on(journal.flush()), Err(StoreError::DiskFull { .. })));
         assert!(matches!(journal.progress().borrow().health, Health::Failed(_)));

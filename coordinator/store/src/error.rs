@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nigari_scheduler::Record;
+use crate::format::VERSION;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -19,9 +19,8 @@ pub enum StoreError {
     #[error("{} is not a journal of nigari", path.display())]
     NotAJournal { path: PathBuf },
     #[error(
-        "the store has data in version {found} of the format, and this nigari reads version {}; use the nigari that \
-         wrote it",
-        Record::VERSION
+        "the store has data in version {found} of the format, and this nigari reads version {VERSION}; use the nigari that \
+         wrote it"
     )]
     Version { found: u32 },
     #[error("a stored record cannot be encoded or decoded: {0}")]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nigari_scheduler::Record;
 use tokio::sync::watch;
 
-use crate::StoreError;
+use crate::{StoreError, format};
 
 /// How long records that nobody waits for are held, in case others come that can share their commit.
 const LINGER: Duration = Duration::from_millis(5);
@@ -86,8 +86,8 @@ impl Journal {
         let inbox = &self.inbox.0;
         let mut batch = inbox.lock();
         let is_news = batch.records.is_empty() || (urgency == Urgency::Now && !batch.urgent);
-        if let Err(error) = rmp_serde::encode::write(&mut batch.records, record) {
-            batch.error = Some(StoreError::encoding(error));
+        if let Err(error) = format::encode(record, &mut batch.records) {
+            batch.error = Some(error);
         }
         batch.urgent |= urgency == Urgency::Now;
         batch.through.0 += 1;
@@ -166,14 +166,6 @@ fn write(inbox: &Inbox, mut sink: impl Sink, report: &watch::Sender<Progress>) {
             }
         }
     }
-}
-
-/// Reads back what one [`Sink::commit`] was given.
-pub(crate) fn decode(mut batch: &[u8], records: &mut Vec<Record>) -> Result<(), StoreError> {
-    while !batch.is_empty() {
-        records.push(rmp_serde::from_read(&mut batch).map_err(StoreError::encoding)?);
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod cipher;
 pub mod disk;
 mod error;
+pub mod format;
 mod journal;
 mod redis;
 

@@ -12,8 +12,8 @@ type Edge = (OpId, OpId);
 /// Every operation has a higher id than those that it waits for, so a graph has no cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Graph {
-    operations: Vec<Operation>,
-    successors: Adjacency,
+    pub(crate) operations: Vec<Operation>,
+    pub(crate) successors: Adjacency,
 }
 
 impl Graph {
@@ -61,9 +61,9 @@ impl Graph {
 
 /// For each operation, a run of `targets` that ends at its entry in `ends`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Adjacency {
-    ends: Vec<u32>,
-    targets: Vec<OpId>,
+pub(crate) struct Adjacency {
+    pub ends: Vec<u32>,
+    pub targets: Vec<OpId>,
 }
 
 impl Adjacency {

@@ -11,6 +11,7 @@ mod provider;
 mod refresh;
 mod response;
 pub mod saved;
+pub mod stored;
 mod traits;
 
 pub use call::{

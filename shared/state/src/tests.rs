@@ -163,6 +163,28 @@ fn fields_of_newer_tools_are_kept() {
     assert_eq!(file::to_vec(&file::read(NEWER.as_bytes()).unwrap()).unwrap(), NEWER.as_bytes());
 }
 
+/// The `nigari` key with all that the first release wrote, and `LATER` where it has more now.
+const NOTED: &str = concat!(
+    r#"{"version":4,"terraform_version":"1.11.5","serial":3,"lineage":"l","outputs":{},"resources":[],"#,
+    r#""check_results":null,"nigari":{"version":1,"#,
+    r#""unfinished":{"run":"r","journal":"j","started":"2026-01-02T03:04:05Z"LATER},"doubts":[DOUBT]}}"#,
+    "\n"
+);
+const DOUBT: &str = concat!(
+    r#"{"address":"module.m[0].t.a","provider":"provider[\"registry.opentofu.org/hashicorp/t\"]","attempt":"a","#,
+    r#""run":"r","worker":"w","time":"2026-01-02T03:04:06Z","planned":{"name":"web"},"depose":"0000002a","#,
+    r#""dependencies":["module.m.t.b"],"create_before_destroy":true}"#
+);
+
+#[test]
+fn the_nigari_key_keeps_its_form() {
+    for later in ["", r#","next":[DOUBT],"detached":true"#] {
+        let text = NOTED.replace("LATER", later).replace("DOUBT", DOUBT);
+        let written = file::to_vec(&file::read(text.as_bytes()).unwrap()).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), text);
+    }
+}
+
 #[test]
 fn layout_does_not_count_as_a_change() {
     let stored = file::read(NEWER.as_bytes()).unwrap();

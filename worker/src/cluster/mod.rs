@@ -52,7 +52,7 @@ pub async fn serve_cluster(
     std::fs::create_dir_all(&data_dir).map_err(unusable)?;
     let folder = data_dir.canonicalize().map_err(unusable)?;
     // First, because its lock keeps a second worker out of the directory.
-    let path = folder.join("outbox.redb");
+    let path = folder.join("outbox");
     let (outbox, kept) =
         Outbox::open(&path, &outbox_secret).map_err(|error| WorkerError::Outbox(path, error))?;
     let blobs = Blobs::open(coordinators.clone(), &folder).map_err(unusable)?;

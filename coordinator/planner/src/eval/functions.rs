@@ -5,19 +5,9 @@ use foldhash::HashMap;
 use nigari_functions::Context;
 use nigari_lang::CallError;
 use nigari_value::{Span, Value};
-use serde::{Deserialize, Serialize};
 
+use super::Impure;
 use super::{Each, Evaluator, Phase, Place};
-
-/// What one call of `uuid()`, `timestamp()`, `bcrypt()` or a named value's `file()` returned. A coordinator that
-/// takes a run over has to see the same, or two readers of one local would disagree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Impure {
-    site: String,
-    /// How many calls the site had made before, as in a `for` expression.
-    ordinal: u32,
-    value: Value,
-}
 
 #[derive(Default)]
 pub(super) struct Memory {

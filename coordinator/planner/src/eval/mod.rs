@@ -7,6 +7,7 @@ mod configuration;
 mod deprecation;
 mod frame;
 mod functions;
+mod impure;
 mod named;
 mod place;
 mod prefetch;
@@ -29,7 +30,7 @@ use nigari_value::{Diagnostic, Diagnostics, Severity, Value};
 
 pub use self::deprecation::deprecated;
 pub(crate) use self::frame::{Frame, FrameId, Instance};
-pub use self::functions::Impure;
+pub use self::impure::Impure;
 pub(crate) use self::place::{Each, Place};
 pub(crate) use self::prefetch::Site;
 pub(crate) use self::repetition::{entries_of, unknown_keys};

@@ -53,11 +53,6 @@ pub enum Record {
     },
 }
 
-impl Record {
-    /// Of the encoding. A journal in any other is refused.
-    pub const VERSION: u32 = 1;
-}
-
 /// What the state is to say if this request is never answered. Only a create of a remote object leaves a doubt.
 pub fn doubt_of(request: &Request, attempt: Attempt, worker: &str, time: Timestamp) -> Option<Box<Doubt>> {
     let (Call::Apply(call), Some(provider)) = (&request.call, &request.provider) else { return None };

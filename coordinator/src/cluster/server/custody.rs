@@ -93,7 +93,7 @@ impl ClusterCustody {
         timeline.record(&finished, jiff::Timestamp::now());
         transcript.push(finished);
         term.put(run, Part::Transcript, &transcript).await?;
-        term.put(run, Part::Timeline, &timeline).await?;
+        term.put_timeline(run, &timeline).await?;
         let applied = report.applied.as_ref().map(Applied::counts);
         let phase =
             Phase::Ended { at: jiff::Timestamp::now(), report: Box::new(Report { applied, ..report }) };

@@ -15,9 +15,9 @@ use tokio::sync::watch;
 use super::blobs::Blobs;
 use super::record::{Entry, RunRecord};
 use super::strays::Strays;
-use crate::Timeline;
 use crate::book::lock;
 use crate::dispatcher::{Dispatcher, Order, Orders, Resign};
+use crate::{Timeline, stored};
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 
@@ -171,12 +171,23 @@ impl Term {
         self.insist(|| self.store.get_blob(run, &name)).await?.map(|bytes| decode(&bytes)).transpose()
     }
 
+    pub async fn put_timeline(&self, run: RunId, timeline: &Timeline) -> Result<(), StoreError> {
+        let name = Part::Timeline.name();
+        let bytes = stored::encode::<stored::Timeline>(timeline).map_err(StoreError::Encoding)?;
+        self.insist(|| self.lease.put_blob(run, &name, &bytes)).await
+    }
+
     /// A run's timeline, without the first `seen` steps that ended.
     pub async fn timeline(&self, entry: &Entry, seen: usize) -> Result<Timeline, StoreError> {
         let has_ended = entry.record().has_ended();
         Ok(match entry.live().filter(|_| !has_ended) {
             Some(live) => live.feed.timeline(seen),
-            None => self.get::<Timeline>(entry.id, Part::Timeline).await?.unwrap_or_default().since(seen),
+            None => {
+                let name = Part::Timeline.name();
+                let bytes = self.insist(|| self.store.get_blob(entry.id, &name)).await?;
+                let timeline = bytes.map(|bytes| stored::decode::<stored::Timeline>(&bytes)).transpose();
+                timeline.map_err(StoreError::Encoding)?.unwrap_or_default().since(seen)
+            }
         })
     }
 

@@ -10,7 +10,8 @@ use redis::Script;
 
 use super::lease::fenced;
 use super::{Lease, RedisStore};
-use crate::journal::{Sink, decode};
+use crate::format::decode;
+use crate::journal::Sink;
 use crate::{Journal, StoreError};
 
 /// How much of a journal's end its writer keeps, to write again what a failover loses.

@@ -1,9 +1,14 @@
-//! The file format of a saved plan: a marker, a version, the SHA-256 of the rest, and the plan as
-//! MessagePack with named fields.
+//! The file format of a saved plan: a marker, a version, the SHA-256 of the rest, and the plan in its
+//! [stored form](crate::stored).
+
+mod changes;
+mod plan;
+#[cfg(test)]
+mod tests;
 
 use sha2::{Digest, Sha256};
 
-use crate::Plan;
+use crate::{Plan, stored};
 
 const MARKER: &[u8] = b"nigari plan\n";
 /// Version 2 added fields and operations, and changed none.
@@ -31,7 +36,8 @@ pub enum Error {
 }
 
 pub fn encode(plan: &Plan) -> Result<Vec<u8>, Error> {
-    let body = rmp_serde::to_vec_named(plan)?;
+    let mut body = Vec::new();
+    stored::write::<plan::Plan>(plan, &mut body)?;
     Ok([MARKER, &[VERSION], &Sha256::digest(&body), &body].concat())
 }
 
@@ -53,7 +59,6 @@ pub fn decode(bytes: &[u8]) -> Result<Plan, Error> {
     if digest != Sha256::digest(body).as_slice() {
         return Err(Error::Damaged);
     }
-    let mut plan: Plan = rmp_serde::from_slice(body)?;
-    plan.values.iter_mut().for_each(|value| value.planned = None);
+    let plan = stored::read::<plan::Plan>(body)?;
     if plan.graph.is_well_formed() { Ok(plan) } else { Err(Error::Damaged) }
 }
