@@ -170,7 +170,7 @@ def test_an_approver_reads_a_plan_and_approves_it_and_cancels_another(browser, t
 
 class OtherSite(LoopbackServer):
     def answer(self, request):
-        return Reply(200, b"<!doctype html><h1>Elsewhere</h1>")
+        return Reply(200, b"<!doctype html><h1>Elsewhere</h1>", {"Content-Type": "text/html"})
 
 
 def test_a_page_of_another_site_cannot_press_the_buttons(browser, teams, project):
