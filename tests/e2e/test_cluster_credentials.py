@@ -32,6 +32,8 @@ def test_credentials_that_stay_behind_are_named_until_the_user_decides(project, 
         assert ("AWS_PROFILE" in said and "-pass-env=" in said) == warns
         assert "the-clients" not in said
         assert project.read("account") == f"{account}\n"
+    assert "AWS_PROFILE" in project.apply("-detach").stderr
+    project.nigari("runs", "attach")
     project.write("main.tf", 'resource "terraform_data" "a" {}')
     assert "-pass-env" not in project.plan().text
 

@@ -215,6 +215,8 @@ def test_a_path_that_a_command_misses_is_named_and_can_be_included_once(project,
     project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
     assert "-include=../src/note" in project.apply(code=1).text
     project.nigari("apply", "-auto-approve", env={"NIGARI_INCLUDE": "../src"})
+    project.write("../nigari.toml", 'include = ["src"]')
+    assert "far" in project.apply("-replace=terraform_data.a").text
 
 
 def test_a_worker_that_may_not_mount_warns_of_an_absolute_path(project, start_cluster, processes):

@@ -86,9 +86,10 @@ fn on_cluster(
             format!("It names {}, which the workers cannot reach. Run without a cluster.", running.source);
         return Err(Error::new("TF_REATTACH_PROVIDERS does not work on a cluster", detail));
     }
-    let mut include = execution.include.clone();
+    let mut include =
+        [execution.include.clone(), nigari_settings::Settings::find(&job.dir)?.include].concat();
     let listed = std::env::var_os("NIGARI_INCLUDE").unwrap_or_default();
-    include.extend(std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()));
+    include.extend(std::env::split_paths(&listed).flat_map(std::path::absolute));
     let (env, globs) = (execution.pass_env.variables()?, execution.pass_env.globs()?);
     let is_decided = |name: &str| globs.iter().any(|set| set.is_match(name));
     context.ui.diagnostics(&credentials::left_behind(&job, &env, &include, is_decided).into_iter().collect());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -17,18 +17,6 @@ use crate::{BundleError, MAX_BUNDLE, at};
 const IGNORE_FILE: &str = ".terraformignore";
 /// Never part of a folder that is bundled whole.
 const ALWAYS_IGNORED: [&str; 2] = [".git/", ".terraform/"];
-
-/// Resolves `.` and `..` in an absolute path by its text alone, since the bundle has no links.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-    }
-    normal
-}
 
 /// Tells a bundle's archive from a provider's binary.
 pub fn is_bundle(path: &Path) -> bool {
