@@ -5,6 +5,7 @@
     tests/benchmarks/run engine --sizes 10000,100000     how it grows
     tests/benchmarks/run --trials throughput,takeover    a cluster; there is also plugin-memory
     tests/benchmarks/run --trials aws-minimal,aws-full   the real AWS provider; see benchmarks/everyday.py
+    tests/benchmarks/run --trials roots,roots-aws        many roots beside Terragrunt; see benchmarks/roots.py
     tests/benchmarks/run --trials soak [--sizes 100]     2,000 runs on one cluster, among troubles
 
 The phases are an apply from nothing, a plan with nothing to change, and a destroy. The environment is passed
@@ -17,7 +18,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import everyday
+from benchmarks import everyday, roots
 from benchmarks.cluster import takeover, throughput
 from benchmarks.measure import PHASES, WORKLOADS, Conditions, Cost, MeasurementError, measure
 from benchmarks.plugins import plugin_memory
@@ -33,6 +34,9 @@ TRIALS: dict[str, Callable[..., str]] = {
     "aws-full": everyday.full,
     "aws-throttled": everyday.throttled,
     "aws-one": everyday.one_resource,
+    "roots": roots.small,
+    "roots-alone": roots.alone,
+    "roots-aws": roots.aws,
     "soak": soak,
 }
 

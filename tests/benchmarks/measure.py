@@ -45,11 +45,11 @@ class Conditions:
     limit_seconds: float
 
 
-def timed(command: list[str], folder: Path, limit_seconds: float) -> Cost:
+def timed(command: list[str], folder: Path, limit_seconds: float, env: dict[str, str] | None = None) -> Cost:
     with tempfile.TemporaryFile() as errors:
         started = time.monotonic()
         child = subprocess.Popen(
-            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
+            command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
         )
         watchdog = threading.Timer(limit_seconds, os.killpg, (child.pid, signal.SIGKILL))
         watchdog.start()

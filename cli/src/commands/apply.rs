@@ -83,7 +83,8 @@ fn fresh(mut args: FreshArgs, purpose: Purpose, context: &Context) -> Result {
     }
     args.planning.allow_deferral |= args.converge;
     if args.roots.all {
-        let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
+        let request =
+            roots::Request { context, run: &args.run, options: args.planning.options()?, presentation };
         let outcome = roots::apply(&request, &args.roots.choice, !args.auto_approve, args.converge)?;
         return check_left_behind(outcome.left_behind, &args);
     }
@@ -116,8 +117,12 @@ fn check_left_behind(forgotten: u64, args: &FreshArgs) -> Result {
 fn saved(path: &Path, args: FreshArgs, context: &Context) -> Result {
     let presentation = args.run.present(context, Purpose::Apply, args.secrets);
     if roots::saved::is_for_many(path) {
-        let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
-        return check_left_behind(roots::apply_saved(&request, &args.roots.choice, path)?.left_behind, &args);
+        let request =
+            roots::Request { context, run: &args.run, options: args.planning.options()?, presentation };
+        return check_left_behind(
+            roots::apply_saved(&request, &args.planning, &args.roots.choice, path)?.left_behind,
+            &args,
+        );
     }
     let (plan, encryption) = plan_file::read(context, path, &args.run.variables)?;
     if args.roots.all {

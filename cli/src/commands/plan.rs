@@ -61,7 +61,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 }
 
 fn all(args: &Args, presentation: Presentation, context: &Context) -> Result {
-    let request = roots::Request { context, run: &args.run, planning: &args.planning, presentation };
+    let request = roots::Request { context, run: &args.run, options: args.planning.options()?, presentation };
     conclude(args, roots::plan(&request, &args.roots.choice, args.out.as_deref())?.has_work, context)
 }
 

@@ -1,6 +1,5 @@
 //! What stops a run of many roots, in words that name them.
 
-use nigari_graph::PlanOptions;
 use nigari_roots::{Cycle, Direction, Kind, Machine, RootId, Standing, Verdict};
 
 use super::findings::names;
@@ -11,8 +10,8 @@ use crate::error::{Error, Result};
 use crate::ui::Ui;
 
 /// Refuses the flags that make sense for one root only.
-pub(super) fn options(request: &Request) -> Result<PlanOptions> {
-    let options = request.planning.options()?;
+pub(super) fn flags(request: &Request) -> Result {
+    let options = &request.options;
     let for_one = [
         ("-target", !options.targets.is_empty()),
         ("-exclude", !options.excludes.is_empty()),
@@ -24,7 +23,7 @@ pub(super) fn options(request: &Request) -> Result<PlanOptions> {
         Some((flag, _)) => {
             Err(Error::conflict(format!("{flag} is for one root. Give it with -chdir, and without -all.")))
         }
-        None => Ok(options),
+        None => Ok(()),
     }
 }
 

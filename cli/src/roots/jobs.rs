@@ -20,18 +20,24 @@ use crate::backend::{self, StateArgs};
 use crate::configuration::{self, Directory};
 use crate::engine::{Engine, Job, Loan, Run};
 use crate::error::{Error, OrFail, Result};
-use crate::flags::LockArgs;
+use crate::flags::{LockArgs, PlanningArgs};
 use crate::follow::follow_root;
 
 pub(super) struct Jobs<'a> {
     pub estate: &'a Estate,
     pub request: &'a Request<'a>,
-    pub options: PlanOptions,
     pub direction: Direction,
-    pub saved: Option<&'a SavedPlan>,
+    pub saved: Option<Saved<'a>>,
     pub engine: Engine,
     pub spool: Spool,
     pub slots: Vec<Mutex<Slot>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Saved<'a> {
+    pub file: &'a SavedPlan,
+    /// They may only repeat what it was made with.
+    pub flags: &'a PlanningArgs,
 }
 
 /// All that is remembered of a root between its jobs.
@@ -57,7 +63,7 @@ impl Jobs<'_> {
             return Ok(());
         }
         let root @ Root { context, variables, .. } = self.root(id);
-        let saved = self.saved.map(|saved| saved.plan(id, root)).transpose()?;
+        let saved = self.saved.map(|saved| saved.file.plan(id, root)).transpose()?;
         let location = match &saved {
             Some((_, encryption)) => {
                 let mut location = backend::initialised(context, &StateArgs::default())?;
@@ -90,7 +96,7 @@ impl Jobs<'_> {
             serial: stored.serial,
         };
         check_origin(plan, &now)?;
-        self.request.planning.check_against(&plan.options)?;
+        self.saved.map_or(Ok(()), |saved| saved.flags.check_against(&plan.options))?;
         let inputs = configuration::load_saved(context, plan, variables)?;
         crate::encryption::require_if_planned(&inputs.config, &location.backend.encryption)?;
         crate::encryption::rehearse(&location.backend.encryption)?;
@@ -114,8 +120,8 @@ impl Jobs<'_> {
         let planned_states = self.planned_states(id);
         let is_open =
             |state: &PlannedState| state.outputs.is_deferred || !state.outputs.values.is_wholly_known();
-        let allow_deferral = self.options.allow_deferral || planned_states.iter().any(is_open);
-        let goal = Goal::Plan(PlanOptions { planned_states, allow_deferral, ..self.options.clone() });
+        let allow_deferral = self.request.options.allow_deferral || planned_states.iter().any(is_open);
+        let goal = Goal::Plan(PlanOptions { planned_states, allow_deferral, ..self.request.options.clone() });
 
         let (mut held, mut lock) =
             (self.slot(id).lock.as_ref().map(|lock| lock.lend("plan")), self.request.run.lock);

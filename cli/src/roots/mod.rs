@@ -20,5 +20,5 @@ mod survey;
 use self::findings::Findings;
 pub use self::report::show_saved;
 pub use self::root::Root;
-pub use self::run::{Request, apply, apply_saved, plan};
+pub use self::run::{Request, apply, apply_saved, plan, plan_apart};
 pub use self::survey::{Estate, Surveyed};

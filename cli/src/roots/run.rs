@@ -7,11 +7,11 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use nigari_graph::{PlanMode, PlanOptions};
+use nigari_graph::{Plan, PlanMode, PlanOptions};
 use nigari_render::{Palette, Tally};
-use nigari_roots::{Command, Direction, Event, Goal, Machine, RootId, Standing, Verdict};
+use nigari_roots::{Command, Direction, Event, Goal, Links, Machine, RootId, Standing, Verdict};
 
-use super::jobs::Jobs;
+use super::jobs::{Jobs, Saved};
 use super::saved::{self, SavedPlan};
 use super::spool::Spool;
 use super::{Estate, Findings, checks, each, locks, report};
@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::engine::{self, Engine};
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{ChoiceArgs, PlanningArgs, RunArgs};
-use crate::follow::Presentation;
+use crate::follow::{Presentation, Purpose};
 
 const REMINDER: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ const REMINDER: Duration = Duration::from_secs(10);
 pub struct Request<'a> {
     pub context: &'a Context,
     pub run: &'a RunArgs,
-    pub planning: &'a PlanningArgs,
+    pub options: PlanOptions,
     pub presentation: Presentation,
 }
 
@@ -48,39 +48,63 @@ pub fn apply(request: &Request, choice: &ChoiceArgs, asks: bool, converges: bool
 }
 
 fn fresh(request: &Request, choice: &ChoiceArgs, goal: Goal, out: Option<&Path>) -> Result<Outcome> {
-    let options = checks::options(request)?;
-    let direction = if options.mode == PlanMode::Destroy { Direction::Reverse } else { Direction::Forward };
+    checks::flags(request)?;
+    let direction =
+        if request.options.mode == PlanMode::Destroy { Direction::Reverse } else { Direction::Forward };
     let mut estate = Estate::find(request.context, choice, &request.run.variables)?;
     checks::prepare(&request.context.ui, &mut estate, direction)?;
-    let jobs = jobs(request, &estate, options, direction, None)?;
+    let jobs = jobs(request, &estate, direction, None)?;
     let outcome = drive(&jobs, goal)?;
     out.map(|path| saved::write(path, &estate, direction, &jobs.spool)).transpose()?;
     Ok(outcome)
 }
 
-pub fn apply_saved(request: &Request, choice: &ChoiceArgs, path: &Path) -> Result<Outcome> {
+/// Plans each root against the stored states alone, and gives `take` each plan that succeeded. The inner error says that
+/// some did not.
+pub fn plan_apart(
+    request: &Request,
+    choice: &ChoiceArgs,
+    mut take: impl FnMut(&str, &Plan) -> Result,
+) -> Result<Result> {
+    checks::flags(request)?;
+    let mut estate = Estate::find(request.context, choice, &request.run.variables)?;
+    estate.links = Links::new(estate.roots.len());
+    let jobs = jobs(request, &estate, Direction::Forward, None)?;
+    let outcome = drive(&jobs, Goal::Plan).map(drop);
+    for id in estate.links.roots().filter(|&id| jobs.spool.has(id)) {
+        take(estate.path(id), &jobs.spool.get(id)?)?;
+    }
+    Ok(outcome)
+}
+
+pub fn apply_saved(
+    request: &Request,
+    flags: &PlanningArgs,
+    choice: &ChoiceArgs,
+    path: &Path,
+) -> Result<Outcome> {
     if !choice.only.is_empty() || choice.changed_since.is_some() {
         return Err(Error::conflict(
             "A saved plan has its roots. Give -only and -changed-since to `nigari plan`.",
         ));
     }
-    let (options, saved) = (checks::options(request)?, SavedPlan::open(path)?);
+    checks::flags(request)?;
+    let saved = SavedPlan::open(path)?;
     let mut estate = Estate::of(request.context, &saved.paths(), &request.run.variables)?;
     estate.links = saved.links();
     request.context.ui.check(&estate.shared_states())?;
-    drive(&jobs(request, &estate, options, saved.direction(), Some(&saved))?, Goal::ApplySaved)
+    drive(&jobs(request, &estate, saved.direction(), Some(Saved { file: &saved, flags }))?, Goal::ApplySaved)
 }
 
 fn jobs<'a>(
     request: &'a Request<'a>,
     estate: &'a Estate,
-    options: PlanOptions,
     direction: Direction,
-    saved: Option<&'a SavedPlan>,
+    saved: Option<Saved<'a>>,
 ) -> Result<Jobs<'a>> {
     let (engine, spool) = (Engine::new(&request.run.execution)?, Spool::new()?);
     let slots = estate.roots.iter().map(|_| Default::default()).collect();
-    Ok(Jobs { estate, request, options, direction, saved, engine, spool, slots })
+    Ok(Jobs { estate, request, direction, saved, engine, spool, slots })
 }
 
 fn drive(jobs: &Jobs, goal: Goal) -> Result<Outcome> {
@@ -135,6 +159,7 @@ impl<'a> Driver<'a> {
                 is_asking = command == Command::Ask;
                 match command {
                     Command::Finish(verdict) => return verdict,
+                    Command::Show { .. } if self.jobs.request.presentation.purpose == Purpose::Inspect => {}
                     Command::Show { round } => self.failure = self.show(round).err(),
                     Command::Ask => self.ask(),
                     Command::Interrupt(root) => {
@@ -224,7 +249,7 @@ impl<'a> Driver<'a> {
 
     /// On another thread, because an interrupt may end the run while nobody types.
     fn ask(&mut self) {
-        let (question, explanation) = match self.jobs.options.mode {
+        let (question, explanation) = match self.jobs.request.options.mode {
             PlanMode::Normal => ("Apply this plan?", "nigari will make the changes above, in every root."),
             PlanMode::Destroy => ("Destroy these objects?", "They cannot be brought back."),
             PlanMode::RefreshOnly => ("Record these changes in the states?", "No object will be changed."),

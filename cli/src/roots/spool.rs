@@ -38,6 +38,10 @@ impl Spool {
         Ok(())
     }
 
+    pub fn has(&self, root: RootId) -> bool {
+        self.places.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&root)
+    }
+
     pub fn get(&self, root: RootId) -> Result<Plan> {
         saved::decode(&self.encoded(root)?).or_fail(SUMMARY)
     }

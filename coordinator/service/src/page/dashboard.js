@@ -82,12 +82,17 @@ function runPage(id) {
   };
 }
 
+function rootsPage(group) {
+  return { path: () => "cluster", show: ({ runs }) => fill(main, rootsSection(runs.filter((run) => run.group === group))) };
+}
+
 async function navigate() {
   const mine = ++visit;
   if (!sessionStorage.token) return signIn();
   const id = location.hash.match(/^#\/runs\/([0-9a-f]+)$/)?.[1];
   const workersPage = { path: () => "cluster", show: showWorkers };
-  const page = id ? runPage(id) : location.hash === "#/workers" ? workersPage : listPage();
+  const group = location.hash.match(/^#\/roots\/([0-9a-f]+)$/)?.[1];
+  const page = id ? runPage(id) : group ? rootsPage(group) : location.hash === "#/workers" ? workersPage : listPage();
   main.replaceChildren();
   while (mine === visit) {
     try {

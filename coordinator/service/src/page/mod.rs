@@ -14,6 +14,7 @@ const SCRIPT: &str = concat!(
     include_str!("elements.js"),
     include_str!("timeline.js"),
     include_str!("run.js"),
+    include_str!("roots.js"),
     include_str!("runs.js"),
     include_str!("controls.js"),
     include_str!("dashboard.js")

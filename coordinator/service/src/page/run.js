@@ -46,6 +46,7 @@ class RunView {
       ["Planned", run.planned && tally(run.planned)],
       ["Applied", run.applied && tally(run.applied)],
       ["Pool", run.submitter && run.pool],
+      ["Root", run.root],
       ["Commit", run.commit && element("code", {}, run.commit)],
       ["Job", jobLink(run, run.job_url)],
     ];

@@ -2,7 +2,7 @@
 
 class RunList {
   constructor() {
-    const hint = "Filter by kind, status, name, pool, commit or state";
+    const hint = "Filter by kind, status, name, pool, commit, root or state";
     this.filter = element("input", {
       type: "search", id: "filter", placeholder: hint, ariaLabel: hint, value: sessionStorage.filter ?? "",
       oninput: () => this.show(),
@@ -21,8 +21,8 @@ class RunList {
     sessionStorage.filter = this.filter.value;
     const words = this.filter.value.toLowerCase().split(/\s+/).filter(Boolean);
     const found = this.runs.filter((run) => {
-      const { id, kind, status, submitter, approver, who, pool, commit, state } = run;
-      const text = [id, kind, status, submitter, approver, who, pool, commit, state].join(" ").toLowerCase();
+      const { id, kind, status, submitter, approver, who, pool, commit, root, state } = run;
+      const text = [id, kind, status, submitter, approver, who, pool, commit, root, state].join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     });
     const all = `${count(this.runs.length)} runs`;
@@ -40,6 +40,7 @@ class RunList {
       Commit: (run) => run.commit && element("code", { title: run.commit }, run.commit.slice(0, 8)),
       Job: (run) => jobLink(run, "job"),
       Pool: (run) => run.pool,
+      Root: rootLink,
       State: (run) => run.state,
     };
     const cells = (run) => Object.values(columns).map((cell) => cell(run));
