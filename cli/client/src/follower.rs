@@ -13,7 +13,7 @@ use nigari_coordinator::cluster::wire::{Answer, FromClient, Question, Role, ToCl
 use nigari_coordinator::recovery::Bystander;
 use nigari_coordinator::{Census, Event, Job, Report, Run, Signal, Verdict, unusable};
 use nigari_graph::RunId;
-use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT, STANDBY};
+use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT};
 use nigari_value::Diagnostic;
 use tokio::sync::mpsc;
 
@@ -126,7 +126,7 @@ impl Follower {
             let since = *since.get_or_insert_with(Instant::now);
             let interrupted = !self.pause(RETRY_EVERY);
             match error {
-                DialError::Unavailable(_) if conversation.sent => self.check_not_futile(&conversation)?,
+                _ if error.is_transient() && conversation.sent => self.check_not_futile(&conversation)?,
                 _ if !interrupted && is_worth_retrying(&error, since) => {}
                 _ => return Err(unreachable(error)),
             }
@@ -229,7 +229,7 @@ impl Follower {
                 }
             };
             stored.map_err(|error| match error {
-                DialError::Unavailable(why) if size > 1.0 && !why.contains(STANDBY) => {
+                DialError::Unavailable(why) if size > 1.0 => {
                     DialError::Unavailable(format!("sending {what} failed ({why}); {SIZE_LIMIT}"))
                 }
                 other => other,

@@ -38,8 +38,7 @@ pub fn workspace(context: &Context) -> Result<String> {
 }
 
 pub fn select(context: &Context, name: &str) -> Result {
-    fs::create_dir_all(context.data())
-        .and_then(|()| fs::write(context.data().join(FILE_NAME), name))
+    nigari_atomic::write_plain(&context.data().join(FILE_NAME), name.as_bytes())
         .or_fail("Cannot select the workspace")
 }
 

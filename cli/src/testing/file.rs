@@ -1,8 +1,8 @@
 //! One test file: its runs in order, and then the destruction of what they made.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
-use std::{fmt, fs};
 
 use nigari_config::testing::{Command, Preparation, Run, RunOptions, TestFile};
 use nigari_config::{LoadOptions, Unset};
@@ -221,7 +221,7 @@ fn unreported(error: Error) -> Diagnostics {
 
 fn save(state: &State, name: &str) -> Result {
     nigari_state::file::to_vec(state)
-        .and_then(|bytes| fs::write(name, bytes))
+        .and_then(|bytes| nigari_atomic::write(name.as_ref(), &bytes))
         .or_fail(format_args!("Cannot write {name}"))
 }
 

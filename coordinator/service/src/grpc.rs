@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use nigari_proto::cluster::frame::{self, BACKLOG};
 use nigari_proto::cluster::rpc::{Blob, Frame, cluster_server};
-use nigari_proto::cluster::{Digest, FromWorker, Link, STANDBY, ToWorker, VERSION, VERSION_HEADER, blob};
+use nigari_proto::cluster::{Digest, FromWorker, Link, ToWorker, VERSION, VERSION_HEADER, blob, standby};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -62,7 +62,7 @@ impl<C: Conversations> Service<C> {
             )));
         }
         let leads = self.coordinator.standing() == Standing::Leading;
-        leads.then_some(caller).ok_or_else(|| Status::unavailable(STANDBY))
+        leads.then_some(caller).ok_or_else(standby::answer)
     }
 }
 

@@ -21,7 +21,7 @@ use super::frame::{self, BACKLOG, MAX_MESSAGE};
 use super::route::Route;
 use super::rpc::cluster_client::ClusterClient;
 use super::rpc::{Blob, Frame};
-use super::{Link, STANDBY, VERSION, VERSION_HEADER};
+use super::{Link, VERSION, VERSION_HEADER, standby};
 
 /// A frozen coordinator accepts connections and then says nothing.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(3);
@@ -34,7 +34,10 @@ pub const SIZE_LIMIT: &str =
 
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
-    /// No coordinator leads, or none can be reached; trying again may help.
+    /// A coordinator answered that it does not lead, so an election may be under way.
+    #[error("no coordinator answered as the leader: {0}")]
+    Standby(String),
+    /// No coordinator can be reached; trying again may help.
     #[error("no coordinator answered as the leader: {0}")]
     Unavailable(String),
     /// A wrong token, another protocol version, a bad URL; trying again will not help.
@@ -46,9 +49,8 @@ pub enum DialError {
 }
 
 impl DialError {
-    /// Whether a coordinator answered that it does not lead, so that an election may be under way.
-    pub fn awaits_election(&self) -> bool {
-        matches!(self, Self::Unavailable(why) if why.contains(STANDBY))
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Standby(_) | Self::Unavailable(_))
     }
 }
 
@@ -180,19 +182,27 @@ impl Coordinators {
             let attempt = past_standbys(move || call(client.clone()));
             attempts.push(async move { (route, tokio::time::timeout(ANSWER_WITHIN, attempt).await) });
         }
-        let (mut excuses, mut refusal) = (Vec::new(), None);
+        let (mut excuses, mut refusal, mut has_standby) = (Vec::new(), None, false);
         while let Some((route, outcome)) = futures::StreamExt::next(&mut attempts).await {
             match outcome.map(|answer| answer.map_err(classify)) {
                 Ok(Ok(answer)) => {
                     *self.leader.lock().unwrap_or_else(PoisonError::into_inner) = route.url().to_string();
                     return Ok(answer);
                 }
+                Ok(Err(DialError::Standby(why))) => {
+                    has_standby = true;
+                    excuses.push(format!("{route} ({why})"));
+                }
                 Ok(Err(DialError::Unavailable(why))) => excuses.push(format!("{route} ({why})")),
                 Ok(Err(why)) => refusal = Some(format!("{route} refused: {why}")),
                 Err(_) => excuses.push(format!("{route} (no answer)")),
             }
         }
-        Err(refusal.map_or_else(|| DialError::Unavailable(excuses.join(", ")), DialError::Refused))
+        Err(match refusal {
+            Some(why) => DialError::Refused(why),
+            None if has_standby => DialError::Standby(excuses.join(", ")),
+            None => DialError::Unavailable(excuses.join(", ")),
+        })
     }
 }
 
@@ -200,7 +210,7 @@ impl Coordinators {
 async fn past_standbys<T, F: Future<Output = Result<T, Status>>>(call: impl Fn() -> F) -> Result<T, Status> {
     for _ in 0..STANDBYS_AT_ONE_URL {
         match call().await {
-            Err(status) if status.message().contains(STANDBY) => {}
+            Err(status) if standby::is_answer(&status) => {}
             answer => return answer,
         }
     }
@@ -234,6 +244,7 @@ fn classify(status: Status) -> DialError {
         | Code::FailedPrecondition
         | Code::InvalidArgument
         | Code::Unimplemented => DialError::Refused(why),
+        _ if standby::is_answer(&status) => DialError::Standby(why),
         _ => DialError::Unavailable(why),
     }
 }

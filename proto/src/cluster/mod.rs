@@ -9,6 +9,7 @@ pub mod frame;
 mod link;
 mod piece;
 mod route;
+pub mod standby;
 mod worker;
 
 use std::time::Duration;
@@ -29,9 +30,6 @@ pub mod rpc {
 pub const VERSION: &str = "3";
 /// The header that carries [`VERSION`].
 pub const VERSION_HEADER: &str = "nigari-protocol";
-
-/// What a coordinator that does not lead says to every call.
-pub const STANDBY: &str = "it is a standby";
 
 /// How often each end of a conversation sends a heartbeat. It is a frame like any other, so a proxy passes it on.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -49,7 +49,7 @@ impl LockInfo {
     /// The JSON that is stored for a lock on `path`.
     pub(crate) fn to_json(&self, path: &str) -> crate::Result<String> {
         serde_json::to_string(&Self { path: path.to_owned(), ..self.clone() })
-            .map_err(|error| crate::Error::failed("describe the lock", error))
+            .map_err(|error| crate::Error::rejected("describe the lock", error))
     }
 
     /// The holder that `json` describes, if it is readable.

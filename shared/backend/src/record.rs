@@ -56,25 +56,26 @@ impl BackendRecord {
     /// The record in `data_dir` for the root module in `dir`.
     pub fn load(data_dir: &Path, dir: &Path) -> Result<Option<Self>> {
         let path = data_dir.join(FILE_NAME);
-        let failed = |cause: &dyn std::fmt::Display| Error::failed(format!("read {}", path.display()), cause);
+        let action = format!("read {}", path.display());
+        let unusable = |cause: &dyn std::fmt::Display| Error::rejected(&action, cause);
         let bytes = match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| failed(&error))?,
+            other => other.map_err(|error| Error::io(&action, error))?,
         };
         if bytes.is_empty() {
             return Ok(None);
         }
-        let file: RecordFile = serde_json::from_slice(&bytes).map_err(|error| failed(&error))?;
+        let file: RecordFile = serde_json::from_slice(&bytes).map_err(|error| unusable(&error))?;
         if file.version != VERSION {
-            return Err(failed(&format!("it has version {}, and not {VERSION}", file.version)));
+            return Err(unusable(&format!("it has version {}, and not {VERSION}", file.version)));
         }
         if file.remote.is_some_and(|remote| remote["type"].as_str().is_some_and(|kind| !kind.is_empty())) {
-            return Err(failed(
+            return Err(unusable(
                 &"it names a legacy remote state; `terraform init` of release 0.11 migrates that",
             ));
         }
         let Some(entry) = file.backend.filter(|entry| !entry.r#type.is_empty()) else { return Ok(None) };
-        let arguments = json::decode_implied(entry.config.get()).map_err(|error| failed(&error))?;
+        let arguments = json::decode_implied(entry.config.get()).map_err(|error| unusable(&error))?;
         let arguments = arguments.as_entries().unwrap_or_default().iter().cloned().collect();
         Ok(Some(Self {
             config: BackendConfig::new(entry.r#type.parse()?, &arguments, dir)?,
@@ -97,14 +98,14 @@ impl BackendRecord {
             };
             replace_file(&path, |out| Ok(serde_json::to_writer_pretty(out, &file)?)).map(drop)
         };
-        write().map_err(|error| Error::failed(format!("write {}", path.display()), error))
+        write().map_err(|error| Error::io(format!("write {}", path.display()), error))
     }
 
     pub fn remove(data_dir: &Path) -> Result<()> {
         let path = data_dir.join(FILE_NAME);
         match std::fs::remove_file(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(Error::failed(format!("remove {}", path.display()), error))
+                Err(Error::io(format!("remove {}", path.display()), error))
             }
             _ => Ok(()),
         }

@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use nigari_atomic::Staged;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -105,10 +104,5 @@ fn reproduce(
 }
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    Staged::with_mode(path, 0o666)
-        .and_then(|staged| staged.holding(bytes))
-        .at(path)?
-        .rename()
-        .map(drop)
-        .at(path)
+    nigari_atomic::write_plain(path, bytes).at(path)
 }

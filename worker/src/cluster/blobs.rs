@@ -100,8 +100,9 @@ impl Blobs {
         let mut failing_since = None;
         loop {
             match self.coordinators.fetch(digest, path).await {
-                Err(DialError::Unavailable(_))
-                    if failing_since.get_or_insert_with(Instant::now).elapsed() < FETCH_PATIENCE => {}
+                Err(error)
+                    if error.is_transient()
+                        && failing_since.get_or_insert_with(Instant::now).elapsed() < FETCH_PATIENCE => {}
                 outcome => return Ok(outcome?),
             }
             tokio::time::sleep(super::REDIAL_PAUSE).await;

@@ -1,0 +1,17 @@
+//! What a coordinator that does not lead answers to every call.
+
+use tonic::Status;
+use tonic::metadata::MetadataValue;
+
+/// Tells the answer from a proxy's or a broken connection's, which have the same code.
+const HEADER: &str = "nigari-standby";
+
+pub fn answer() -> Status {
+    let mut status = Status::unavailable("it is a standby");
+    status.metadata_mut().insert(HEADER, MetadataValue::from_static("true"));
+    status
+}
+
+pub(super) fn is_answer(status: &Status) -> bool {
+    status.metadata().contains_key(HEADER)
+}
