@@ -35,7 +35,8 @@ use crate::ui::Ui;
 const NO_COMMAND: u8 = 127;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: nigari_coordinator::Metered<mimalloc::MiMalloc> =
+    nigari_coordinator::Metered(mimalloc::MiMalloc);
 
 fn main() -> ExitCode {
     let invocation = arguments::parse(std::env::args_os().skip(1), |name| std::env::var(name).ok());

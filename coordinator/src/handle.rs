@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use crate::Event;
+use nigari_run::{Event, Signal};
 
 /// A run in progress. Dropping it waits for all that this process started for it.
 pub struct Run {
@@ -13,13 +13,6 @@ pub struct Run {
     pub(crate) control: Control,
     pub(crate) runtime: tokio::runtime::Handle,
     pub(crate) _engine: Box<dyn Send>,
-}
-
-/// What a user can say to a run.
-#[derive(Clone, Copy)]
-pub enum Signal {
-    Interrupt,
-    Answer { round: u16, approved: bool },
 }
 
 pub type Control = Arc<dyn Fn(Signal) + Send + Sync>;
@@ -37,6 +30,11 @@ impl Run {
     /// Answers an [`Event::Planned`] that awaits approval.
     pub fn answer(&self, round: u16, approved: bool) {
         (self.control)(Signal::Answer { round, approved });
+    }
+
+    /// See [`Self::supervise`].
+    pub fn interrupt(&self) {
+        (self.control)(Signal::Interrupt);
     }
 
     /// See [`Self::supervise`].

@@ -8,8 +8,8 @@ use nigari_atomic::Staged;
 use nigari_encryption::{Cipher, Label, is_encrypted};
 use nigari_value::Diagnostic;
 
-use crate::cluster::RunSummary;
-use crate::{Timeline, stored};
+use nigari_run::wire::RunSummary;
+use nigari_run::{Timeline, stored};
 
 const FILE: &str = "last-apply";
 
@@ -18,11 +18,15 @@ pub struct LastApply {
     pub timeline: Timeline,
 }
 
+nigari_graph::stored! {
+    struct Stored for LastApply { run: stored::RunSummary, timeline: stored::Timeline }
+}
+
 impl LastApply {
     /// `folder` is nigari's own in the data directory. Nothing depends on the file, so it is not synced.
     /// It has the objects' ids, so it takes the state's `cipher`.
     pub(crate) fn write(&self, folder: &Path, cipher: &Cipher) -> io::Result<()> {
-        let bytes = stored::encode::<stored::LastApply>(self).map_err(io::Error::other)?;
+        let bytes = stored::encode::<Stored>(self).map_err(io::Error::other)?;
         let bytes = cipher.encrypt(bytes, Label::default()).map_err(io::Error::other)?;
         Staged::beside(&folder.join(FILE))?.holding(&bytes)?.rename()?;
         Ok(())
@@ -41,6 +45,21 @@ impl LastApply {
         };
         let cipher = if is_encrypted(&bytes) { cipher()? } else { Cipher::default() };
         let plain = cipher.decrypt(&bytes).map_err(|cause| unreadable(cause.to_string()))?.plain;
-        Ok(Some(stored::decode::<stored::LastApply>(&plain).map_err(unreadable)?))
+        Ok(Some(stored::decode::<Stored>(&plain).map_err(unreadable)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stored::{decode, encode};
+    use super::*;
+
+    #[test]
+    fn a_timeline_and_its_summary_keep_their_form() {
+        nigari_golden::check("last_apply", |body| {
+            let last = decode::<Stored>(&[&[1], body].concat()).unwrap();
+            encode::<Stored>(&last).unwrap().strip_prefix(&[1]).unwrap().to_vec()
+        });
+        assert!(decode::<Stored>(&[2]).is_err_and(|error| error.contains("format 2")));
     }
 }

@@ -1,39 +1,31 @@
-//! Drives runs: plans, dispatches operations to workers, and journals their results.
+//! The actors and threads that carry out what the machines of `nigari-run` decide.
 //!
-//! There is one engine. A run's `driver` works through its phases on a thread of its own, and the
-//! `dispatcher` actor places its calls on workers. Two seams tell a [`Machine`] from a [`cluster`]: the
-//! link to the workers, and the `custody` of state and journal.
+//! There is one engine. A [`Machine`] and a [`cluster`] differ in their links to the workers, and in where a run's
+//! state and journal are kept.
 
-mod book;
+mod actors;
 pub mod cluster;
-mod custody;
-mod dispatcher;
-pub mod doubt;
-mod driver;
-mod event;
+mod evaluator;
 mod handle;
 mod job;
 mod last_apply;
 mod local;
-mod metrics;
 pub mod page;
 pub mod recovery;
-mod remote_state;
 mod rescue;
-mod snapshot;
-mod step;
-mod stored;
-mod summary;
-mod timeline;
 
-pub use dispatcher::{Census, WorkerSummary, Written};
-pub use event::{Activity, Applied, Event, IdKey, Limitation, Pace, Progress, Report, Step, Verdict};
-pub use handle::{Control, Run, Signal};
-pub use job::{Approval, Goal, Held, Job, Rounds, check_origin, unusable};
+pub use evaluator::Metered;
+pub use handle::{Control, Run};
+pub use job::{Held, Job};
 pub use last_apply::LastApply;
 pub use local::Machine;
+pub use nigari_run::evaluation::Written;
+pub use nigari_run::wire::{Census, WorkerSummary};
+pub use nigari_run::{
+    Activity, Applied, Approval, Event, Goal, IdKey, Limitation, Pace, Progress, Report, Rounds, Signal,
+    StateFile, Step, Timeline, Timing, Verdict, check_origin, doubt, unusable,
+};
 pub use rescue::rescue;
-pub use timeline::{Timeline, Timing};
 
 /// Codecs recurse as deep as a value nests, on the actors' thread and on the runtime's.
 const ACTOR_STACK: usize = 32 << 20;
@@ -50,4 +42,9 @@ pub fn runtime(threads: usize) -> std::io::Result<tokio::runtime::Runtime> {
 fn host_name() -> String {
     let who = nigari_backend::LockInfo::new("").who;
     who.rsplit_once('@').map_or(&*who, |(_, host)| host).to_owned()
+}
+
+/// Locks a mutex even if a thread panicked with it: a run must still save what it has.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -12,6 +12,7 @@ mod distance;
 mod eviction;
 mod lifecycle;
 mod local;
+pub mod machine;
 mod mock;
 mod output;
 mod platform;

@@ -5,7 +5,8 @@ use nigari_cache::Cache;
 use nigari_graph::WorkerId;
 use nigari_proto::cluster::WorkerLink;
 
-use crate::actor::{Event, Orders, Profile, Worker};
+use crate::actor::{Connected, Orders, Worker};
+use crate::machine::{Input, Profile};
 use crate::plugin::Pool;
 
 /// Serves the link until it closes, and returns when every plugin has ended.
@@ -13,10 +14,10 @@ pub async fn serve_local(slots: u32, mut link: WorkerLink) {
     let profile = Profile { id: WorkerId::random(), name: "local".into(), pool: "default".into(), slots };
     let (worker, ended) = Worker::new(profile, Pool::new(None, Cache::shared()), None);
     let worker = worker.start();
-    worker.do_send(Event::Connected(link.sender));
+    worker.do_send(Connected(link.sender));
     while let Ok(batch) = link.receiver.recv().await
         && let Ok(Ok(())) = worker.send(Orders(batch)).await
     {}
-    worker.do_send(Event::Abandon);
+    worker.do_send(Input::Abandon);
     ended.await.ok();
 }

@@ -25,7 +25,6 @@ use crate::{builtin, provision, redact};
 
 pub(crate) struct Run {
     pub workspace: Workspace,
-    pub is_encrypted: bool,
     /// Held from a look for changed files until its findings are sent. One call's look may find another's files,
     /// which must reach the coordinator before that other call's result does.
     reporting: Mutex<()>,
@@ -43,7 +42,6 @@ impl Run {
     pub fn new(context: &RunContext, pool: Rc<Pool>, blobs: Option<Rc<Blobs>>) -> Rc<Self> {
         Rc::new(Self {
             workspace: Workspace::new(context, blobs),
-            is_encrypted: context.is_encrypted,
             reporting: Mutex::new(()),
             writers: Cell::new(0),
             distance: Distance::default(),

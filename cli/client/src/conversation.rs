@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use nigari_coordinator::cluster::Secrets;
 use nigari_coordinator::cluster::wire::{FromClient, NewRun, ToClient};
-use nigari_coordinator::{Event, Goal, Verdict};
+use nigari_coordinator::{Event, Goal, StateFile, Verdict};
 use nigari_graph::RunId;
 use nigari_value::Diagnostic;
 
@@ -87,7 +87,8 @@ impl Conversation {
         match message {
             ToClient::Joined if self.detach => {
                 let applies = self.new.as_ref().is_some_and(|new| !matches!(new.spec.goal, Goal::Plan(_)));
-                if let Some(Err(cause)) = self.home.as_mut().filter(|_| applies).map(|home| home.detach(run))
+                if let Some(Err(cause)) =
+                    self.file().filter(|_| applies).map(|file| file.detach(run, jiff::Timestamp::now()))
                 {
                     let warning =
                         Diagnostic::warning("The state file does not show the run", cause.to_string());
@@ -101,8 +102,10 @@ impl Conversation {
                 self.blobs.retain(|blob| !matches!(blob.source, Source::Bundle(_)));
             }
             ToClient::Snapshot { version, base, state } => {
+                let saved =
+                    self.file().map(|file| tokio::task::block_in_place(|| file.save(run, base, state)));
                 self.refusal =
-                    tokio::task::block_in_place(|| self.home.as_mut()?.save(run, base, state).err());
+                    saved.unwrap_or_else(|| Err("this client does not hold the file".into())).err();
                 replies.push(FromClient::Saved { version, refusal: self.refusal.clone() });
             }
             ToClient::Parting { files, bundled, rescue } => {
@@ -114,12 +117,12 @@ impl Conversation {
             ToClient::Event(Event::Finished(mut report)) => {
                 // A run that failed may have left a journal instead, which the next command looks for.
                 if self.refusal.is_none() && report.verdict != Verdict::Failed {
-                    self.refusal =
-                        self.home.as_mut().and_then(|home| Some(home.take_back(run).err()?.to_string()));
+                    self.refusal = self.file().and_then(|file| Some(file.take_back(run).err()?.to_string()));
                 }
                 if self.refusal.is_none() && report.applied.is_some() {
-                    self.refusal =
-                        tokio::task::block_in_place(|| self.home.as_mut()?.refresh_encryption().err());
+                    self.refusal = tokio::task::block_in_place(|| {
+                        Some(self.file()?.refresh_encryption().err()?.to_string())
+                    });
                 }
                 if let Some(why) = self.refusal.take().filter(|_| report.verdict == Verdict::Succeeded) {
                     let detail = format!("{why}.\n\nThe result of run {run} stays in the cluster's Redis.");
@@ -136,6 +139,10 @@ impl Conversation {
             ToClient::Event(event) => events.extend(self.news_in(event)),
         }
         None
+    }
+
+    fn file(&mut self) -> Option<&mut StateFile> {
+        self.home.as_mut()?.file.as_mut()
     }
 
     fn news_in(&mut self, mut event: Event) -> Option<Event> {

@@ -11,7 +11,7 @@ use nigari_backend::{Error, LockInfo};
 use nigari_coordinator::cluster::RunSummary;
 use nigari_coordinator::cluster::wire::{Answer, FromClient, Question, Role, ToClient};
 use nigari_coordinator::recovery::Bystander;
-use nigari_coordinator::{Census, Event, Job, Report, Run, Signal, Verdict, unusable};
+use nigari_coordinator::{Census, Event, Job, Report, Run, Signal, StateFile, Verdict, unusable};
 use nigari_graph::RunId;
 use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT};
 use nigari_value::Diagnostic;
@@ -99,7 +99,7 @@ impl Follower {
             match store.try_lock(&LockInfo { info: format!("run {}", self.run), ..LockInfo::new("attach") }) {
                 Ok(()) => {
                     let state = store.read().map_err(unusable)?.unwrap_or_default();
-                    here.file = Some((store, state));
+                    here.file = Some(StateFile::new(store, state));
                 }
                 Err(Error::Locked(_)) => {
                     self.notice("Another command holds the state file, so this one only watches.".into());

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nigari_backend::LockInfo;
+use nigari_coordinator::StateFile;
 use nigari_coordinator::cluster::wire::{NewRun, Places, Spec};
 use nigari_coordinator::cluster::{Secrets, state_key};
 use nigari_coordinator::recovery::{Archive, Bystander, Claim, Inspection};
 use nigari_coordinator::{Job, unusable};
 use nigari_graph::{Plugin, RunId};
 use nigari_proto::cluster::{Bundle, Digest};
-use nigari_state::State;
 use nigari_value::Diagnostic;
 
 use super::contents::{self, Contents};
@@ -45,9 +45,9 @@ pub(super) fn prepare(
         .map_err(|why| Diagnostic::error("Invalid environment variable", why))?;
     let lock = job.lock_info(run);
     let mut home = claim(client, &mut job, &lock, &submission.archives, bystander)?;
-    if let Some((_, state)) = home.file.as_mut().filter(|_| submission.detach) {
+    if let Some(file) = home.file.as_mut().filter(|_| submission.detach) {
         // The file is about to be written, and the run has to build on the same lineage.
-        state.ensure_lineage();
+        file.ensure_lineage();
     }
     job.state.backend.pin();
     let encryption = keys::for_coordinator(&job.state)?;
@@ -56,7 +56,7 @@ pub(super) fn prepare(
         state_key: state_key(&job.state)?,
         lock,
         source,
-        state: home.file.as_ref().map(|(_, state)| State::clone(state)),
+        state: home.file.as_ref().map(|file| file.state().clone()),
         spec: Spec {
             origin: job.origin(Some(job.rules.pool.clone()))?,
             goal: job.goal,
@@ -108,7 +108,7 @@ fn claim(
         let mut store = job.open_state()?;
         let state = Claim { info, locking: job.locking, archives: &archives, bystander }.take(&mut *store)?;
         match job.state.is_local() {
-            true => home.file = Some((store, state)),
+            true => home.file = Some(StateFile::new(store, state)),
             false => store.unlock().map_err(unusable)?,
         }
     }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use nigari_coordinator::cluster::{self, Options};
 use nigari_proto::cluster::frame::MAX_MESSAGE;
 use nigari_service::{Certificate, Identity, Network, Role, Tokens};
@@ -61,6 +62,12 @@ pub struct Args {
     /// How long an ended run is remembered
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = humantime::parse_duration)]
     keep_runs: Duration,
+    /// How long a plan waits for its approval, and holds its state's lock meanwhile
+    #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = humantime::parse_duration)]
+    approval_timeout: Duration,
+    /// The most memory that the evaluation of one run may take, such as 512MiB [default: a third of all]
+    #[arg(long, value_name = "SIZE")]
+    run_memory: Option<ByteSize>,
     /// The most that a client may send at once: its configuration, state and saved plan together
     #[arg(long, value_name = "BYTES", default_value_t = MAX_MESSAGE, value_parser = clap::value_parser!(u64).range(1..=MAX_MESSAGE))]
     max_message: u64,
@@ -92,6 +99,8 @@ pub fn run(args: Args, _: &Context) -> Result {
         lease: args.lease,
         worker_grace: args.worker_grace,
         keep_runs: args.keep_runs,
+        approval_timeout: args.approval_timeout,
+        run_memory: args.run_memory.map(|size| size.as_u64()),
     })?)
 }
 

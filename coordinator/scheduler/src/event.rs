@@ -70,6 +70,10 @@ pub enum Event {
     Cancel {
         run: RunId,
     },
+    /// A cancelled run waits no longer: its attempts are lost, though they keep their slots, and its graph has ended.
+    GiveUp {
+        run: RunId,
+    },
     /// The run is over. The workers keep its results unless its last snapshot was `saved`.
     Close {
         run: RunId,

@@ -16,7 +16,7 @@ mod report;
 mod run;
 mod scheduler;
 #[cfg(test)]
-mod simulation;
+mod tests;
 mod workload;
 
 pub use command::{Cause, Command, Entry, Mark};

@@ -108,6 +108,7 @@ impl Scheduler {
             Event::ClosePhase { run } => self.on(run, |run, _| run.close_phase()),
             Event::Hurry { run } => self.on(run, Run::hurry),
             Event::Cancel { run } => self.on(run, Run::cancel),
+            Event::GiveUp { run } => self.on(run, Run::stop_waiting),
             Event::Close { run, saved } => {
                 if let Some(run) = self.runs.remove(&run) {
                     run.close(saved, &mut self.context);

@@ -25,8 +25,6 @@ pub enum StoreError {
     Version { found: u32 },
     #[error("a stored record cannot be encoded or decoded: {0}")]
     Encoding(String),
-    #[error("the journal's writer has stopped")]
-    Stopped,
     #[error(
         "the Redis URL is not valid: {0}; expected redis://HOST:PORT, rediss://HOST:PORT, \
          redis+cluster://HOST:PORT,HOST:PORT or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE"
@@ -58,6 +56,11 @@ impl StoreError {
     /// Whether the same call may succeed later.
     pub fn is_away(&self) -> bool {
         matches!(self, Self::Away { .. })
+    }
+
+    /// Whether to wait rather than fail, where nothing can go on without the call.
+    pub fn may_pass(&self) -> bool {
+        self.is_away() || self.is_full()
     }
 
     /// Whether Redis has reached its memory limit.

@@ -1,12 +1,16 @@
-//! Where journals are kept: in a file on this machine, or in Redis beside the leases, locks and runs of a cluster.
+//! One [`RunStore`] for the records, journals, leases and blobs of runs: on disk, in Redis, or in memory.
 
 mod cipher;
-pub mod disk;
+mod disk;
 mod error;
-pub mod format;
-mod journal;
+mod format;
+mod memory;
 mod redis;
+mod store;
+mod tail;
 
-pub use self::redis::{Election, Lease, Records, RedisKey, RedisStore};
+pub use self::redis::{RedisKey, RedisStore};
+pub use disk::DiskStore;
 pub use error::StoreError;
-pub use journal::{Health, Journal, Position, Progress, Urgency};
+pub use memory::{MemoryStore, Server};
+pub use store::{Election, Life, Limit, RunStore, Sink, StoredRun};

@@ -96,7 +96,7 @@ impl fmt::Display for ValueInstance {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub origin: Origin,
     pub options: PlanOptions,

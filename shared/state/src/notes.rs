@@ -20,6 +20,11 @@ impl Notes {
         self.unfinished.is_none() && self.doubts.is_empty()
     }
 
+    /// Whether the note of an unfinished run is that of `run`.
+    pub fn is_of_unfinished(&self, run: impl std::fmt::Display) -> bool {
+        self.unfinished.as_ref().is_some_and(|note| note.run == run.to_string())
+    }
+
     pub fn detached_run(&self) -> Option<&str> {
         self.unfinished.as_ref().filter(|note| note.detached).map(|note| note.run.as_str())
     }

@@ -1,102 +1,67 @@
-//! The worker: takes its leader's messages, runs what is dispatched, and holds each change's result until it is released.
+//! The actor around the worker's [`Machine`]: it holds the link, the outbox and the runs' plugins.
 
-mod attempt;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
 
-use actix::{
-    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
-};
-use foldhash::{HashMap, HashSet};
-use nigari_graph::{Attempt, Call, Fence, ProviderId, RunId, WorkerId};
-use nigari_proto::cluster::{Closed, Completion, FromWorker, Hello, Sender, ToWorker};
-use tokio::sync::oneshot;
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use foldhash::HashMap;
+use nigari_graph::{Attempt, Call, ProviderId, RunId};
+use nigari_proto::cluster::{Closed, Completion, FromWorker, Sender, ToWorker};
+use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 
-use self::attempt::{execute, refusal};
 use crate::cluster::{Blobs, Outbox};
-use crate::plugin::Pool;
+use crate::machine::{Command, Holdings, Inheritance, Input, Job, Machine, Profile, refusal};
+use crate::plugin::{Instance, Pool};
 use crate::run::{self, Run};
-
-/// A run that no leader has mentioned for this long after a broken link has ended without this worker.
-const FORGET_RUN_AFTER: Duration = Duration::from_secs(15 * 60);
-
-/// How a worker introduces itself.
-pub(crate) struct Profile {
-    pub id: WorkerId,
-    pub name: String,
-    pub pool: String,
-    pub slots: u32,
-}
 
 /// What only a worker of a cluster has.
 pub(crate) struct Storage {
     pub outbox: Outbox,
     pub blobs: Rc<Blobs>,
-    pub fence: Fence,
-    pub unreleased: Vec<Completion>,
-    pub predecessors: Vec<WorkerId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Duty {
-    Working,
-    /// It has asked for no more work, and may still get some.
-    Draining,
-    Drained,
-    Ending,
-}
-
-enum Leader {
-    None,
-    /// A link is open, and has not been answered with a hello.
-    Calling(Sender<FromWorker>),
-    Greeted(Sender<FromWorker>),
+    pub inheritance: Inheritance,
 }
 
 pub(crate) struct Worker {
-    profile: Profile,
+    machine: Machine,
+    epoch: Instant,
+    alarm: Option<Duration>,
     pool: Rc<Pool>,
     outbox: Option<Outbox>,
     blobs: Option<Rc<Blobs>>,
-    fence: Fence,
-    leader: Leader,
-    duty: Duty,
+    leader: Option<Sender<FromWorker>>,
+    unsent: Vec<FromWorker>,
+    /// Inputs that a command has given rise to at once.
+    pending: VecDeque<Input>,
     runs: HashMap<RunId, Rc<Run>>,
-    /// The timers of runs that the present leader has not introduced.
-    unclaimed: HashMap<RunId, SpawnHandle>,
-    closing: Vec<tokio::task::JoinHandle<()>>,
-    running: HashSet<Attempt>,
-    /// Changes' results until they are released, and other results while there is no leader to take them.
-    held: BTreeMap<Attempt, Completion>,
-    /// Those of them that Redis has.
-    delivered: HashSet<Attempt>,
-    /// Until a leader has been told of them.
-    predecessors: Vec<WorkerId>,
+    closing: Vec<(RunId, Weak<Run>, tokio::task::JoinHandle<()>)>,
+    accepting: HashMap<Attempt, Ready>,
     ended: Option<oneshot::Sender<()>>,
 }
 
-pub(crate) enum Event {
-    Connected(Sender<FromWorker>),
-    Disconnected,
-    Printed(Attempt, String),
-    Finished(Completion),
-    /// Take no more work, deliver what there is, and end.
-    Drain,
-    /// End when what runs has finished, though nobody may take the results.
-    Retire,
-    /// Interrupt whatever runs, and end.
-    Abandon,
+/// A job with its run and its provider instance as they were at its dispatch.
+struct Ready {
+    attempt: Attempt,
+    call: Call,
+    run: Rc<Run>,
+    instance: Option<Rc<Instance>>,
+    _active: watch::Receiver<()>,
 }
+
+pub(crate) struct Connected(pub Sender<FromWorker>);
 
 /// A batch from the leader. The answer is an error if the link is not to be listened to any more.
 pub(crate) struct Orders(pub Vec<ToWorker>);
 
-impl Message for Event {
+impl Message for Input {
+    type Result = ();
+}
+
+impl Message for Connected {
     type Result = ();
 }
 
@@ -112,166 +77,180 @@ impl Worker {
     /// The receiver resolves when the worker has ended, and its plugins with it.
     pub fn new(profile: Profile, pool: Rc<Pool>, storage: Option<Storage>) -> (Self, oneshot::Receiver<()>) {
         let (ended, end) = oneshot::channel();
-        let (outbox, blobs, fence, unreleased, predecessors) = match storage {
-            Some(Storage { outbox, blobs, fence, unreleased, predecessors }) => {
-                (Some(outbox), Some(blobs), fence, unreleased, predecessors)
-            }
-            None => Default::default(),
+        let (outbox, blobs, inheritance) = match storage {
+            Some(Storage { outbox, blobs, inheritance }) => (Some(outbox), Some(blobs), Some(inheritance)),
+            None => (None, None, None),
         };
         let worker = Self {
-            profile,
+            machine: Machine::new(profile, inheritance),
+            epoch: Instant::now(),
+            alarm: None,
             pool,
             outbox,
             blobs,
-            fence,
-            leader: Leader::None,
-            duty: Duty::Working,
+            leader: None,
+            unsent: Vec::new(),
+            pending: VecDeque::new(),
             runs: HashMap::default(),
-            unclaimed: HashMap::default(),
             closing: Vec::new(),
-            running: HashSet::default(),
-            held: unreleased.into_iter().map(|completion| (completion.attempt, completion)).collect(),
-            delivered: HashSet::default(),
-            predecessors,
+            accepting: HashMap::default(),
             ended: Some(ended),
         };
         (worker, end)
     }
 
-    fn tell(&self, messages: Vec<FromWorker>) {
-        if let Leader::Greeted(sender) = &self.leader {
-            sender.send(messages);
+    /// Sends the leader all that comes of the inputs in one batch.
+    fn feed(&mut self, inputs: impl IntoIterator<Item = Input>, ctx: &mut Context<Self>) {
+        let (mut inputs, mut commands, now) = (inputs.into_iter(), Vec::new(), self.epoch.elapsed());
+        while let Some(input) = self.pending.pop_front().or_else(|| inputs.next()) {
+            self.machine.handle(input, now, &mut commands);
+            commands.drain(..).for_each(|command| self.carry_out(command, ctx));
+        }
+        let batch = std::mem::take(&mut self.unsent);
+        if let Some(leader) = &self.leader {
+            leader.send(batch);
+        }
+        if let Some(deadline) =
+            self.machine.deadline().filter(|&it| self.alarm.is_none_or(|alarm| it < alarm))
+        {
+            self.alarm = Some(deadline);
+            ctx.run_later(deadline.saturating_sub(now), |worker, ctx| {
+                worker.alarm = None;
+                worker.feed([Input::Tick], ctx);
+            });
         }
     }
 
-    /// The fence is on disk before the leader hears what this worker holds.
-    fn follow(&mut self, fence: Fence, ctx: &mut Context<Self>) -> Result<(), Closed> {
-        if fence < self.fence {
-            tracing::warn!(
-                offered = fence.0,
-                known = self.fence.0,
-                "refusing a coordinator whose term has ended"
-            );
-            return Err(Closed::Lost);
+    fn carry_out(&mut self, command: Command, ctx: &mut Context<Self>) {
+        match (command, self.outbox.clone()) {
+            (Command::Send(message), _) => self.unsent.push(message),
+            (Command::HangUp, _) => self.leader = None,
+            (Command::Greet(Some(fence)), Some(outbox)) => {
+                ctx.wait(outbox.raise_fence(fence).into_actor(self).map(|stored, worker, ctx| {
+                    // The results that it holds matter more, and with such a disk it accepts no change anyway.
+                    stored.unwrap_or_else(|error| tracing::error!(%error, "cannot store the leader's fence"));
+                    worker.feed([Input::Greeting(worker.holdings())], ctx);
+                }));
+            }
+            (Command::Greet(_), _) => self.pending.push_back(Input::Greeting(self.holdings())),
+            (Command::Pass(order), _) => self.pass(order, ctx),
+            (Command::Accept(job), Some(outbox)) => {
+                let attempt = job.attempt;
+                if let Some(ready) = self.make_ready(job) {
+                    self.accepting.insert(attempt, ready);
+                    let accepted =
+                        async move { outbox.accept(attempt).await.map_err(|error| error.to_string()) };
+                    later(ctx, async move { Input::Accepted(attempt, accepted.await) });
+                }
+            }
+            (Command::Execute(job) | Command::Accept(job), _) => {
+                self.make_ready(job).into_iter().for_each(|ready| self.execute(ready, ctx));
+            }
+            (Command::Proceed(attempt, is_accepted), _) => {
+                let ready = self.accepting.remove(&attempt).filter(|_| is_accepted);
+                ready.into_iter().for_each(|ready| self.execute(ready, ctx));
+            }
+            (Command::Record(completion, is_encrypted), Some(outbox)) => {
+                let (attempt, written) = (completion.attempt, outbox.finish(&completion, is_encrypted));
+                later(ctx, async move {
+                    if let Err(error) = written.await {
+                        tracing::error!(%error, "cannot write a result to the outbox; it is held in memory only");
+                    }
+                    Input::Recorded(attempt)
+                });
+            }
+            (Command::Release(attempts), Some(outbox)) => outbox.release(attempts),
+            (Command::Record(..) | Command::Release(_), None) => {}
+            (Command::End, _) => self.end(ctx),
         }
-        let raised = std::mem::replace(&mut self.fence, fence) < fence;
-        match self.outbox.as_ref().filter(|_| raised) {
-            None => self.greet(),
-            Some(outbox) => ctx.wait(outbox.raise_fence(fence).into_actor(self).map(|stored, worker, _| {
-                // The results that it holds matter more, and with such a disk it accepts no change anyway.
-                stored.unwrap_or_else(|error| tracing::error!(%error, "cannot store the leader's fence"));
-                worker.greet();
-            })),
-        }
-        Ok(())
     }
 
-    fn greet(&mut self) {
-        let (Leader::Calling(sender) | Leader::Greeted(sender)) = &self.leader else { return };
-        self.leader = Leader::Greeted(sender.clone());
-        let Profile { id, name, pool, slots } = &self.profile;
-        let hello = Hello {
-            worker: *id,
-            name: name.clone(),
-            pool: pool.clone(),
-            slots: *slots,
-            running: self.running.iter().copied().collect(),
-            finished: self.held.values().cloned().collect(),
+    fn holdings(&self) -> Holdings {
+        Holdings {
             providers: self.runs.iter().map(|(&id, run)| (id, run.open_providers())).collect(),
             homes: self.runs.iter().filter(|(_, run)| run.holds_ephemerals()).map(|(&id, _)| id).collect(),
-            predecessors: std::mem::take(&mut self.predecessors),
-        };
-        self.delivered.clear();
-        self.held.retain(|attempt, _| attempt.task.is_change());
-        let draining = (self.duty != Duty::Working).then_some(FromWorker::Draining);
-        self.tell([FromWorker::Hello(hello)].into_iter().chain(draining).collect());
+        }
     }
 
-    fn obey(
-        &mut self,
-        order: ToWorker,
-        answers: &mut Vec<FromWorker>,
-        ctx: &mut Context<Self>,
-    ) -> Result<(), Closed> {
+    fn pass(&mut self, order: ToWorker, ctx: &mut Context<Self>) {
         let runs = &self.runs;
         let with = |run, act: &dyn Fn(&Rc<Run>)| runs.get(&run).into_iter().for_each(act);
         match order {
-            ToWorker::Lead(fence) => self.follow(fence, ctx)?,
-            _ if !matches!(self.leader, Leader::Greeted(_)) => return Err(Closed::Lost),
             ToWorker::OpenRun(context) => {
-                self.unclaimed.remove(&context.run).map(|timer| ctx.cancel_future(timer));
-                self.runs
-                    .entry(context.run)
-                    .or_insert_with(|| Run::new(&context, self.pool.clone(), self.blobs.clone()));
+                let open = || Run::new(&context, self.pool.clone(), self.blobs.clone());
+                self.runs.entry(context.run).or_insert_with(open);
             }
             ToWorker::Provider { run, setup } => with(run, &|run| run.set_up(setup.clone())),
             ToWorker::Files { run, changes } => with(run, &|run| run.workspace.receive(changes.clone())),
             ToWorker::Stop(run) => with(run, &|run| run.interrupt()),
-            ToWorker::Kill(run) => with(run, &|run| run.kill_plugins()),
+            ToWorker::Kill(run) => {
+                with(run, &|run| run.kill_plugins());
+                let closing = self.closing.iter().filter(|(id, ..)| *id == run);
+                closing.filter_map(|(_, run, _)| run.upgrade()).for_each(|run| run.kill_plugins());
+            }
             ToWorker::OpenProvider { run, provider, spread } => {
                 self.open_provider(run, provider, spread, ctx)
             }
             ToWorker::CloseProvider { run, provider } => with(run, &|run| run.close_provider(provider)),
             ToWorker::ClosePhase(run) => with(run, &Run::close_phase),
-            ToWorker::CloseRun(run) => self.close_run(run),
-            ToWorker::Dispatch { attempt, provider, call } => {
-                answers.extend(self.dispatch(attempt, provider, call, ctx).map(FromWorker::Completed));
-            }
-            ToWorker::Release(attempts) => {
-                if let Some(outbox) = &self.outbox {
-                    for attempt in &attempts {
-                        self.held.remove(attempt);
-                        self.delivered.remove(attempt);
-                    }
-                    outbox.release(attempts);
-                }
-            }
-            ToWorker::Keep(attempts) => {
-                self.delivered.extend(attempts.into_iter().filter(|attempt| self.held.contains_key(attempt)));
+            ToWorker::CloseRun(id) => {
+                self.closing.retain(|(.., task)| !task.is_finished());
+                let close = |run: Rc<Run>| (id, Rc::downgrade(&run), actix::spawn(run.close()));
+                self.closing.extend(self.runs.remove(&id).map(close));
             }
             ToWorker::Wanted(digest) => {
-                if let Some(blobs) = self.blobs.clone() {
-                    actix::spawn(blobs.give(digest));
-                }
+                drop(self.blobs.clone().map(|blobs| actix::spawn(blobs.give(digest))))
             }
-            ToWorker::Drained if self.duty == Duty::Draining => self.duty = Duty::Drained,
-            ToWorker::Drained => {}
+            ToWorker::Lead(_)
+            | ToWorker::Dispatch { .. }
+            | ToWorker::Release(_)
+            | ToWorker::Keep(_)
+            | ToWorker::Drained => tracing::error!("the worker's machine has passed on an order of its own"),
         }
-        Ok(())
     }
 
-    /// Starts an attempt, or answers it if that takes no waiting.
-    fn dispatch(
-        &mut self,
-        attempt: Attempt,
-        provider: Option<ProviderId>,
-        call: Call,
-        ctx: &Context<Self>,
-    ) -> Option<Completion> {
-        if self.running.contains(&attempt) || self.held.contains_key(&attempt) {
-            return None;
-        }
+    fn make_ready(&mut self, Job { attempt, provider, call }: Job) -> Option<Ready> {
         let Some(run) = self.runs.get(&attempt.run).cloned() else {
-            return Some(refusal(attempt, "The coordinator has not introduced its run.".into()));
+            self.pending.push_back(Input::Executed(refusal(attempt, "Its run has been closed.".into())));
+            return None;
         };
-        let instance = provider.and_then(|id| run.instance(id));
-        let outbox = self.outbox.clone().filter(|_| attempt.task.is_change());
-        if outbox.is_none()
-            && let Some(response) =
-                instance.as_ref().and_then(|instance| run::answer_at_once(instance, &call))
+        Some(Ready {
+            attempt,
+            call,
+            instance: provider.and_then(|id| run.instance(id)),
+            _active: run.activity(),
+            run,
+        })
+    }
+
+    fn execute(&mut self, ready: Ready, ctx: &Context<Self>) {
+        let attempt = ready.attempt;
+        if let Some(response) =
+            ready.instance.as_ref().and_then(|instance| run::answer_at_once(instance, &ready.call))
         {
-            return Some(Completion { attempt, response, files: Vec::new() });
+            return self.pending.push_back(Input::Executed(Completion {
+                attempt,
+                response,
+                files: Vec::new(),
+            }));
         }
-        self.running.insert(attempt);
-        let (worker, active) = (ctx.address(), run.activity());
-        let address = call.addr().map(tracing::field::display);
+        let (worker, printer) = (ctx.address(), ctx.address());
+        let address = ready.call.addr().map(tracing::field::display);
         let span = tracing::info_span!("execute", run = %attempt.run, %attempt, address);
         let task = async move {
-            execute(worker, &run, attempt, instance, &call, outbox).await;
-            drop(active);
+            let Ready { call, run, instance, .. } = &ready;
+            let print = move |line| printer.do_send(Input::News(FromWorker::Output { attempt, line }));
+            let response = run.execute(instance.as_ref(), call, print).await;
+            tracing::debug!(succeeded = response.succeeded(), "finished");
+            let mut completion = Completion { attempt, response, files: Vec::new() };
+            let traits = instance.as_ref().map(|instance| instance.setup.traits());
+            let turn = run.add_files(traits, call, &mut completion).await;
+            // The run stays open until the outbox has been given the result.
+            let handed_over = worker.send(Input::Executed(completion));
+            handed_over.await.ok();
+            drop(turn);
         };
         actix::spawn(task.instrument(span));
-        None
     }
 
     fn open_provider(&self, id: RunId, provider: ProviderId, spread: bool, ctx: &mut Context<Self>) {
@@ -283,54 +262,17 @@ impl Worker {
             instance.allow_replacement();
         }
         let provider = instance.setup.addr.clone();
-        ctx.spawn(run.open_provider(instance).into_actor(self).map(move |opening, worker, _| {
-            worker.tell(Vec::from_iter(opening.map(|opening| FromWorker::Opened {
-                run: id,
-                provider,
-                opening,
-            })));
+        ctx.spawn(run.open_provider(instance).into_actor(self).map(move |opening, worker, ctx| {
+            worker.feed(
+                opening.map(|opening| Input::News(FromWorker::Opened { run: id, provider, opening })),
+                ctx,
+            );
         }));
     }
 
-    fn close_run(&mut self, run: RunId) {
-        self.closing.retain(|task| !task.is_finished());
-        self.closing.extend(self.runs.remove(&run).map(|run| actix::spawn(run.close())));
-    }
-
-    fn lose_leader(&mut self, ctx: &mut Context<Self>) {
-        self.leader = Leader::None;
-        if self.duty == Duty::Drained {
-            self.duty = Duty::Draining;
-        }
-        for &run in self.runs.keys() {
-            self.unclaimed.entry(run).or_insert_with(|| {
-                ctx.run_later(FORGET_RUN_AFTER, move |worker, _| {
-                    worker.unclaimed.remove(&run);
-                    worker.close_run(run);
-                })
-            });
-        }
-    }
-
-    fn end_if_drained(&mut self, ctx: &mut Context<Self>) {
-        let no_more_work =
-            self.duty == Duty::Drained || self.duty == Duty::Draining && matches!(self.leader, Leader::None);
-        if no_more_work
-            && self.running.is_empty()
-            && self.held.keys().all(|attempt| !attempt.task.is_change() || self.delivered.contains(attempt))
-        {
-            self.end(ctx);
-        }
-    }
-
     fn end(&mut self, ctx: &mut Context<Self>) {
-        if std::mem::replace(&mut self.duty, Duty::Ending) == Duty::Ending {
-            return;
-        }
-        let runs: Vec<_> = self.runs.keys().copied().collect();
-        runs.into_iter().for_each(|run| self.close_run(run));
-        let (closing, pool, outbox) =
-            (std::mem::take(&mut self.closing), self.pool.clone(), self.outbox.clone());
+        let closing: Vec<_> = self.closing.drain(..).map(|(.., task)| task).collect();
+        let (pool, outbox) = (self.pool.clone(), self.outbox.clone());
         let ending = async move {
             futures::future::join_all(closing).await;
             pool.shut_down().await;
@@ -348,49 +290,35 @@ impl Worker {
     }
 }
 
+/// Not within the actor's own context, which polls all its futures whenever one wakes.
+fn later(ctx: &Context<Worker>, input: impl Future<Output = Input> + 'static) {
+    let worker = ctx.address();
+    actix::spawn(async move { worker.do_send(input.await) });
+}
+
 impl Handler<Orders> for Worker {
     type Result = Result<(), Closed>;
 
     fn handle(&mut self, Orders(orders): Orders, ctx: &mut Context<Self>) -> Self::Result {
-        let mut answers = Vec::new();
-        let result = orders.into_iter().try_for_each(|order| self.obey(order, &mut answers, ctx));
-        self.tell(answers);
-        self.end_if_drained(ctx);
-        result
+        self.feed(orders.into_iter().map(Input::Order), ctx);
+        self.leader.as_ref().map(drop).ok_or(Closed::Lost)
     }
 }
 
-impl Handler<Event> for Worker {
+impl Handler<Connected> for Worker {
     type Result = ();
 
-    fn handle(&mut self, event: Event, ctx: &mut Context<Self>) {
-        match event {
-            Event::Connected(sender) => self.leader = Leader::Calling(sender),
-            Event::Disconnected => self.lose_leader(ctx),
-            Event::Printed(attempt, line) => self.tell(vec![FromWorker::Output { attempt, line }]),
-            Event::Finished(completion) => {
-                let attempt = completion.attempt;
-                self.running.remove(&attempt);
-                if self.outbox.is_some()
-                    && (attempt.task.is_change() || !matches!(self.leader, Leader::Greeted(_)))
-                {
-                    self.held.insert(attempt, completion.clone());
-                }
-                self.tell(vec![FromWorker::Completed(completion)]);
-            }
-            Event::Drain if self.duty == Duty::Working => {
-                self.duty = Duty::Draining;
-                self.tell(vec![FromWorker::Draining]);
-            }
-            Event::Drain => {}
-            Event::Retire => self.end(ctx),
-            Event::Abandon => {
-                if !self.running.is_empty() {
-                    self.runs.values().for_each(|run| run.interrupt());
-                }
-                self.end(ctx);
-            }
-        }
-        self.end_if_drained(ctx);
+    fn handle(&mut self, Connected(leader): Connected, ctx: &mut Context<Self>) {
+        self.leader = Some(leader);
+        self.feed([Input::Connected], ctx);
+    }
+}
+
+impl Handler<Input> for Worker {
+    type Result = ();
+
+    fn handle(&mut self, input: Input, ctx: &mut Context<Self>) {
+        self.leader.take_if(|_| matches!(input, Input::Disconnected));
+        self.feed([input], ctx);
     }
 }

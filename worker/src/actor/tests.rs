@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use actix::Addr;
-use nigari_graph::{OpId, ProvisionCall, Task};
-use nigari_proto::cluster::{Coordinators, Link, Receiver, RunContext, Workspace};
+use nigari_graph::{Fence, OpId, ProvisionCall, Task};
+use nigari_proto::cluster::{Coordinators, Hello, Link, Receiver, RunContext, Workspace};
 use nigari_value::Value;
 
 use super::*;
@@ -19,21 +19,15 @@ fn start(folder: &Path) -> (Addr<Worker>, oneshot::Receiver<()>) {
     let blobs =
         Blobs::open(Coordinators::new("http://127.0.0.1:1", "unused", None).unwrap(), folder).unwrap();
     let profile = Profile { id: kept.worker, name: "test".into(), pool: "default".into(), slots: 1 };
-    let storage = Storage {
-        outbox,
-        blobs,
-        fence: kept.fence,
-        unreleased: kept.unreleased,
-        predecessors: kept.predecessors,
-    };
+    let storage = Storage { outbox, blobs, inheritance: kept.inheritance };
     let (worker, ended) = Worker::new(profile, Pool::new(None, None), Some(storage));
     (worker.start(), ended)
 }
 
 async fn lead(worker: &Addr<Worker>, fence: u64) -> Result<(Hello, Receiver<FromWorker>), Closed> {
     let (near, mut far) = Link::<FromWorker, ToWorker>::pair();
-    worker.do_send(Event::Disconnected);
-    worker.do_send(Event::Connected(near.sender));
+    worker.do_send(Input::Disconnected);
+    worker.do_send(Connected(near.sender));
     worker.send(Orders(vec![ToWorker::Lead(Fence(fence))])).await.unwrap()?;
     let FromWorker::Hello(hello) = far.receiver.recv().await?.remove(0) else { panic!("no hello") };
     Ok((hello, far.receiver))
@@ -99,7 +93,7 @@ fn a_change_runs_once_and_is_held_across_leaders_until_it_is_released() {
         std::fs::write(folder.path().join("go"), "").unwrap();
         assert!(completion(&mut from_worker).await.response.succeeded());
 
-        worker.do_send(Event::Drain);
+        worker.do_send(Input::Drain);
         let (hello, _from_worker) = lead(&worker, 7).await.unwrap();
         assert!(hello.running.is_empty() && matches!(&hello.finished[..], [only] if only.attempt == ATTEMPT));
         dispatch(&worker, folder.path()).await;

@@ -15,7 +15,8 @@ pub(crate) use self::blobs::{Blob, Blobs, FetchError};
 use self::fitness::Fitness;
 pub(crate) use self::outbox::Outbox;
 use self::outbox::OutboxError;
-use crate::actor::{Event, Orders, Profile, Storage, Worker};
+use crate::actor::{Connected, Orders, Storage, Worker};
+use crate::machine::{Input, Profile};
 use crate::plugin::Pool;
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
@@ -58,30 +59,24 @@ pub async fn serve_cluster(
     let blobs = Blobs::open(coordinators.clone(), &folder).map_err(unusable)?;
 
     let name = name();
-    tracing::info!(worker = %kept.worker, name, pool, slots, undelivered = kept.unreleased.len(), "starting");
+    tracing::info!(worker = %kept.worker, name, pool, slots, undelivered = kept.inheritance.unreleased.len(), "starting");
     let (worker, mut ended) = Worker::new(
         Profile { id: kept.worker, name, pool, slots },
         Pool::new(max_providers, nigari_cache::Cache::shared()),
-        Some(Storage {
-            outbox,
-            blobs,
-            fence: kept.fence,
-            unreleased: kept.unreleased,
-            predecessors: kept.predecessors,
-        }),
+        Some(Storage { outbox, blobs, inheritance: kept.inheritance }),
     );
     let worker = worker.start();
     let draining = worker.clone();
     actix::spawn(async move {
         drain.await;
         tracing::info!("draining");
-        draining.do_send(Event::Drain);
+        draining.do_send(Input::Drain);
     });
     tokio::select! {
         ended = &mut ended => ended.map_err(|_| WorkerError::Crashed),
         refusal = stay_connected(&coordinators, &worker, folder) => {
             // What is running still finishes, into the outbox.
-            worker.do_send(Event::Retire);
+            worker.do_send(Input::Retire);
             ended.await.ok();
             Err(WorkerError::Refused(refusal))
         }
@@ -103,7 +98,7 @@ async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>, data
                 tracing::info!("connected to the leader");
                 said_so = false;
                 let closed = listen(Fitness::guard(fitness.clone(), link), worker).await;
-                worker.do_send(Event::Disconnected);
+                worker.do_send(Input::Disconnected);
                 tracing::warn!(reason = %closed, "lost the leader");
             }
             Err(DialError::Refused(why)) => return why,
@@ -115,7 +110,7 @@ async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>, data
 }
 
 async fn listen(mut link: WorkerLink, worker: &Addr<Worker>) -> Closed {
-    worker.do_send(Event::Connected(link.sender));
+    worker.do_send(Connected(link.sender));
     let mut last_awake = Instant::now();
     loop {
         let received = tokio::time::timeout(SILENCE / 6, link.receiver.recv()).await;

@@ -1,7 +1,7 @@
 //! `nigari runs discard`: the way out when a dead run's results no longer fit the state.
 
 use nigari_backend::{LockInfo, StateLocation};
-use nigari_coordinator::recovery::{Inspection, Receipt, Remains};
+use nigari_coordinator::recovery::{Inspection, Receipt, Remains, Standing};
 use nigari_graph::RunId;
 
 use crate::backend::{self, StateArgs};
@@ -51,7 +51,9 @@ pub fn run(args: Args, context: &Context) -> Result {
         context.ui.line("The run's results are discarded.");
         return Ok(());
     }
-    if !archives.iter().any(|archive| archive.is_running(args.id)) && free_file(&args, context, &location)? {
+    if !archives.iter().any(|archive| archive.standing(args.id) == Standing::Running)
+        && free_file(&args, context, &location)?
+    {
         context.ui.line("The state file no longer waits for the run.");
         return Ok(());
     }

@@ -23,8 +23,7 @@ impl LateResult {
     /// Whether the state still waits for it. With no record of its run, nothing else shows that it is not an old
     /// result from a restored disk, whose object is long gone.
     pub fn is_awaited_by(&self, state: &State) -> bool {
-        let is_unfinished =
-            state.notes.unfinished.as_ref().is_some_and(|note| note.run == self.attempt.run.to_string());
+        let is_unfinished = state.notes.is_of_unfinished(self.attempt.run);
         let is_missed = |addr: &InstanceAddr| match state.notes.doubts.get(addr) {
             Some(doubt) => is_presumed_of(doubt, self.attempt),
             None => is_unfinished && state.instance(addr).is_none(),

@@ -127,6 +127,11 @@ impl Ledger {
         }
     }
 
+    /// For a record that came before [`Ledger::begin`], of a journal that the store has lost.
+    pub fn apply_of_unknown_age(&mut self, record: &Record) {
+        self.take_in(record, Age::Unknown);
+    }
+
     pub(super) fn take_in(&mut self, record: &Record, age: Age) {
         match record {
             Record::Begun { .. } | Record::Impure(_) => {}

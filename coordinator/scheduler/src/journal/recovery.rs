@@ -98,7 +98,7 @@ fn locate(stored: &State, records: &[Record]) -> Result<Base, RecoveryError> {
     };
     // Other tools drop the note, so a serial alone does not show that the run wrote a snapshot.
     let position = records.iter().rposition(|record| saved_as(record) == Some(stored.serial));
-    if stored.notes.unfinished.as_ref().is_some_and(|note| note.run == run.to_string()) {
+    if stored.notes.is_of_unfinished(run) {
         let earlier =
             || records.iter().rposition(|record| saved_as(record).is_some_and(|it| it < stored.serial));
         return Ok(position.map_or_else(|| Base::Ahead(earlier().unwrap_or(0)), Base::Holds));

@@ -10,7 +10,7 @@ use nigari_state::{Doubt, Edit, State, UnfinishedRun};
 use nigari_value::addr::{DeposedKey, InstanceAddr};
 
 use super::*;
-use crate::simulation::case::{doubt, object, provider};
+use crate::tests::samples::{doubt, object, provider};
 
 const RUN: RunId = RunId(1);
 

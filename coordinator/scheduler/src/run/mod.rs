@@ -158,6 +158,20 @@ impl Run {
         }
     }
 
+    pub fn stop_waiting(&mut self, cx: &mut Context) {
+        self.cancel(cx);
+        let mut flights: Vec<_> =
+            self.flights.iter().map(|(&attempt, flight)| (attempt, flight.worker)).collect();
+        flights.sort_unstable();
+        for (attempt, worker) in flights {
+            self.end(attempt, worker, Fate::Unknown(Cause::WorkerLost(worker)), cx);
+        }
+        for job in self.queue.take_all().chain(std::mem::take(&mut self.functions)) {
+            self.abandon(job.task, Cause::Cancelled, cx);
+        }
+        self.conclude(cx);
+    }
+
     pub fn hurry(&mut self, cx: &mut Context) {
         if self.execution.is_some() && self.last_mark != Mark::default() {
             self.snapshots.hurry(cx);
@@ -247,8 +261,13 @@ impl Run {
         if self.flights.is_empty()
             && !self.takeover.is_calling_roll()
             && self.execution.as_ref().is_some_and(has_ended)
-            && let Some(mut summary) = self.summary(cx.now)
         {
+            self.conclude(cx);
+        }
+    }
+
+    fn conclude(&mut self, cx: &mut Context) {
+        if let Some(mut summary) = self.summary(cx.now) {
             self.execution = None;
             summary.unrecorded = self.takeover.take_unrecorded_losses();
             cx.commands.push(Command::Executed { run: self.id, summary });

@@ -30,9 +30,11 @@ nigari_graph::stored! {
     }
 }
 
-/// Appends a record to a batch.
-pub fn encode(record: &Record, batch: &mut Vec<u8>) -> Result<(), StoreError> {
-    stored::write::<StoredRecord>(record, batch).map_err(StoreError::encoding)
+/// One batch.
+pub fn encode(records: &[Record]) -> Result<Vec<u8>, StoreError> {
+    let mut batch = Vec::new();
+    let written = records.iter().try_for_each(|record| stored::write::<StoredRecord>(record, &mut batch));
+    written.map(|()| batch).map_err(StoreError::encoding)
 }
 
 /// Appends all the records of a batch.

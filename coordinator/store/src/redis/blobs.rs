@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::lease::{fenced, fenced_within_limit};
 use super::{Lease, RedisStore};
-use crate::StoreError;
 use crate::cipher::{digest, random};
+use crate::{Limit, StoreError};
 
 const CHUNK: usize = 1 << 20;
 
@@ -67,11 +67,11 @@ impl RedisStore {
 }
 
 impl Lease {
-    /// A full Redis refuses it and keeps none of it, unless the lease is one [past the limit](Self::past_limit).
-    pub fn put_blob(&self, run: RunId, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
+    /// A full Redis that refuses it keeps none of it.
+    pub fn put_blob(&self, run: RunId, name: &str, bytes: &[u8], limit: Limit) -> Result<(), StoreError> {
         let key = self.store.run_key("blobs", run);
         let (holders, name_of_run) = (self.store.key("holders"), run.to_string());
-        let script = if self.may_pass_limit { &PUT_PAST_LIMIT } else { &PUT_WITHIN_LIMIT };
+        let script = if limit == Limit::Yields { &PUT_PAST_LIMIT } else { &PUT_WITHIN_LIMIT };
         let put = |field: &str, plain: &[u8]| {
             let sealed = self.store.0.cipher.seal(&key, field, plain)?;
             self.invoke::<()>(script, &[&key, &holders], &[name_of_run.as_bytes(), field.as_bytes(), &sealed])

@@ -3,14 +3,14 @@
 //! The lease only says when another may take over. Safety comes from the token: each term's is higher, and every
 //! write is refused once a higher one has been given out.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use nigari_graph::Fence;
 use redis::{FromRedisValue, Script};
 
 use super::RedisStore;
-use crate::StoreError;
+use crate::{Election, StoreError};
 
 /// Tokens follow the server's clock too, so they keep rising even if it loses all its data.
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| {
@@ -67,11 +67,6 @@ fn fenced_after(first: &str, body: &str) -> Script {
     ))
 }
 
-pub enum Election {
-    Won(Lease),
-    Held { holder: String },
-}
-
 /// The right to write, for one term.
 #[derive(Clone)]
 pub struct Lease {
@@ -79,25 +74,24 @@ pub struct Lease {
     fence: Fence,
     sealed_holder: Vec<u8>,
     millis: String,
-    pub(super) may_pass_limit: bool,
 }
 
 impl RedisStore {
     /// Begins a new term, unless another process has a lease. `holder` is what the others are told.
     pub fn acquire(&self, holder: &str, ttl: Duration) -> Result<Election, StoreError> {
+        Ok(self
+            .bid(holder, ttl)?
+            .map_or_else(|holder| Election::Held { holder }, |won| Election::Won(Arc::new(won))))
+    }
+
+    pub(super) fn bid(&self, holder: &str, ttl: Duration) -> Result<Result<Lease, String>, StoreError> {
         let (key, millis) = (self.key("lease"), ttl.as_millis().max(1).to_string());
         let sealed_holder = self.0.cipher.seal(&key, "holder", holder.as_bytes())?;
         let mut script = ACQUIRE.key(self.key("fence"));
         script.key(&key).arg(&self.0.identity).arg(&sealed_holder).arg(&millis);
         Ok(match self.0.link.write(|redis| script.invoke::<(u64, Vec<u8>)>(redis))? {
-            (0, other) => Election::Held { holder: self.open_holder(other)? },
-            (fence, _) => Election::Won(Lease {
-                store: self.clone(),
-                fence: Fence(fence),
-                sealed_holder,
-                millis,
-                may_pass_limit: false,
-            }),
+            (0, other) => Err(self.open_holder(other)?),
+            (fence, _) => Ok(Lease { store: self.clone(), fence: Fence(fence), sealed_holder, millis }),
         })
     }
 
@@ -110,12 +104,6 @@ impl RedisStore {
 impl Lease {
     pub fn fence(&self) -> Fence {
         self.fence
-    }
-
-    /// The same lease, whose blobs a full Redis takes as it takes records and journals. It is for the results of a
-    /// run that has begun.
-    pub fn past_limit(&self) -> Self {
-        Self { may_pass_limit: true, ..self.clone() }
     }
 
     /// Succeeds even after the lease has run out, as long as nobody else has taken it.

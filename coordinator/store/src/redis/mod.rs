@@ -8,6 +8,7 @@ mod lease;
 mod link;
 mod replication;
 mod rotation;
+mod run_store;
 mod settings;
 mod stream;
 #[cfg(test)]
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nigari_graph::RunId;
 
-pub use self::lease::{Election, Lease};
+use self::lease::Lease;
 use self::link::Link;
 use crate::StoreError;
 use crate::cipher::{self, Cipher};
@@ -75,6 +76,18 @@ impl RedisStore {
         self.0.link.run(|redis| redis::cmd("HGETALL").arg(self.key("runs")).query(redis))
     }
 
+    fn open_runs(&self, all: HashMap<String, Vec<u8>>) -> Result<Records, StoreError> {
+        let mut records = Records::default();
+        for (run, sealed) in all {
+            match self.open_run(&run, sealed) {
+                Ok(record) => records.intact.push(record),
+                Err(error) if error.is_damage() => records.damaged.push(run),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(records)
+    }
+
     fn open_run(&self, run: &str, sealed: Vec<u8>) -> Result<(RunId, Vec<u8>), StoreError> {
         Ok((run.parse().map_err(StoreError::encoding)?, self.0.cipher.open(&self.key("runs"), run, sealed)?))
     }
@@ -90,7 +103,7 @@ impl RedisStore {
 
 /// The runs' records, in no particular order.
 #[derive(Default)]
-pub struct Records {
+struct Records {
     pub intact: Vec<(RunId, Vec<u8>)>,
     /// The names of the others.
     pub damaged: Vec<String>,
@@ -101,16 +114,10 @@ impl Lease {
     /// what an earlier leader stored of a run that it never recorded.
     ///
     /// A record that cannot be decrypted is damaged only if something else can be; otherwise the secret is wrong.
-    pub fn sort_runs(&self) -> Result<Records, StoreError> {
-        let (mut records, all) = (Records::default(), self.store.sealed_runs()?);
+    fn sort_runs(&self) -> Result<Records, StoreError> {
+        let all = self.store.sealed_runs()?;
         self.remove_orphans(|run| all.contains_key(run))?;
-        for (run, sealed) in all {
-            match self.store.open_run(&run, sealed) {
-                Ok(record) => records.intact.push(record),
-                Err(error) if error.is_damage() => records.damaged.push(run),
-                Err(error) => return Err(error),
-            }
-        }
+        let records = self.store.open_runs(all)?;
         if records.intact.is_empty() && !records.damaged.is_empty() {
             let witness = self.witness()?.ok_or(StoreError::Secret)?;
             self.store.0.cipher.open(&self.store.key("witness"), "witness", witness)?;

@@ -1,8 +1,6 @@
 //! A journal in a Redis Stream: one numbered, encrypted entry for each commit.
 
-use std::collections::VecDeque;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use nigari_graph::RunId;
 use nigari_scheduler::Record;
@@ -11,12 +9,9 @@ use redis::Script;
 use super::lease::fenced;
 use super::{Lease, RedisStore};
 use crate::format::decode;
-use crate::journal::Sink;
-use crate::{Journal, StoreError};
+use crate::tail::Tail;
+use crate::{Sink, StoreError};
 
-/// How much of a journal's end its writer keeps, to write again what a failover loses.
-const TAIL_BYTES: usize = 32 << 20;
-const RETRY_EVERY: Duration = Duration::from_millis(100);
 const PAGE: usize = 512;
 
 /// Adds an entry only if it is the next, so a repeat adds nothing, and answers with the stream's length.
@@ -39,11 +34,11 @@ impl RedisStore {
         self.read_stream(&self.run_key("journal", run), |_| {})
     }
 
-    fn read_stream(&self, key: &str, mut each: impl FnMut(&[u8])) -> Result<Vec<Record>, StoreError> {
+    fn read_stream(&self, key: &str, mut each: impl FnMut(Vec<u8>)) -> Result<Vec<Record>, StoreError> {
         let mut records = Vec::new();
         self.for_each_entry(key, |number, sealed| {
-            each(&sealed);
-            decode(&self.0.cipher.open(key, &number.to_string(), sealed)?, &mut records)
+            let entry = self.0.cipher.open(key, &number.to_string(), sealed)?;
+            decode(&entry, &mut records).map(|()| each(entry))
         })?;
         Ok(records)
     }
@@ -72,14 +67,22 @@ impl RedisStore {
 }
 
 impl Lease {
-    /// What a run's journal holds, and the handle that appends to it. A run may have one such handle at a time.
-    pub fn journal(&self, run: RunId) -> Result<(Vec<Record>, Journal), StoreError> {
+    pub fn journal(&self, run: RunId) -> Result<(Vec<Record>, Box<dyn Sink>), StoreError> {
         let key = self.store.run_key("journal", run);
         // No earlier leader can append after this, even on a server that has missed the election.
         self.command("XLEN", &key, &[])?;
         let mut tail = Tail::default();
-        let records = self.store.read_stream(&key, |sealed| tail.push(sealed.to_vec()))?;
-        Ok((records, Journal::start(StreamSink { lease: self.clone(), key, tail })?))
+        let records = self.store.read_stream(&key, |entry| tail.push(entry))?;
+        let lease = self.clone();
+        let append = move |number: u64, entry: &[u8]| {
+            let field = number.to_string();
+            lease.invoke(
+                &APPEND,
+                &[&key],
+                &[field.as_bytes(), &lease.store.0.cipher.seal(&key, &field, entry)?],
+            )
+        };
+        Ok((records, tail.into_sink(append)))
     }
 
     /// Encrypts a journal with the current key, while it has no writer. Entries cannot be changed, so a copy takes
@@ -98,59 +101,5 @@ impl Lease {
 
     pub fn remove_journal(&self, run: RunId) -> Result<(), StoreError> {
         self.command("UNLINK", &self.store.run_key("journal", run), &[])
-    }
-}
-
-/// The latest entries.
-#[derive(Default)]
-struct Tail {
-    entries: VecDeque<Vec<u8>>,
-    bytes: usize,
-    /// The number of the last; the journal's first has 1.
-    last: u64,
-}
-
-impl Tail {
-    fn push(&mut self, entry: Vec<u8>) {
-        while self.bytes > TAIL_BYTES
-            && let Some(oldest) = self.entries.pop_front()
-        {
-            self.bytes -= oldest.len();
-        }
-        self.bytes += entry.len();
-        self.last += 1;
-        self.entries.push_back(entry);
-    }
-
-    fn get(&self, number: u64) -> Option<&[u8]> {
-        let from_end = usize::try_from(self.last.checked_sub(number)?).ok()?;
-        self.entries.iter().nth_back(from_end).map(Vec::as_slice)
-    }
-}
-
-struct StreamSink {
-    lease: Lease,
-    key: String,
-    tail: Tail,
-}
-
-impl Sink for StreamSink {
-    fn commit(&mut self, records: &[u8], away: &dyn Fn(String) -> bool) -> Result<(), StoreError> {
-        let mut next = self.tail.last + 1;
-        self.tail.push(self.lease.store.0.cipher.seal(&self.key, &next.to_string(), records)?);
-        while next <= self.tail.last {
-            let entry =
-                self.tail.get(next).ok_or(StoreError::Lost("more of a journal than can be written again"))?;
-            match self.lease.invoke::<u64>(&APPEND, &[&self.key], &[next.to_string().as_bytes(), entry]) {
-                // Somebody else has appended.
-                Ok(length) if length > self.tail.last => return Err(StoreError::Fenced),
-                Ok(length) => next = length + 1,
-                Err(error) if (error.is_away() || error.is_full()) && away(error.to_string()) => {
-                    std::thread::sleep(RETRY_EVERY)
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
     }
 }

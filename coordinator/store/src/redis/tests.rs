@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use futures::executor::block_on;
 use nigari_scheduler::Record;
 
 use super::*;
-use crate::{Health, Journal, Urgency};
+use crate::{Election, Limit, Sink};
 
 const RUN: RunId = RunId(7);
 const LONG: Duration = Duration::from_secs(600);
@@ -76,19 +75,15 @@ fn is_leased(store: &RedisStore) -> Result<bool, StoreError> {
 }
 
 fn lead(store: &RedisStore, ttl: Duration) -> Lease {
-    eventually(|| match store.acquire("leader", ttl).unwrap() {
-        Election::Won(lease) => Some(lease),
-        Election::Held { .. } => None,
-    })
+    eventually(|| store.bid("leader", ttl).unwrap().ok())
 }
 
 fn query<T: redis::FromRedisValue>(store: &RedisStore, words: &[&str]) -> T {
     store.0.link.run(|redis| redis::cmd(words[0]).arg(&words[1..]).query(redis)).unwrap()
 }
 
-fn commit(journal: &Journal, byte: u8) -> Result<(), StoreError> {
-    journal.append(&Record::Impure(vec![byte]), Urgency::Now);
-    block_on(journal.flush())
+fn commit(journal: &mut Box<dyn Sink>, byte: u8) -> Result<(), StoreError> {
+    journal.commit(&[Record::Impure(vec![byte])])
 }
 
 fn bytes(records: Vec<Record>) -> Vec<u8> {
@@ -106,19 +101,19 @@ fn a_later_leader_reads_the_journal_and_fences_out_the_earlier() {
     let old = lead(&first, Duration::from_millis(1));
     eventually(|| (!is_leased(&first).unwrap()).then_some(()));
     old.renew().unwrap();
-    let (_, old_journal) = old.journal(RUN).unwrap();
-    commit(&old_journal, 1).unwrap();
+    let (_, mut old_journal) = old.journal(RUN).unwrap();
+    commit(&mut old_journal, 1).unwrap();
 
     let new = lead(&second, LONG);
     assert!(new.fence() > old.fence());
     assert!(matches!(first.acquire("x", LONG), Ok(Election::Held { holder }) if holder == "leader"));
     let writes =
-        [commit(&old_journal, 9), old.renew(), old.release(), old.put_run(RUN, b""), old.remove_run(RUN)];
+        [commit(&mut old_journal, 9), old.renew(), old.release(), old.put_run(RUN, b""), old.remove_run(RUN)];
     assert!(writes.iter().all(|write| write.as_ref().is_err_and(StoreError::is_fenced)), "{writes:?}");
 
-    let (records, journal) = new.journal(RUN).unwrap();
+    let (records, mut journal) = new.journal(RUN).unwrap();
     assert_eq!(bytes(records), [1]);
-    commit(&journal, 2).unwrap();
+    commit(&mut journal, 2).unwrap();
     assert_eq!(bytes(first.records(RUN).unwrap()), [1, 2]);
     new.release().unwrap();
     assert!(matches!(first.acquire("x", LONG), Ok(Election::Won(_))));
@@ -128,17 +123,16 @@ fn a_later_leader_reads_the_journal_and_fences_out_the_earlier() {
 fn a_journal_rides_out_an_outage_and_writes_again_what_was_lost() {
     let mut server = Server::start();
     let store = server.store("s");
-    let (_, journal) = lead(&store, LONG).journal(RUN).unwrap();
-    commit(&journal, 1).unwrap();
+    let (_, mut journal) = lead(&store, LONG).journal(RUN).unwrap();
+    commit(&mut journal, 1).unwrap();
     server.kill();
-    journal.append(&Record::Impure(vec![2]), Urgency::Now);
-    block_on(journal.progress().wait_for(|progress| matches!(progress.health, Health::Away(_)))).unwrap();
+    assert!(commit(&mut journal, 2).unwrap_err().is_away());
     assert!(store.runs().unwrap_err().is_away());
     server.process = Server::spawn(server.folder.path().into());
-    block_on(journal.flush()).unwrap();
+    eventually(|| journal.commit(&[]).ok());
 
     query::<()>(&store, &["FLUSHALL"]);
-    commit(&journal, 3).unwrap();
+    commit(&mut journal, 3).unwrap();
     assert_eq!(bytes(store.records(RUN).unwrap()), [1, 2, 3]);
 }
 
@@ -150,7 +144,7 @@ fn runs_and_blobs_are_kept_encrypted_and_removed_whole() {
     let large = b"hunter2".repeat(200_000);
     lease.put_run(RUN, b"hunter2").unwrap();
     for content in [&large[..], b"", b"hunter2"] {
-        lease.put_blob(RUN, "hunter2", content).unwrap();
+        lease.put_blob(RUN, "hunter2", content, Limit::Holds).unwrap();
         assert_eq!(store.get_blob(RUN, "hunter2").unwrap().unwrap(), content);
     }
     assert_eq!(query::<u32>(&store, &["HLEN", &store.run_key("blobs", RUN)]), 2);
@@ -161,8 +155,8 @@ fn runs_and_blobs_are_kept_encrypted_and_removed_whole() {
     lease.remove_blob(RUN, "hunter2").unwrap();
     assert_eq!(store.get_blob(RUN, "hunter2").unwrap(), None);
 
-    lease.put_blob(RUN, "plan", b"x").unwrap();
-    commit(&lease.journal(RUN).unwrap().1, 1).unwrap();
+    lease.put_blob(RUN, "plan", b"x", Limit::Holds).unwrap();
+    commit(&mut lease.journal(RUN).unwrap().1, 1).unwrap();
     lease.release().unwrap();
     assert!(matches!(server.store("other").runs(), Err(StoreError::Secret)));
     lease.remove_run(RUN).unwrap();
@@ -190,18 +184,18 @@ fn a_full_redis_refuses_new_blobs_and_takes_all_that_ends_a_run() {
     let server = Server::start();
     let store = server.store("s");
     query::<()>(&store, &["CONFIG", "SET", "maxmemory", "8mb"]);
-    let refusal = lead(&store, LONG).put_blob(RUN, "bundle", &vec![0; 12 << 20]).unwrap_err();
+    let refusal = lead(&store, LONG).put_blob(RUN, "bundle", &vec![0; 12 << 20], Limit::Holds).unwrap_err();
     assert!(refusal.is_full() && !refusal.is_away(), "{refusal}");
     assert_eq!(query::<u32>(&store, &["HLEN", &store.run_key("blobs", RUN)]), 0);
 
     query::<()>(&store, &["CONFIG", "SET", "maxmemory", "1"]);
     let lease = lead(&store, LONG);
-    assert!(lease.put_blob(RUN, "plan", b"x").unwrap_err().is_full());
+    assert!(lease.put_blob(RUN, "plan", b"x", Limit::Holds).unwrap_err().is_full());
     lease.renew().unwrap();
     lease.sort_runs().unwrap();
     lease.put_run(RUN, b"record").unwrap();
-    commit(&lease.journal(RUN).unwrap().1, 1).unwrap();
-    lease.past_limit().put_blob(RUN, "state", b"x").unwrap();
+    commit(&mut lease.journal(RUN).unwrap().1, 1).unwrap();
+    lease.put_blob(RUN, "state", b"x", Limit::Yields).unwrap();
     assert_eq!(store.get_blob(RUN, "state").unwrap().unwrap(), b"x");
     lease.remove_run(RUN).unwrap();
     assert!(store.runs().unwrap().is_empty());
@@ -213,7 +207,7 @@ fn a_new_leader_removes_the_blobs_of_a_run_that_was_never_recorded() {
     let store = server.store("s");
     let (lease, orphan) = (lead(&store, LONG), RunId(8));
     for run in [RUN, orphan] {
-        lease.put_blob(run, "bundle", b"x").unwrap();
+        lease.put_blob(run, "bundle", b"x", Limit::Holds).unwrap();
     }
     lease.put_run(RUN, b"record").unwrap();
     lead(&store, LONG).sort_runs().unwrap();
@@ -226,9 +220,9 @@ fn after_a_leader_with_a_fallback_only_the_new_key_opens_anything() {
     let lease = lead(&server.store("old"), LONG);
     lease.sort_runs().unwrap();
     lease.put_run(RUN, b"record").unwrap();
-    lease.put_blob(RUN, "plan", &vec![7; 3 << 19]).unwrap();
-    let (_, journal) = lease.journal(RUN).unwrap();
-    (1..=3).try_for_each(|byte| commit(&journal, byte)).unwrap();
+    lease.put_blob(RUN, "plan", &vec![7; 3 << 19], Limit::Holds).unwrap();
+    let (_, mut journal) = lease.journal(RUN).unwrap();
+    (1..=3).try_for_each(|byte| commit(&mut journal, byte)).unwrap();
     lease.release().unwrap();
 
     for (fallback, is_right) in [("wrong", false), ("old", true), ("old", true)] {
@@ -240,7 +234,7 @@ fn after_a_leader_with_a_fallback_only_the_new_key_opens_anything() {
     assert!(old.runs().is_err() && old.get_blob(RUN, "plan").is_err() && old.records(RUN).is_err());
     assert_eq!(new.runs().unwrap(), [(RUN, b"record".to_vec())]);
     assert_eq!(new.get_blob(RUN, "plan").unwrap().unwrap(), vec![7; 3 << 19]);
-    commit(&lead(&new, LONG).journal(RUN).unwrap().1, 4).unwrap();
+    commit(&mut lead(&new, LONG).journal(RUN).unwrap().1, 4).unwrap();
     assert_eq!(bytes(new.records(RUN).unwrap()), [1, 2, 3, 4]);
 }
 
@@ -255,4 +249,25 @@ fn a_user_without_info_is_warned_and_still_tells_a_replica() {
     // Port 0 leads nowhere.
     query::<()>(&admin, &["REPLICAOF", "127.0.0.1", "0"]);
     assert!(eventually(|| store.runs().err()).to_string().contains("it is a replica"));
+}
+
+#[test]
+fn every_store_keeps_and_removes_a_run_alike() {
+    use crate::{DiskStore, MemoryStore, RunStore};
+
+    let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
+    let Ok(Election::Won(memory)) = MemoryStore::default().acquire("leader", LONG) else { panic!() };
+    let disk = DiskStore::new(folder.path().join("runs"), Default::default());
+    for store in [&lead(&server.store("s"), LONG) as &dyn RunStore, &*memory, &disk] {
+        store.put_run(RUN, b"record").unwrap();
+        store.put_blob(RUN, "plan", b"{}", Limit::Holds).unwrap();
+        commit(&mut store.open_journal(RUN).unwrap().1, 1).unwrap();
+        store.release().unwrap();
+        assert!(matches!(&store.runs().unwrap()[..], [run] if run.record.as_deref() == Some(b"record")));
+        assert_eq!(store.get_blob(RUN, "plan").unwrap().unwrap(), b"{}");
+        assert_eq!(bytes(store.records(RUN).unwrap()), [1]);
+        store.remove_run(RUN).unwrap();
+        assert!(store.runs().unwrap().is_empty() && store.records(RUN).unwrap().is_empty());
+        assert_eq!(store.get_blob(RUN, "plan").unwrap(), None);
+    }
 }

@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 
 use self::format::{Entry, VERSION, encode_completion};
 use self::writer::{Write, Writer};
+use crate::machine::Inheritance;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum OutboxError {
@@ -46,10 +47,7 @@ fn storage(error: impl std::error::Error + Send + Sync + 'static) -> OutboxError
 pub(crate) struct Kept {
     /// New for each process.
     pub worker: WorkerId,
-    pub predecessors: Vec<WorkerId>,
-    pub fence: Fence,
-    /// An attempt that was accepted and has no result that can be read is here as lost.
-    pub unreleased: Vec<Completion>,
+    pub inheritance: Inheritance,
 }
 
 type Written = Result<(), OutboxError>;
@@ -67,12 +65,12 @@ impl Outbox {
         nigari_atomic::remove_abandoned(path).map_err(storage)?;
         let (mut contents, database) = (recovery::read_log(path)?, path.with_extension("redb"));
         let has_database = recovery::add_database(&database, &mut contents)?;
-        let kept = Kept {
-            worker: WorkerId::random(),
+        let inheritance = Inheritance {
             predecessors: contents.processes.clone(),
             fence: contents.fence,
             unreleased: recovery::completions(&contents, &cipher)?,
         };
+        let kept = Kept { worker: WorkerId::random(), inheritance };
         contents.add(Entry::Processes(vec![kept.worker]));
         let mut writer = Writer::new(path.to_owned(), contents);
         if has_database {
@@ -106,12 +104,13 @@ impl Outbox {
         self.write(Some(Entry::Accepted(attempt))).await
     }
 
-    pub async fn finish(&self, completion: &Completion, encrypt: bool) -> Written {
-        let mut bytes = encode_completion(completion)?;
-        if encrypt {
-            bytes = self.cipher.encrypt(bytes, Label::default()).map_err(storage)?;
-        }
-        self.write(Some(Entry::Finished(completion.attempt, bytes))).await
+    pub fn finish(&self, completion: &Completion, encrypt: bool) -> impl Future<Output = Written> + use<> {
+        let seal = |bytes| {
+            if encrypt { self.cipher.encrypt(bytes, Label::default()).map_err(storage) } else { Ok(bytes) }
+        };
+        let bytes = encode_completion(completion).and_then(seal);
+        let written = bytes.map(|bytes| self.write(Some(Entry::Finished(completion.attempt, bytes))));
+        async { written?.await }
     }
 
     /// If this is lost, the results are only delivered and released once more.

@@ -1,0 +1,58 @@
+//! Lets workers drop their results, but not those that only Redis holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nigari_graph::{Attempt, RunId, WorkerId};
+use nigari_proto::cluster::ToWorker;
+
+use super::Dispatcher;
+
+/// The results of one run that workers have been told to keep.
+pub(super) type Withheld = BTreeMap<WorkerId, BTreeSet<Attempt>>;
+
+impl Dispatcher {
+    /// For results that a snapshot of an open run holds.
+    pub(super) fn release(&mut self, worker: WorkerId, attempts: Vec<Attempt>) {
+        let Some(&Attempt { run, .. }) = attempts.first() else { return };
+        if self.is_provisional(run) {
+            self.withhold(run, worker, attempts);
+        } else {
+            self.tell(worker, ToWorker::Release(attempts));
+            self.release_withheld(run, &[]);
+        }
+    }
+
+    pub(super) fn is_provisional(&self, run: RunId) -> bool {
+        self.runs.get(&run).is_some_and(|run| run.live.relay.borrow().is_behind())
+    }
+
+    /// No state needs the run's results any more, but for some.
+    pub fn release_withheld(&mut self, run: RunId, except: &[Attempt]) {
+        for (worker, attempts) in self.withheld.remove(&run).unwrap_or_default() {
+            let (kept, released): (Vec<_>, _) = attempts.into_iter().partition(|it| except.contains(it));
+            self.tell(worker, ToWorker::Release(released));
+            if !kept.is_empty() {
+                self.withhold(run, worker, kept);
+            }
+        }
+    }
+
+    /// For a late result. While a state may still need it, the worker keeps it.
+    pub fn recorded(&mut self, worker: WorkerId, attempt: Attempt, is_needed: bool) {
+        match is_needed {
+            true => self.withhold(attempt.run, worker, vec![attempt]),
+            false => self.tell(worker, ToWorker::Release(vec![attempt])),
+        }
+    }
+
+    fn withhold(&mut self, run: RunId, worker: WorkerId, attempts: Vec<Attempt>) {
+        self.withheld.entry(run).or_default().entry(worker).or_default().extend(&attempts);
+        self.tell(worker, ToWorker::Keep(attempts));
+    }
+
+    pub(super) fn tell(&mut self, worker: WorkerId, message: ToWorker) {
+        if let Some(peer) = self.peers.get_mut(&worker) {
+            peer.tell(message);
+        }
+    }
+}

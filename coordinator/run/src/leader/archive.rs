@@ -1,0 +1,99 @@
+//! What runs that have ended leave for the next command on their state.
+
+use nigari_graph::RunId;
+use nigari_scheduler::LateResult;
+use nigari_store::StoreError;
+use nigari_value::Diagnostic;
+
+use super::record::{Entry, Kept};
+use super::{Leader, parts, store_failure};
+use crate::recovery::{ArchiveAccess, Inspection, Leftover, Receipt, Remains, Standing};
+
+impl Leader {
+    /// What runs other than `asker` have on a state.
+    pub(super) async fn inspect(&self, state: &str, asker: Option<RunId>) -> Result<Inspection, StoreError> {
+        let matters = |entry: &Entry| entry.is_live() || entry.record().has_leftovers();
+        let entries = || self.entries(|it| Some(it.id) != asker && matters(it) && it.record().is_on(state));
+        // One that has ended is only moments from its journal's last commit.
+        self.cx.when(|| !entries().iter().any(|entry| entry.is_live() && entry.record().has_ended())).await;
+        let mut leftovers = Vec::new();
+        for entry in entries() {
+            let (run, record) = (entry.id, entry.record().clone());
+            // A state file is its run's from the moment that the client has read it.
+            if entry.is_live() && (record.holds_lock || record.base.is_some()) {
+                return Ok(Inspection::Busy(Box::new(record.lock)));
+            } else if !record.has_leftovers() {
+                continue;
+            }
+            let journal = || self.insist(move |store| store.records(run));
+            let remains = Remains::unless_damaged(match record.kept {
+                Kept::Nothing => Ok(Remains::Nothing),
+                Kept::Journal => journal().await.map(Remains::Journal),
+                Kept::Precaution => match journal().await {
+                    Err(error) if error.is_damage() => Ok(Remains::Nothing),
+                    read => read.map(Remains::Precaution),
+                },
+                Kept::Result => {
+                    let (lineage, serial) = record.base.unwrap_or_default();
+                    let state = self.require(run, parts::state()).await;
+                    state.map(|state| Remains::Uncollected { lineage, serial, state: state.into() })
+                }
+            })?;
+            leftovers.push(Leftover { run, lock: Some(record.lock.id), remains, late: record.late });
+        }
+        Ok(Inspection::Free(leftovers))
+    }
+
+    pub(super) async fn discard(&self, Receipt { run, late }: Receipt) -> Result<(), StoreError> {
+        let Some(entry) = self.entry(run) else {
+            let others = self.strays.borrow_mut().remove(run, &late);
+            self.cx.dispatcher().release_withheld(run, &others);
+            return Ok(());
+        };
+        if !entry.record().has_ended() {
+            return Ok(());
+        }
+        let collected = self.update(&entry, |record| {
+            (record.kept, record.holds_lock) = (Kept::Nothing, false);
+            record.late.retain(|result| !late.contains(&result.attempt));
+        });
+        collected.await?;
+        let others: Vec<_> = entry.record().late.iter().map(|result| result.attempt).collect();
+        self.cx.dispatcher().release_withheld(run, &others);
+        self.insist(move |store| store.remove_journal(run)).await?;
+        self.remove(run, vec![parts::state().name]).await
+    }
+}
+
+/// The leader's own records, as a run that it drives consults them.
+pub(super) struct LeaderArchive<'a> {
+    pub leader: &'a Leader,
+    pub entry: &'a Entry,
+}
+
+impl ArchiveAccess for LeaderArchive<'_> {
+    async fn inspect(&self) -> Result<Inspection, Diagnostic> {
+        let state = self.entry.record().state.clone();
+        self.leader.inspect(&state, Some(self.entry.id)).await.map_err(store_failure)
+    }
+
+    async fn discard(&self, receipt: Receipt) -> Result<(), Diagnostic> {
+        self.leader.discard(receipt).await.map_err(store_failure)
+    }
+
+    async fn strays(&self, run: RunId) -> Result<Vec<LateResult>, Diagnostic> {
+        Ok(self.leader.strays.borrow().of(run))
+    }
+
+    async fn standing(&self, run: RunId) -> Standing {
+        match self.leader.entry(run) {
+            Some(entry) if entry.is_live() => Standing::Running,
+            Some(_) => Standing::Ended,
+            None => Standing::Unknown,
+        }
+    }
+
+    fn place(&self) -> String {
+        self.leader.term.store.place()
+    }
+}

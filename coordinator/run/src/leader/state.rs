@@ -1,0 +1,130 @@
+//! A run's state as a leader reaches it: behind the cluster's own lock, which also holds where the backend has none.
+//!
+//! A state file only a client can write. Each snapshot of one goes to the store, and on to the client that holds the
+//! file's lock, if one is there.
+
+use nigari_backend::Error;
+use nigari_state::State;
+use nigari_value::Diagnostic;
+
+use super::parts;
+use super::persistence::{Cluster, RECONNECTION};
+use crate::recovery::{Request, StateAccess};
+
+impl Cluster<'_> {
+    pub async fn open_state(&self) -> Result<(), Diagnostic> {
+        let Some(mut location) = self.spec.backend.clone() else { return Ok(()) };
+        let secrets = self.run.live.secrets.borrow().clone().unwrap_or_default();
+        let (environment, name) = (self.leader.term.environment.clone(), self.entry.record().state.clone());
+        let open = move |backend: &mut crate::Backend| {
+            (location.backend.encryption, location.backend.env) =
+                (secrets.confined_encryption(), secrets.env);
+            environment.open_state(location, &name).map(|store| *backend = Some(store))
+        };
+        self.run.cx.call_backend(self.entry.id, open).await
+    }
+
+    async fn pass_on(&self, request: Request) -> Result<Option<State>, Error> {
+        match request {
+            _ if self.spec.backend.is_some() => {
+                self.run.request(request, self.leader.term.is_leading.clone()).await
+            }
+            Request::Read => self.read_file().await.map(Some),
+            Request::Write(state) => self.write_file(state).await.map(|()| None),
+            // The client holds the file's own lock.
+            Request::Lock(_) | Request::Unlock | Request::ForceUnlock(_) => Ok(None),
+        }
+    }
+
+    async fn read_file(&self) -> Result<State, Error> {
+        let read = self.leader.require(self.entry.id, parts::state()).await;
+        let state = read.map_err(|cause| failed("read the state from Redis", cause))?;
+        let (is_base, may_have_written) = {
+            let record = self.entry.record();
+            (
+                record.base == Some((state.lineage.clone(), state.serial)),
+                record.applies && record.takeovers > 0,
+            )
+        };
+        if may_have_written {
+            // The file may be ahead of a store that has lost its last writes.
+            let (relay, roll_call) = (&self.run.live.relay, self.leader.term.settings.timing.roll_call);
+            self.run.cx.within(roll_call, || relay.borrow().keepers > 0).await;
+            let offered = self.offer(state.clone()).await;
+            if is_base || offered.is_err() {
+                relay.borrow_mut().withdraw();
+            }
+            offered?;
+        }
+        Ok(state)
+    }
+
+    async fn write_file(&self, state: State) -> Result<(), Error> {
+        let kept = self.leader.put(self.entry.id, parts::state(), state.clone()).await;
+        kept.map_err(|cause| failed("keep the state in Redis", cause))?;
+        // The file has to name the run's creates before they begin, so a client that has come once is waited for.
+        let relay = &self.run.live.relay;
+        self.run.cx.within(RECONNECTION, || !relay.borrow().awaits_first_snapshot()).await;
+        self.offer(state).await
+    }
+
+    /// Waits for a client's answer, while one is there.
+    async fn offer(&self, state: State) -> Result<(), Error> {
+        let (live, relay) = (&self.run.live, &self.run.live.relay);
+        let version = relay.borrow_mut().offer(state);
+        let is_over = || relay.borrow().keepers == 0 || relay.borrow().answered.0 >= version;
+        self.run.cx.when(|| is_over() || live.has_given_up.get()).await;
+        match &relay.borrow().answered {
+            (answered, Some(why)) if *answered == version => Err(failed("write the state file", why)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn lock(&self, request: Request) -> Result<Option<State>, Error> {
+        let state = self.entry.record().state.clone();
+        let holders = self.leader.entries(|other| {
+            other.id != self.entry.id
+                && other.is_live()
+                && other.record().holds_lock
+                && other.record().is_on(&state)
+        });
+        if let Some(holder) = holders.first() {
+            return Err(Error::Locked(Some(Box::new(holder.record().lock.clone()))));
+        }
+        // On record first, since only that shows whose the backend's lock is if this leader dies with it.
+        self.record_lock(true).await?;
+        let locked = self.pass_on(request).await;
+        if matches!(locked, Err(Error::Locked(_))) && !self.adopted {
+            self.record_lock(false).await?;
+        }
+        self.has_locked.set(locked.is_ok());
+        locked
+    }
+
+    async fn record_lock(&self, holds_lock: bool) -> Result<(), Error> {
+        self.entry.record.borrow_mut().holds_lock = holds_lock;
+        self.leader
+            .update(self.entry, |_| ())
+            .await
+            .map_err(|cause| failed("record the lock in Redis", cause))
+    }
+}
+
+impl StateAccess for Cluster<'_> {
+    async fn request(&self, request: Request) -> Result<Option<State>, Error> {
+        match request {
+            Request::Lock(_) => self.lock(request).await,
+            // An earlier leader's lock, which this one has not adopted, is for the next command to take over.
+            Request::Unlock if self.spec.backend.is_some() && !self.has_locked.get() => Ok(None),
+            Request::Unlock => {
+                self.pass_on(request).await?;
+                self.record_lock(false).await.map(|()| None)
+            }
+            _ => self.pass_on(request).await,
+        }
+    }
+}
+
+fn failed(action: &str, cause: impl std::fmt::Display) -> Error {
+    Error::Failed { action: action.into(), cause: cause.to_string() }
+}

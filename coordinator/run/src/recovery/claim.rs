@@ -1,0 +1,92 @@
+//! A recovery for a command that makes no run. It is no machine: it blocks, and reads the clock.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use futures::executor::block_on;
+use nigari_backend::{Error, LockInfo, StateStore};
+use nigari_state::State;
+use nigari_value::Diagnostic;
+
+use super::{Archive, Blocking, Locking, Recovery, Request, StateAccess, Waiting, unfinished};
+
+/// Whoever waits for a state.
+pub trait Bystander {
+    fn notice(&self, text: String);
+
+    fn warn(&self, warning: Diagnostic);
+
+    /// Waits for up to `length`, and returns whether to keep trying.
+    fn pause(&self, length: Duration) -> bool;
+}
+
+/// A command's claim on a state.
+pub struct Claim<'a> {
+    pub info: &'a LockInfo,
+    pub locking: Locking,
+    pub archives: &'a [&'a dyn Archive],
+    pub bystander: &'a dyn Bystander,
+}
+
+struct Direct<'a> {
+    store: RefCell<&'a mut dyn StateStore>,
+    bystander: &'a dyn Bystander,
+    began: Instant,
+}
+
+type DirectRecovery<'a, 's> = Recovery<'a, Direct<'s>, Blocking<'a>, Direct<'s>>;
+
+impl Claim<'_> {
+    /// Locks the state, taking over the lock of a dead run; folds in what dead runs and late workers
+    /// left, and says so; and returns the state as it is then stored, with a doubt for each create that a run
+    /// whose journal is out of reach may have begun. On an error it is not locked.
+    pub fn take(&self, store: &mut dyn StateStore) -> Result<State, Diagnostic> {
+        self.recover(store, |recovery| block_on(recovery.take()))
+    }
+
+    /// The state for a command that only reads. It is locked only if there is something to fold in,
+    /// and read as it is if somebody else has it.
+    pub fn peek(&self, store: &mut dyn StateStore) -> Result<State, Diagnostic> {
+        self.recover(store, |recovery| block_on(recovery.peek()))
+    }
+
+    /// Adds a doubt for each create that the state's unfinished run may have begun. It is not stored, so the
+    /// run's journal still fits if it turns up.
+    pub fn presume_begun_unless_running(&self, state: &mut State) {
+        block_on(unfinished::presume_begun_unless_running(&self.archives(), state));
+    }
+
+    fn archives(&self) -> Vec<Blocking<'_>> {
+        self.archives.iter().map(|&archive| Blocking::Here(archive)).collect()
+    }
+
+    fn recover<T>(&self, store: &mut dyn StateStore, work: impl FnOnce(DirectRecovery) -> T) -> T {
+        let direct = Direct { store: RefCell::new(store), bystander: self.bystander, began: Instant::now() };
+        let (info, locking) = (self.info, self.locking);
+        work(Recovery { info, locking, state: &direct, archives: &self.archives(), waiting: &direct })
+    }
+}
+
+impl StateAccess for Direct<'_> {
+    async fn request(&self, request: Request) -> Result<Option<State>, Error> {
+        request.make(*self.store.borrow_mut(), &|| true)
+    }
+}
+
+impl Waiting for Direct<'_> {
+    fn notice(&self, text: String) {
+        self.bystander.notice(text);
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.bystander.warn(warning);
+    }
+
+    fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    async fn pause(&self, length: Duration) -> bool {
+        self.bystander.pause(length)
+    }
+}
