@@ -20,7 +20,7 @@ pub use job::{Held, Job};
 pub use last_apply::LastApply;
 pub use local::Machine;
 pub use nigari_run::evaluation::Written;
-pub use nigari_run::wire::{Census, WorkerSummary};
+pub use nigari_run::wire::{ClusterStatus, WorkerSummary};
 pub use nigari_run::{
     Activity, Applied, Approval, Event, Goal, IdKey, Limitation, Pace, Progress, Report, Rounds, Signal,
     StateFile, Step, Timeline, Timing, Verdict, check_origin, doubt, unusable,

@@ -11,7 +11,7 @@ use nigari_facts::RunFacts;
 use nigari_graph::RunId;
 use nigari_planner::Host;
 use nigari_proto::cluster::{Link, RunContext, WorkerLink, Workspace};
-use nigari_run::recovery::{Archive, Shelf};
+use nigari_run::recovery::{Archive, JournalStore};
 use nigari_run::wire::{Phase, RunSummary};
 use nigari_run::{
     Applied, Coordinator, Directory, Input, LocalRun, Report, Timeline, internal_error, policy,
@@ -69,12 +69,12 @@ impl Machine {
         Ok(Self(Arc::new(Actors { coordinator, runtime: handle, thread: Some(thread) })))
     }
 
-    /// Runs a job. Its journal goes on `shelf`; `others` are looked at for what earlier runs left.
+    /// Runs a job. Its journal goes into `journals`; `others` are looked at for what earlier runs left.
     /// An apply leaves its [`LastApply`] in `own_folder`.
     pub fn run(
         self,
         mut job: Job,
-        shelf: Arc<dyn Shelf>,
+        journals: Arc<dyn JournalStore>,
         others: Vec<Box<dyn Archive>>,
         own_folder: PathBuf,
     ) -> Result<Run, Diagnostic> {
@@ -106,7 +106,7 @@ impl Machine {
             lock,
             locking: job.locking,
             has_state_file: job.state.is_local(),
-            shelf,
+            journals,
             others: others.into_iter().map(Arc::from).collect(),
             directory: Arc::new(Folder { dir: job.dir, own_folder, state: job.state, summary }),
         }))));
@@ -168,7 +168,7 @@ mod tests {
     use nigari_graph::PlanOptions;
 
     use super::*;
-    use crate::recovery::{DiskShelf, Locking};
+    use crate::recovery::{DiskJournals, Locking};
     use crate::{Event, Goal, Verdict};
 
     #[test]
@@ -178,7 +178,7 @@ mod tests {
         std::fs::write(dir.join("main.tf"), r#"resource "terraform_data" "a" {}"#).unwrap();
         let config = Config::load(dir, &dir.join(".terraform"), &LoadOptions::default()).value.unwrap();
         let state = BackendConfig::implied(dir).unwrap().locate(DEFAULT_WORKSPACE);
-        let shelf = Arc::new(DiskShelf::new(dir, &state).unwrap());
+        let journals = Arc::new(DiskJournals::new(dir, &state).unwrap());
         let inputs = nigari_planner::Inputs {
             snapshot: Arc::new(config.snapshot.clone()),
             config: Arc::new(config),
@@ -203,7 +203,7 @@ mod tests {
             drop(link);
             panic!("as the test intends");
         });
-        let run = machine.unwrap().run(job, shelf, Vec::new(), dir.to_owned()).unwrap();
+        let run = machine.unwrap().run(job, journals, Vec::new(), dir.to_owned()).unwrap();
         started.send(()).unwrap();
         let verdict = run.events.iter().flatten().find_map(|event| match event {
             Event::Finished(report) => Some(report.verdict),

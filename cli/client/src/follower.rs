@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use nigari_backend::{Error, LockInfo};
 use nigari_coordinator::cluster::RunSummary;
 use nigari_coordinator::cluster::wire::{Answer, FromClient, Question, Role, ToClient};
-use nigari_coordinator::recovery::Bystander;
-use nigari_coordinator::{Census, Event, Job, Report, Run, Signal, StateFile, Verdict, unusable};
+use nigari_coordinator::recovery::Notifier;
+use nigari_coordinator::{ClusterStatus, Event, Job, Report, Run, Signal, StateFile, Verdict, unusable};
 use nigari_graph::RunId;
 use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT};
 use nigari_value::Diagnostic;
@@ -187,7 +187,7 @@ impl Follower {
                 () = self.next_signal() => link.sender.send(self.standing_orders()),
                 answer = &mut silence => {
                     if conversation.joined {
-                        let news = answer.and_then(|(run, census)| waiting.news(run.as_ref(), &census));
+                        let news = answer.and_then(|(run, status)| waiting.news(run.as_ref(), &status));
                         news.into_iter().for_each(|sentence| self.notice(sentence));
                     } else if !std::mem::replace(&mut said_unjoined, true) {
                         self.notice("Waiting for the coordinator to receive the run and store it in Redis.".into());
@@ -199,15 +199,15 @@ impl Follower {
     }
 
     /// `None` if the leader does not tell. The list of runs is long, and not needed while steps are under way.
-    async fn ask_after_silence(&self, has_steps: bool) -> Option<(Option<RunSummary>, Census)> {
+    async fn ask_after_silence(&self, has_steps: bool) -> Option<(Option<RunSummary>, ClusterStatus)> {
         tokio::time::sleep(QUIET).await;
         let ask = |question| self.client.ask_once(Arc::new(question));
-        let Ok(Answer::Census(census)) = ask(Question::Census).await else { return None };
+        let Ok(Answer::ClusterStatus(status)) = ask(Question::ClusterStatus).await else { return None };
         if has_steps {
-            return Some((None, census));
+            return Some((None, status));
         }
         let Ok(Answer::Runs(runs)) = ask(Question::Runs).await else { return None };
-        Some((runs.into_iter().find(|known| known.id == self.run), census))
+        Some((runs.into_iter().find(|known| known.id == self.run), status))
     }
 
     async fn upload(&self, blobs: &[Upload]) -> Result<(), DialError> {
@@ -266,7 +266,7 @@ impl Follower {
     }
 }
 
-impl Bystander for Follower {
+impl Notifier for Follower {
     fn notice(&self, text: String) {
         self.tell(vec![Event::Notice(text)]);
     }

@@ -8,7 +8,7 @@ use nigari_backend::LockInfo;
 use nigari_coordinator::StateFile;
 use nigari_coordinator::cluster::wire::{NewRun, Places, Spec};
 use nigari_coordinator::cluster::{Secrets, state_key};
-use nigari_coordinator::recovery::{Archive, Bystander, Claim, Inspection};
+use nigari_coordinator::recovery::{Archive, Claim, Inspection, Notifier};
 use nigari_coordinator::{Job, unusable};
 use nigari_graph::{Plugin, RunId};
 use nigari_proto::cluster::{Bundle, Digest};
@@ -34,7 +34,7 @@ pub(super) fn prepare(
     run: RunId,
     mut job: Job,
     submission: Submission,
-    bystander: &dyn Bystander,
+    notifier: &dyn Notifier,
 ) -> Result<Prepared, Diagnostic> {
     let real_cwd = std::fs::canonicalize(&job.inputs.cwd).unwrap_or_else(|_| job.dir.clone());
     let Contents { archive, bundled, outline } = contents::pack(run, &job, &submission, &real_cwd)?;
@@ -44,7 +44,7 @@ pub(super) fn prepare(
     let source = nigari_facts::Source::detect(&job.dir)
         .map_err(|why| Diagnostic::error("Invalid environment variable", why))?;
     let lock = job.lock_info(run);
-    let mut home = claim(client, &mut job, &lock, &submission.archives, bystander)?;
+    let mut home = claim(client, &mut job, &lock, &submission.archives, notifier)?;
     if let Some(file) = home.file.as_mut().filter(|_| submission.detach) {
         // The file is about to be written, and the run has to build on the same lineage.
         file.ensure_lineage();
@@ -96,7 +96,7 @@ fn claim(
     job: &mut Job,
     info: &LockInfo,
     local: &[Box<dyn Archive>],
-    bystander: &dyn Bystander,
+    notifier: &dyn Notifier,
 ) -> Result<Home, Diagnostic> {
     let mut home = Home::new(job.dir.clone(), job.state.clone());
     let cluster = client.archive(&job.state)?;
@@ -106,7 +106,7 @@ fn claim(
         |archive: &dyn Archive| matches!(archive.inspect(), Ok(Inspection::Free(found)) if found.is_empty());
     if job.state.is_local() || !local.iter().map(Box::as_ref).all(is_clear) {
         let mut store = job.open_state()?;
-        let state = Claim { info, locking: job.locking, archives: &archives, bystander }.take(&mut *store)?;
+        let state = Claim { info, locking: job.locking, archives: &archives, notifier }.take(&mut *store)?;
         match job.state.is_local() {
             true => home.file = Some(StateFile::new(store, state)),
             false => store.unlock().map_err(unusable)?,

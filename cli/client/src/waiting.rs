@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use nigari_coordinator::cluster::{Phase, RunSummary};
-use nigari_coordinator::{Census, Event};
+use nigari_coordinator::{ClusterStatus, Event};
 
 /// How long a run may be silent before the user is told why.
 pub(super) const QUIET: Duration = Duration::from_secs(5);
@@ -36,23 +36,23 @@ impl Waiting {
     }
 
     /// A sentence, unless the user knows already.
-    pub fn news(&mut self, run: Option<&RunSummary>, census: &Census) -> Option<String> {
-        let cause = if self.has_steps() { self.absentee(census) } else { cause_of_idling(run?, census) };
+    pub fn news(&mut self, run: Option<&RunSummary>, status: &ClusterStatus) -> Option<String> {
+        let cause = if self.has_steps() { self.absentee(status) } else { cause_of_idling(run?, status) };
         let sentence = format!("Waiting for {}.", cause?);
         (self.said.replace(sentence.clone()).as_ref() != Some(&sentence)).then_some(sentence)
     }
 
     /// The lines of the steps say what else they wait for.
-    fn absentee(&self, census: &Census) -> Option<String> {
-        let is_away = |name: &&Arc<str>| !census.workers.iter().any(|worker| worker.name == ***name);
+    fn absentee(&self, status: &ClusterStatus) -> Option<String> {
+        let is_away = |name: &&Arc<str>| !status.workers.iter().any(|worker| worker.name == ***name);
         let away = self.running.values().filter(is_away).min()?;
         Some(format!("the worker {away}, which has lost its connection and has -worker-grace to return"))
     }
 }
 
 /// `None` where the coordinator has said it.
-fn cause_of_idling(run: &RunSummary, census: &Census) -> Option<String> {
-    let pool: Vec<_> = census.workers.iter().filter(|worker| worker.pool == run.pool).collect();
+fn cause_of_idling(run: &RunSummary, status: &ClusterStatus) -> Option<String> {
+    let pool: Vec<_> = status.workers.iter().filter(|worker| worker.pool == run.pool).collect();
     let fit: Vec<_> = pool.iter().filter(|worker| worker.unfit.is_none() && !worker.draining).collect();
     let unfit =
         pool.iter().filter_map(|it| Some(format!("{} takes no work: {}", it.name, it.unfit.as_ref()?)));
@@ -65,7 +65,7 @@ fn cause_of_idling(run: &RunSummary, census: &Census) -> Option<String> {
         _ if fit.is_empty() => {
             format!("a worker of the pool {:?} that can work; {}", run.pool, unfit.join("; "))
         }
-        _ if census.queue_depths.get(&run.pool).is_some_and(|&depth| depth > 0)
+        _ if status.queue_depths.get(&run.pool).is_some_and(|&depth| depth > 0)
             && fit.iter().all(|worker| worker.busy >= worker.slots) =>
         {
             format!("a free slot in the pool {:?}; `nigari runs list` shows the runs that share it", run.pool)

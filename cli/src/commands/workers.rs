@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result {
-    let workers = args.cluster.client()?.census()?.workers;
+    let workers = args.cluster.client()?.status()?.workers;
     if args.json {
         let objects = workers.iter().map(WorkerSummary::to_json);
         return context.ui.json(&objects.collect::<Vec<_>>());

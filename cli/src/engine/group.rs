@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nigari_backend::StateLocation;
 use nigari_client::Client;
-use nigari_coordinator::recovery::RedisShelf;
+use nigari_coordinator::recovery::RedisJournals;
 use nigari_coordinator::{Held, Machine};
 use nigari_graph::RunId;
 use nigari_scheduler::Group;
@@ -29,7 +29,7 @@ pub struct Engine {
 pub struct Loan {
     pub held: Held,
     /// Under `-redis`, with the state's lease.
-    pub redis: Option<Arc<RedisShelf>>,
+    pub redis: Option<Arc<RedisJournals>>,
 }
 
 /// What makes a run one of them. The default makes it a run of its own.
@@ -82,7 +82,7 @@ impl Engine {
         context: &Context,
         state: &StateLocation,
         execution: &ExecutionArgs,
-    ) -> Result<Option<RedisShelf>> {
+    ) -> Result<Option<RedisJournals>> {
         match self.client {
             Some(_) => Ok(None),
             None => journals::in_redis(context, execution.redis.as_deref(), state),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use nigari_backend::StateLocation;
-use nigari_coordinator::recovery::{Archive, DiskShelf, RedisShelf};
+use nigari_coordinator::recovery::{Archive, DiskJournals, RedisJournals};
 use nigari_store::RedisKey;
 
 use crate::context::{Context, variable};
@@ -36,19 +36,19 @@ pub fn own_folder(context: &Context) -> PathBuf {
     context.dir.join(&context.data_dir).join("nigari")
 }
 
-pub(super) fn on_disk(context: &Context, state: &StateLocation) -> Result<DiskShelf> {
-    Ok(DiskShelf::new(&own_folder(context), state)?)
+pub(super) fn on_disk(context: &Context, state: &StateLocation) -> Result<DiskJournals> {
+    Ok(DiskJournals::new(&own_folder(context), state)?)
 }
 
 pub(super) fn in_redis(
     context: &Context,
     url: Option<&str>,
     state: &StateLocation,
-) -> Result<Option<RedisShelf>> {
+) -> Result<Option<RedisJournals>> {
     let Some(url) = url.map(str::to_owned).or_else(|| variable("NIGARI_REDIS")) else { return Ok(None) };
-    let (shelf, warnings) = RedisShelf::connect(&url, &redis_key()?, state)?;
+    let (journals, warnings) = RedisJournals::connect(&url, &redis_key()?, state)?;
     warnings.into_iter().for_each(|warning| context.ui.warn("Redis could lose the journal", warning));
-    Ok(Some(shelf))
+    Ok(Some(journals))
 }
 
 /// What all that goes into Redis is encrypted with.

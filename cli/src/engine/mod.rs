@@ -13,7 +13,7 @@ use std::sync::Arc;
 use nigari_backend::StateLocation;
 use nigari_client::{Client, Submission};
 pub use nigari_coordinator::Run;
-use nigari_coordinator::recovery::{DiskShelf, Locking, RedisShelf};
+use nigari_coordinator::recovery::{DiskJournals, Locking, RedisJournals};
 use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
@@ -108,7 +108,7 @@ fn on_this_machine(
     mut job: nigari_coordinator::Job,
     execution: &ExecutionArgs,
     shared: Option<Machine>,
-    leased: Option<Arc<RedisShelf>>,
+    leased: Option<Arc<RedisJournals>>,
 ) -> Result<Run> {
     let needs_cluster = |what: &str| {
         Error::new("No cluster to use", format!("{what} needs -coordinator=URL or NIGARI_COORDINATOR."))
@@ -142,13 +142,13 @@ pub fn start_aside(
     state: StateLocation,
     folder: &Path,
 ) -> Result<Run> {
-    let shelf = Arc::new(DiskShelf::new(folder, &state)?);
+    let journals = Arc::new(DiskJournals::new(folder, &state)?);
     let mut rules = ExecutionArgs::default().rules(DEFAULT_POOL);
     rules.parallelism = Some(DEFAULT_PARALLELISM);
     let (locking, dir) = (Locking::Skip, context.named_dir());
     let job =
         nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir, held: None };
-    Ok(machine(DEFAULT_PARALLELISM)?.run(job, shelf, Vec::new(), folder.to_owned())?)
+    Ok(machine(DEFAULT_PARALLELISM)?.run(job, journals, Vec::new(), folder.to_owned())?)
 }
 
 fn machine(slots: u32) -> Result<Machine> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nigari_backend::{LockInfo, StateLocation, StateStore};
 use nigari_coordinator::cluster::{Phase, state_key};
-use nigari_coordinator::recovery::{Bystander, Claim, Locking};
+use nigari_coordinator::recovery::{Claim, Locking, Notifier};
 use nigari_state::{Notes, State};
 use nigari_value::Diagnostic;
 
@@ -97,12 +97,7 @@ fn claim(
 ) -> Result<State> {
     let archives = journals.archives(context, location)?;
     let archives: Vec<_> = archives.iter().map(Box::as_ref).collect();
-    Ok(make(&Claim {
-        info: &LockInfo::new(operation),
-        locking,
-        archives: &archives,
-        bystander: &context.ui,
-    })?)
+    Ok(make(&Claim { info: &LockInfo::new(operation), locking, archives: &archives, notifier: &context.ui })?)
 }
 
 /// Ends the cluster's run that has the lock `id`, if one does. The lock goes only with the run, so
@@ -136,7 +131,7 @@ impl From<LockArgs> for Locking {
     }
 }
 
-impl Bystander for Ui {
+impl Notifier for Ui {
     fn notice(&self, text: String) {
         self.note(text);
     }

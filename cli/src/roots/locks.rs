@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use nigari_backend::{BackendKind, LockInfo, StateLocation, StateStore};
 use nigari_coordinator::Held;
 use nigari_coordinator::recovery::{
-    Archive, Bystander, Claim, DiskShelf, Inspection, Locking, Receipt, RedisShelf, Shelf,
+    Archive, Claim, DiskJournals, Inspection, JournalStore, Locking, Notifier, Receipt, RedisJournals,
 };
 use nigari_graph::RunId;
 use nigari_state::State;
@@ -25,9 +25,9 @@ pub(super) struct Lock {
     info: LockInfo,
     store: Lent,
     /// Has the marker by which the next command knows that this one has died, and takes the lock over.
-    shelf: Arc<dyn Shelf>,
+    journals: Arc<dyn JournalStore>,
     marker: RunId,
-    redis: Option<Arc<RedisShelf>>,
+    redis: Option<Arc<RedisJournals>>,
 }
 
 impl Lock {
@@ -36,12 +36,13 @@ impl Lock {
         context: &Context,
         location: StateLocation,
         locking: Locking,
-        redis: Option<RedisShelf>,
+        redis: Option<RedisJournals>,
         cluster: Option<&dyn Archive>,
         interrupts: &Receiver<()>,
     ) -> Result<(Self, State)> {
-        let (disk, redis) = (Arc::new(DiskShelf::new(&own_folder(context), &location)?), redis.map(Arc::new));
-        let shelf: Arc<dyn Shelf> = match &redis {
+        let (disk, redis) =
+            (Arc::new(DiskJournals::new(&own_folder(context), &location)?), redis.map(Arc::new));
+        let journals: Arc<dyn JournalStore> = match &redis {
             Some(redis) => redis.clone(),
             None => disk.clone(),
         };
@@ -51,10 +52,10 @@ impl Lock {
         let mut store = location.open().or_fail("The backend cannot be used")?;
         let archives = Vec::from_iter([&*disk as &dyn Archive].into_iter().chain(elsewhere));
         let claim =
-            Claim { info: &info, locking, archives: &archives, bystander: &Waiter(&context.ui, interrupts) };
-        shelf.enrol(marker, &claim)?;
+            Claim { info: &info, locking, archives: &archives, notifier: &Waiter(&context.ui, interrupts) };
+        journals.enrol(marker, &claim)?;
         let taken = claim.take(&mut *store);
-        let lock = Self { location, info, store: Lent(Arc::new(Mutex::new(store))), shelf, marker, redis };
+        let lock = Self { location, info, store: Lent(Arc::new(Mutex::new(store))), journals, marker, redis };
         match taken {
             Ok(state) => Ok((lock, state)),
             Err(error) => lock.release().and(Err(error.into())),
@@ -76,7 +77,7 @@ impl Lock {
 
     /// From now on this command's death says nothing about the lock.
     pub fn disown(&self) -> Result {
-        Ok(self.shelf.discard(Receipt { run: self.marker, late: Vec::new() })?)
+        Ok(self.journals.discard(Receipt { run: self.marker, late: Vec::new() })?)
     }
 
     /// After a cluster's run that failed, and so may never have adopted it.
@@ -138,7 +139,7 @@ impl StateStore for Lent {
 
 struct Waiter<'a>(&'a Ui, &'a Receiver<()>);
 
-impl Bystander for Waiter<'_> {
+impl Notifier for Waiter<'_> {
     fn notice(&self, text: String) {
         self.0.note(text);
     }

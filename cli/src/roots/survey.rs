@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use nigari_config::{LoadOptions, Sketch, VariableFlag};
-use nigari_estate::{Address, Place, Site, Sketches};
+use nigari_estate::{Address, Site, Sketches, StateAddress};
 use nigari_roots::{Kind, Link, Links, RootId};
 use nigari_settings::{Settings, normalize};
 use nigari_value::{Diagnostic, Diagnostics};
@@ -32,7 +32,7 @@ pub struct Estate {
 pub struct Surveyed {
     pub root: Root,
     /// Of its state.
-    pub place: Option<Place>,
+    pub place: Option<StateAddress>,
     /// Why its place or its links may be missing.
     pub problem: Option<String>,
     pub reads: Vec<Reading>,
@@ -210,7 +210,7 @@ impl Surveyed {
     fn read(&mut self, sketch: Option<&Sketch>, sketches: &Sketches) -> Result {
         let Root { context, variables, backend_config, .. } = &self.root;
         let Some(sketch) = sketch else {
-            self.place = Place::of(&backend::initialised(context, &StateArgs::default())?).ok();
+            self.place = StateAddress::of(&backend::initialised(context, &StateArgs::default())?).ok();
             return context.ui.loaded(Sketch::load(&context.dir)).map(drop);
         };
         let (inputs, workspace) = (configuration::collect(context, variables)?, backend::workspace(context)?);
@@ -224,7 +224,8 @@ impl Surveyed {
         }));
         let options = LoadOptions { inputs, workspace: workspace.as_str().into(), ..LoadOptions::default() };
         let backend = backend::expected(context, &sketch.as_root(&context.dir, &options), backend_config)?;
-        self.place = Some(Place::of(&backend.locate(&workspace)).or_fail("Its state cannot be named")?);
+        self.place =
+            Some(StateAddress::of(&backend.locate(&workspace)).or_fail("Its state cannot be named")?);
         Ok(())
     }
 

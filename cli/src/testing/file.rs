@@ -17,7 +17,7 @@ use nigari_value::{ArcStr, Diagnostic, Diagnostics, Value};
 
 use super::engine::{Outcome, Scratch};
 use super::scope::TestScope;
-use super::view::{Evidence, Leftovers};
+use super::view::{Evidence, Undestroyed};
 use super::{Session, Status, expectations};
 use crate::engine;
 use crate::error::{Error, OrFail, Result};
@@ -170,8 +170,8 @@ impl<'a> FileRun<'a> {
                 view.destroyed(self.file, run, &scratch.perform(self.session, &inputs, goal).diagnostics);
             }
             let saved = scratch.read().and_then(|state| {
-                let leftovers = Leftovers::of(run, &state);
-                if leftovers.objects.is_empty() && state.notes.is_empty() {
+                let undestroyed = Undestroyed::of(run, &state);
+                if undestroyed.objects.is_empty() && state.notes.is_empty() {
                     return Ok(());
                 }
                 *rescued += 1;
@@ -180,8 +180,8 @@ impl<'a> FileRun<'a> {
                 } else {
                     format!("errored_test.{rescued}.tfstate")
                 };
-                view.left_behind(self.file, &leftovers, &name, interrupts.is_cancelled());
-                abandoned.push(leftovers);
+                view.left_behind(self.file, &undestroyed, &name, interrupts.is_cancelled());
+                abandoned.push(undestroyed);
                 save(&state, &name)
             });
             if let Err(error) = saved {

@@ -33,27 +33,27 @@ pub(super) struct Evidence {
 }
 
 /// What a run's state has that may exist in the world.
-pub(super) struct Leftovers<'a> {
+pub(super) struct Undestroyed<'a> {
     run: &'a Run,
-    pub objects: Vec<Leftover>,
+    pub objects: Vec<Object>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Leftover {
+pub(super) struct Object {
     instance: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     deposed_key: Option<String>,
 }
 
-impl<'a> Leftovers<'a> {
+impl<'a> Undestroyed<'a> {
     pub fn of(run: &'a Run, state: &State) -> Self {
         let mut objects = Vec::new();
         for (addr, instance) in state.instances().filter(|(addr, _)| addr.resource.mode == Mode::Managed) {
             let keys = instance.objects().map(|(key, _)| key.map(ToString::to_string));
-            objects.extend(keys.map(|deposed_key| Leftover { instance: addr.to_string(), deposed_key }));
+            objects.extend(keys.map(|deposed_key| Object { instance: addr.to_string(), deposed_key }));
         }
         objects.extend(
-            state.notes.doubts.keys().map(|addr| Leftover { instance: addr.to_string(), deposed_key: None }),
+            state.notes.doubts.keys().map(|addr| Object { instance: addr.to_string(), deposed_key: None }),
         );
         Self { run, objects }
     }
@@ -133,7 +133,7 @@ impl View {
     pub fn left_behind(
         &self,
         file: &TestFile,
-        Leftovers { run, objects }: &Leftovers<'_>,
+        Undestroyed { run, objects }: &Undestroyed<'_>,
         saved_as: &str,
         cancelled: bool,
     ) {
@@ -153,7 +153,7 @@ impl View {
         }
         self.list(
             &message,
-            objects.iter().map(|Leftover { instance, deposed_key }| match deposed_key {
+            objects.iter().map(|Object { instance, deposed_key }| match deposed_key {
                 Some(key) => format!("{instance} ({key})"),
                 None => instance.clone(),
             }),
@@ -161,7 +161,7 @@ impl View {
         self.notice(&format!("Writing state to file: {saved_as}"));
     }
 
-    pub fn cancelled(&self, file: &TestFile, states: &[Leftovers<'_>], planned: &[InstanceAddr]) {
+    pub fn cancelled(&self, file: &TestFile, states: &[Undestroyed<'_>], planned: &[InstanceAddr]) {
         let mut body = serde_json::Map::new();
         let (helpers, main): (Vec<_>, Vec<_>) = states.iter().partition(|state| state.run.helper.is_some());
         body.extend(main.first().map(|state| ("state".to_owned(), json!(state.objects))));

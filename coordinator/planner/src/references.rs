@@ -66,7 +66,7 @@ fn of_outline(outline: &Outline) -> Graph {
     let mut graph = Graph::new();
     for id in outline.ids() {
         let referent = match &outline[id].kind {
-            Kind::Resource(_) | Kind::Leftover(_) => Referent::Resource,
+            Kind::Resource(_) | Kind::Orphan(_) => Referent::Resource,
             Kind::Provider(..) => Referent::Provider,
             Kind::Variable(_) if outline.call_of(outline[id].module).is_none() => Referent::RootVariable,
             Kind::Call(_) => Referent::Call,

@@ -111,7 +111,7 @@ impl<'a> Validation<'_, 'a> {
                 }
                 Ok(())
             }
-            Kind::Provider(..) | Kind::Complete(_) | Kind::Leftover(_) => Ok(()),
+            Kind::Provider(..) | Kind::Complete(_) | Kind::Orphan(_) => Ok(()),
         }
     }
 

@@ -5,7 +5,7 @@ use nigari_backend::{Error, StateStore};
 use nigari_graph::RunId;
 use nigari_state::{State, UnfinishedRun};
 
-use crate::recovery::Remains;
+use crate::recovery::Results;
 
 /// It is locked until it is dropped.
 pub struct StateFile {
@@ -42,7 +42,7 @@ impl StateFile {
         }
         let (lineage, serial) = if self.in_step { (stored.lineage.clone(), stored.serial) } else { base };
         if let Some((state, _)) =
-            (Remains::Uncollected { lineage, serial, state: state.into() }).onto(stored, run)?
+            (Results::Uncollected { lineage, serial, state: state.into() }).onto(stored, run)?
         {
             self.store.write(&state).map_err(|cause| cause.to_string())?;
             self.stored = state;

@@ -152,7 +152,7 @@ pub enum ToClient {
 
 #[derive(Serialize, Deserialize)]
 pub enum Question {
-    Census,
+    ClusterStatus,
     Runs,
     Timeline(RunId),
     /// Which of these blobs does the leader lack?
@@ -181,7 +181,7 @@ pub enum Question {
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    Census(Census),
+    ClusterStatus(ClusterStatus),
     Runs(Vec<RunSummary>),
     Timeline(Box<Timeline>),
     Missing(Vec<Digest>),
@@ -202,7 +202,7 @@ pub enum PlanView {
 
 /// The workers of a cluster, and the work that waits for them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Census {
+pub struct ClusterStatus {
     pub workers: Vec<WorkerSummary>,
     /// By pool.
     pub queue_depths: BTreeMap<String, u64>,

@@ -6,7 +6,7 @@ use nigari_value::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
     pub effect: Effect,
-    pub place: Place,
+    pub place: Affinity,
 }
 
 /// What a call does to the world.
@@ -30,7 +30,7 @@ impl Effect {
 
 /// Where a call may run. Provisioners and the providers that use files run at home whatever this says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Affinity {
     Anywhere,
     /// On the run's home worker: it opens or closes an ephemeral resource.
     Home,
@@ -43,7 +43,7 @@ impl Demand {
     pub fn of(request: &Request) -> Self {
         let (effect, config) = match &request.call {
             Call::OpenEphemeral { .. } | Call::CloseEphemeral { .. } => {
-                return Self { effect: Effect::Read, place: Place::Home };
+                return Self { effect: Effect::Read, place: Affinity::Home };
             }
             Call::Function { .. } | Call::Schema(TypeSelection::Functions) => (Effect::Function, None),
             Call::Schema(_) | Call::ValidateProvider { .. } | Call::Validate { .. } | Call::Environment => {
@@ -71,6 +71,6 @@ impl Demand {
         let provider_config = request.provider.as_ref().and_then(|provider| provider.config.as_ref());
         let is_ephemeral = |value: &Value| value.deep_marks().is_ephemeral();
         let ephemeral = config.into_iter().chain(provider_config).any(is_ephemeral);
-        Self { effect, place: if ephemeral { Place::WithEphemerals } else { Place::Anywhere } }
+        Self { effect, place: if ephemeral { Affinity::WithEphemerals } else { Affinity::Anywhere } }
     }
 }

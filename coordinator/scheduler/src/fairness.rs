@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nigari_graph::{Attempt, Fence, RunId, WorkerId};
 
-use crate::{Command, Demand, Effect, Event, History, Place, Policy, Rules, Scheduler, Timing};
+use crate::{Affinity, Command, Demand, Effect, Event, History, Policy, Rules, Scheduler, Timing};
 
 /// Workers that answer only when they are told to.
 struct Stalled(Scheduler);
@@ -30,7 +30,7 @@ impl Stalled {
     }
 
     /// Opens a run with this many calls, and gives those that are sent.
-    fn ask(&mut self, run: u64, calls: u64, effect: Effect, place: Place) -> Vec<(WorkerId, Attempt)> {
+    fn ask(&mut self, run: u64, calls: u64, effect: Effect, place: Affinity) -> Vec<(WorkerId, Attempt)> {
         let (run, policy) = (RunId(run), Arc::new(Policy::new(Rules::default()).unwrap()));
         let (route, demand) = (policy.route(None, None), Demand { effect, place });
         self.handle(Event::Open { run, policy, history: History::default() });
@@ -47,8 +47,8 @@ impl Stalled {
 #[test]
 fn a_run_behind_a_slow_one_gets_one_call_at_a_time() {
     let mut pool = Stalled::new(2, 10);
-    assert_eq!(pool.ask(0, 100, Effect::Apply, Place::Anywhere).len(), 20);
-    let mut sent = pool.ask(1, 5, Effect::Plan, Place::Anywhere);
+    assert_eq!(pool.ask(0, 100, Effect::Apply, Affinity::Anywhere).len(), 20);
+    let mut sent = pool.ask(1, 5, Effect::Plan, Affinity::Anywhere);
     for _ in 0..5 {
         assert_eq!(sent.iter().map(|(_, attempt)| attempt.run).collect::<Vec<_>>(), [RunId(1)]);
         sent = pool.answer(sent[0]);
@@ -60,9 +60,9 @@ fn a_run_behind_a_slow_one_gets_one_call_at_a_time() {
 fn changes_leave_half_of_the_spare_slots_to_plans() {
     for (slots, for_changes, for_plans) in [(10, 2, 3), (1, 1, 1)] {
         let mut pool = Stalled::new(1, slots);
-        pool.ask(0, 100, Effect::Apply, Place::Anywhere);
+        pool.ask(0, 100, Effect::Apply, Affinity::Anywhere);
         let mut served = |runs: std::ops::Range<u64>, effect| {
-            runs.map(|run| pool.ask(run, 3, effect, Place::Anywhere).len()).sum::<usize>()
+            runs.map(|run| pool.ask(run, 3, effect, Affinity::Anywhere).len()).sum::<usize>()
         };
         assert_eq!((served(1..10, Effect::Apply), served(10..20, Effect::Read)), (for_changes, for_plans));
     }
@@ -71,18 +71,18 @@ fn changes_leave_half_of_the_spare_slots_to_plans() {
 #[test]
 fn a_spare_slot_is_taken_only_where_no_other_will_do() {
     let mut pool = Stalled::new(2, 2);
-    let full = pool.ask(0, 9, Effect::Apply, Place::Home)[0].0;
-    assert_ne!(pool.ask(1, 1, Effect::Plan, Place::Anywhere)[0].0, full);
+    let full = pool.ask(0, 9, Effect::Apply, Affinity::Home)[0].0;
+    assert_ne!(pool.ask(1, 1, Effect::Plan, Affinity::Anywhere)[0].0, full);
 }
 
 #[test]
 fn a_run_whose_home_worker_is_full_goes_on_once_it_holds_no_slot() {
     let mut pool = Stalled::new(2, 1);
-    let opening = pool.ask(1, 1, Effect::Read, Place::Home)[0];
-    let elsewhere = pool.ask(1, 1, Effect::Read, Place::Anywhere)[0];
+    let opening = pool.ask(1, 1, Effect::Read, Affinity::Home)[0];
+    let elsewhere = pool.ask(1, 1, Effect::Read, Affinity::Anywhere)[0];
     pool.answer(opening);
-    assert_eq!(pool.ask(0, 9, Effect::Apply, Place::Anywhere)[0].0, opening.0);
-    assert_eq!(pool.ask(1, 1, Effect::Read, Place::Home), []);
+    assert_eq!(pool.ask(0, 9, Effect::Apply, Affinity::Anywhere)[0].0, opening.0);
+    assert_eq!(pool.ask(1, 1, Effect::Read, Affinity::Home), []);
     assert!(
         pool.answer(elsewhere)
             .iter()

@@ -20,8 +20,8 @@ mod tests;
 mod workload;
 
 pub use command::{Cause, Command, Entry, Mark};
-pub use demand::{Demand, Effect, Place};
-pub use event::{Event, Step};
+pub use demand::{Affinity, Demand, Effect};
+pub use event::{Event, Stage};
 pub use fleet::{Presence, WorkerStatus, spare_slots};
 pub use journal::{
     Folded, Forecast, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan,

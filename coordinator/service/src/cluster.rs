@@ -69,13 +69,13 @@ pub struct Worker {
 }
 
 /// Address, activity, worker, beginning, end and success. An array, since there are many.
-type Step = (String, String, String, i64, Option<i64>, Option<bool>);
+type Row = (String, String, String, i64, Option<i64>, Option<bool>);
 
 /// A run's timeline as the page draws it. Times are in microseconds.
 #[derive(Serialize)]
 pub struct Steps {
-    pub ended: Vec<Step>,
-    pub running: Vec<Step>,
+    pub ended: Vec<Row>,
+    pub running: Vec<Row>,
     /// Each has an `error` or a `doubt`.
     pub problems: Value,
     /// Each operation in words, with how long it took.

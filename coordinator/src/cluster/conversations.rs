@@ -28,7 +28,7 @@ impl nigari_run::Caller for Token {
 impl Leader {
     async fn answer(&self, question: Question, caller: Caller) -> Result<Answer, Refusal> {
         let role = match question {
-            Question::Census | Question::Runs | Question::Timeline(_) => Role::Viewer,
+            Question::ClusterStatus | Question::Runs | Question::Timeline(_) => Role::Viewer,
             Question::Cancel(_) => Role::Approver,
             _ => Role::Submitter,
         };

@@ -114,16 +114,16 @@ impl Cluster for Leader {
     }
 
     async fn workers(&self) -> Result<Workers, Refusal> {
-        let Answer::Census(census) = self.put_for("", Question::Census).await? else {
+        let Answer::ClusterStatus(status) = self.put_for("", Question::ClusterStatus).await? else {
             return Err(beside_the_point());
         };
-        let workers = census.workers.into_iter().map(|worker| Worker {
+        let workers = status.workers.into_iter().map(|worker| Worker {
             json: worker.to_json(),
             slots: worker.slots,
             busy: worker.busy,
             pool: worker.pool,
         });
-        Ok(Workers { connected: workers.collect(), queue_depths: census.queue_depths })
+        Ok(Workers { connected: workers.collect(), queue_depths: status.queue_depths })
     }
 
     async fn approve(&self, run: RunId, round: u16, by: &str) -> Result<(), Refusal> {

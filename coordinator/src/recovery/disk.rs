@@ -9,16 +9,16 @@ use nigari_run::unusable;
 use nigari_store::{DiskStore, RunStore, StoreError};
 use nigari_value::Diagnostic;
 
-use super::{Archive, Inspection, Receipt, Shelf, Standing};
+use super::{Archive, Inspection, JournalStore, Receipt, Standing};
 
 /// The journals of one state.
-pub struct DiskShelf {
+pub struct DiskJournals {
     store: Arc<DiskStore>,
     /// Whether a copy of the working directory has a state of its own.
     has_state: bool,
 }
 
-impl DiskShelf {
+impl DiskJournals {
     /// `folder` is nigari's own in the data directory.
     pub fn new(folder: &Path, state: &StateLocation) -> Result<Self, Diagnostic> {
         // By its relative path, a state file's journals are still found when its folder has moved.
@@ -32,7 +32,7 @@ impl DiskShelf {
     }
 }
 
-impl Archive for DiskShelf {
+impl Archive for DiskJournals {
     fn inspect(&self) -> Result<Inspection, Diagnostic> {
         self.inspect_store(self.has_state)
     }
@@ -50,7 +50,7 @@ impl Archive for DiskShelf {
     }
 }
 
-impl Shelf for DiskShelf {
+impl JournalStore for DiskJournals {
     fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError> {
         Ok(Ok(self.store.clone()))
     }

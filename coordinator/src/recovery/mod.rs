@@ -4,11 +4,11 @@ mod disk;
 mod redis;
 
 pub use nigari_run::recovery::{
-    Archive, Bystander, Claim, Inspection, Leftover, Locking, Receipt, Remains, Shelf, Standing,
+    Archive, Claim, EndedRun, Inspection, JournalStore, Locking, Notifier, Receipt, Results, Standing,
 };
 
-pub use self::disk::DiskShelf;
-pub use self::redis::RedisShelf;
+pub use self::disk::DiskJournals;
+pub use self::redis::RedisJournals;
 
 /// Short, and the same for the same state.
 fn digest(state: &str) -> String {

@@ -11,13 +11,13 @@ use nigari_run::recovery::unusable;
 use nigari_store::{Election, RedisKey, RedisStore, RunStore, StoreError};
 use nigari_value::Diagnostic;
 
-use super::{Archive, Inspection, Receipt, Shelf, Standing};
+use super::{Archive, Inspection, JournalStore, Receipt, Standing};
 
 const LEASE: Duration = Duration::from_secs(5);
 const ASK_EVERY: Duration = Duration::from_millis(200);
 
 /// The journals of one state.
-pub struct RedisShelf {
+pub struct RedisJournals {
     store: RedisStore,
     /// What others are told of this process.
     holder: String,
@@ -25,7 +25,7 @@ pub struct RedisShelf {
     lease: OnceLock<(Arc<dyn RunStore>, Sender<()>)>,
 }
 
-impl RedisShelf {
+impl RedisJournals {
     /// Connects, and returns what is unsafe about the server's settings too.
     pub fn connect(
         url: &str,
@@ -49,7 +49,7 @@ fn keep(lease: &dyn RunStore, released: &Receiver<()>) {
     }
 }
 
-impl Archive for RedisShelf {
+impl Archive for RedisJournals {
     fn inspect(&self) -> Result<Inspection, Diagnostic> {
         self.inspect_store(false)
     }
@@ -68,7 +68,7 @@ impl Archive for RedisShelf {
     }
 }
 
-impl Shelf for RedisShelf {
+impl JournalStore for RedisJournals {
     /// Takes the lease, waiting as long as a dead holder's could last.
     fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError> {
         let began = Instant::now();
@@ -97,7 +97,7 @@ impl Shelf for RedisShelf {
     }
 }
 
-impl Drop for RedisShelf {
+impl Drop for RedisJournals {
     fn drop(&mut self) {
         if let Some((lease, _)) = self.lease.take() {
             // It runs out by itself otherwise.

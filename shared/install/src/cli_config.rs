@@ -36,13 +36,13 @@ pub struct CliConfig {
 /// One way of installing providers, and the providers that it is for.
 #[derive(Clone)]
 pub(crate) struct Method {
-    pub origin: Origin,
+    pub origin: InstallSource,
     include: Vec<String>,
     exclude: Vec<String>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Origin {
+pub(crate) enum InstallSource {
     Direct,
     Folder(PathBuf),
     Network {
@@ -53,7 +53,7 @@ pub(crate) enum Origin {
     Oci(RepositoryTemplate),
 }
 
-impl Origin {
+impl InstallSource {
     pub fn network(url: &str, is_trusted: bool) -> Result<Self, &'static str> {
         let url = Url::parse(url).ok().filter(|url| url.scheme() == "https");
         Ok(Self::Network {
@@ -64,7 +64,7 @@ impl Origin {
 }
 
 impl Method {
-    pub fn for_all(origin: Origin) -> Self {
+    pub fn for_all(origin: InstallSource) -> Self {
         Self { origin, include: Vec::new(), exclude: Vec::new() }
     }
 
@@ -140,7 +140,7 @@ impl CliConfig {
     /// Takes providers from these folders only, as `-plugin-dir` asks.
     pub fn restrict_to(&mut self, folders: impl IntoIterator<Item = PathBuf>) {
         self.methods =
-            Some(folders.into_iter().map(|folder| Method::for_all(Origin::Folder(folder))).collect());
+            Some(folders.into_iter().map(|folder| Method::for_all(InstallSource::Folder(folder))).collect());
     }
 
     /// The providers that run from a developer's folder, whatever is installed or locked.
@@ -226,13 +226,13 @@ impl CliConfig {
             .flat_map(|(kind, node)| node.each().iter().map(move |body| (kind, body)))
         {
             let origin = match kind {
-                "direct" => Origin::Direct,
-                "filesystem_mirror" => Origin::Folder(start.join(member_text(body, "path")?)),
+                "direct" => InstallSource::Direct,
+                "filesystem_mirror" => InstallSource::Folder(start.join(member_text(body, "path")?)),
                 "network_mirror" => {
                     let is_trusted = body.get("trust_all_hashes").and_then(Node::text) == Some("true");
-                    Origin::network(member_text(body, "url")?, is_trusted)?
+                    InstallSource::network(member_text(body, "url")?, is_trusted)?
                 }
-                "oci_mirror" => Origin::Oci(RepositoryTemplate::parse(
+                "oci_mirror" => InstallSource::Oci(RepositoryTemplate::parse(
                     member_text(body, "repository_template")?,
                     &patterns(body, "include")?,
                 )?),

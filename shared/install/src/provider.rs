@@ -25,7 +25,7 @@ use self::package::Fetcher;
 pub(crate) use self::package::Installed;
 use self::search::{Search, Supplier};
 use crate::checksum::Checksums;
-use crate::cli_config::{Method, Origin, implied_mirrors};
+use crate::cli_config::{InstallSource, Method, implied_mirrors};
 use crate::error::Result;
 use crate::lock_file::{self, Lock, LockFile};
 use crate::workdir::{executable, package_folder};
@@ -153,7 +153,7 @@ impl ProviderInstaller<'_> {
     }
 
     /// The places to ask for a provider, in order.
-    fn origins(&self, source: &ProviderSource) -> Vec<Origin> {
+    fn origins(&self, source: &ProviderSource) -> Vec<InstallSource> {
         if let Some(methods) = &self.services.config.methods {
             let serving = methods.iter().filter(|method| method.serves(source, self.registry));
             return serving.map(|Method { origin, .. }| origin.clone()).collect();
@@ -162,8 +162,8 @@ impl ProviderInstaller<'_> {
             folder_mirror::FolderMirror(folder).versions(source).is_ok_and(|found| !found.is_empty())
         };
         let local: Vec<_> =
-            implied_mirrors(self.start).into_iter().filter(has_it).map(Origin::Folder).collect();
-        if local.is_empty() { vec![Origin::Direct] } else { local }
+            implied_mirrors(self.start).into_iter().filter(has_it).map(InstallSource::Folder).collect();
+        if local.is_empty() { vec![InstallSource::Direct] } else { local }
     }
 }
 

@@ -13,10 +13,10 @@ use crate::{CliConfig, Host, HostError, cli_config};
 
 pub struct TokenStore<'a> {
     host: &'a Host,
-    place: Place<'a>,
+    place: Keeper<'a>,
 }
 
-enum Place<'a> {
+enum Keeper<'a> {
     File { path: PathBuf, others: Others, has_token: bool },
     Helper { name: &'a str, arguments: &'a [String] },
 }
@@ -44,27 +44,27 @@ impl<'a> TokenStore<'a> {
             )));
         }
         let place = match &config.credentials_helper {
-            Some((name, arguments)) if !has_token => Place::Helper { name, arguments },
-            _ => Place::File { path, others, has_token },
+            Some((name, arguments)) if !has_token => Keeper::Helper { name, arguments },
+            _ => Keeper::File { path, others, has_token },
         };
         Ok(Self { host, place })
     }
 
     /// A helper is not asked.
     pub fn is_empty(&self) -> bool {
-        matches!(self.place, Place::File { has_token: false, .. })
+        matches!(self.place, Keeper::File { has_token: false, .. })
     }
 
     /// `None` forgets the token.
     pub fn set(self, token: Option<&str>) -> Result<(), HostError> {
         let entry = token.map(|token| json!({"token": token}));
         match self.place {
-            Place::File { path, others: Others { mut settings, mut credentials }, .. } => {
+            Keeper::File { path, others: Others { mut settings, mut credentials }, .. } => {
                 credentials.extend(entry.map(|entry| (self.host.name.clone(), entry)));
                 settings.insert("credentials".to_owned(), credentials.into());
                 write(&path, &settings.into()).at(&path)?;
             }
-            Place::Helper { name, arguments } => {
+            Keeper::Helper { name, arguments } => {
                 let (mut command, program) = helper_command(name, arguments)?;
                 command.args([if token.is_some() { "store" } else { "forget" }, &self.host.name]);
                 let input = entry.map(|entry| piped(entry.to_string().as_bytes())).transpose();
@@ -82,8 +82,8 @@ impl<'a> TokenStore<'a> {
 impl fmt::Display for TokenStore<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
-            Place::File { path, .. } => write!(f, "the plain text file {}", path.display()),
-            Place::Helper { name, .. } => write!(f, "the credentials helper {name:?}"),
+            Keeper::File { path, .. } => write!(f, "the plain text file {}", path.display()),
+            Keeper::Helper { name, .. } => write!(f, "the credentials helper {name:?}"),
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn decode_explained(body: &Body, schema: &schema::Block, scope: &dyn Scope) 
 
 fn decode_with(evaluator: &mut Evaluator<'_>, body: &Body, schema: &schema::Block) -> Value {
     let mut decoder = Decoder { evaluator, root: schema, legacy: OnceCell::new() };
-    decoder.object(body, Shape::Schema(schema), Origin::WRITTEN, Bindings::NONE)
+    decoder.object(body, Shape::Schema(schema), Generation::WRITTEN, Bindings::NONE)
 }
 
 struct Decoder<'a, 's> {
@@ -44,14 +44,14 @@ struct Decoder<'a, 's> {
 
 /// How a block came to be.
 #[derive(Clone, Copy)]
-struct Origin {
+struct Generation {
     /// The marks of the collection that generated it. They pass to its arguments.
     marks: Marks,
     /// It stands for any number of blocks, because a collection that generates it is unknown.
     placeholder: bool,
 }
 
-impl Origin {
+impl Generation {
     const WRITTEN: Self = Self { marks: Marks::NONE, placeholder: false };
 
     /// The origin of a block that is written inside this one.
@@ -64,12 +64,12 @@ impl Origin {
 struct Decoded {
     label: ArcStr,
     value: Value,
-    origin: Origin,
+    origin: Generation,
     span: Span,
 }
 
 impl Decoder<'_, '_> {
-    fn object(&mut self, body: &Body, shape: Shape<'_>, origin: Origin, bindings: Bindings<'_>) -> Value {
+    fn object(&mut self, body: &Body, shape: Shape<'_>, origin: Generation, bindings: Bindings<'_>) -> Value {
         let mut malformed = Diagnostics::new();
         let content = body.read(&|name| label_count(shape.schema(), name), &mut malformed);
         if body.is_overridden() {
@@ -166,7 +166,7 @@ impl Decoder<'_, '_> {
         &mut self,
         attribute: &Attribute,
         ty: &Type,
-        origin: Origin,
+        origin: Generation,
         bindings: Bindings<'_>,
     ) -> Value {
         let value =
@@ -187,7 +187,7 @@ impl Decoder<'_, '_> {
         kind: &str,
         shape: Shape<'_>,
         nesting: Nesting,
-        outer: Origin,
+        outer: Generation,
         bindings: Bindings<'_>,
     ) -> Vec<Decoded> {
         let labels: &[&str] = if nesting == Nesting::Map { &["key"] } else { &[] };

@@ -12,7 +12,7 @@ mod text;
 use arcstr::ArcStr;
 use nigari_value::{Diagnostic, Diagnostics, Span};
 
-use self::cursor::{Origin, Parser};
+use self::cursor::{Offsets, Parser};
 pub use self::lexer::number_length;
 use crate::ast::Expr;
 use crate::body::Body;
@@ -56,11 +56,11 @@ pub fn parse_template(file: &ArcStr, text: &str) -> Result<Expr, Diagnostics> {
 
 /// Parses the text of the quoted string at `span` as an expression.
 pub(crate) fn parse_quoted_expression(text: &str, span: &Span) -> Result<Expr, Diagnostic> {
-    Parser::new(&span.file, text, Origin::of_string(text, span)).whole_expression().map_err(|error| *error)
+    Parser::new(&span.file, text, Offsets::of_string(text, span)).whole_expression().map_err(|error| *error)
 }
 
 fn open<'a>(file: &'a ArcStr, text: &'a str) -> Result<Parser<'a>, Diagnostic> {
-    let mut parser = Parser::new(file, text, Origin::Offset(0));
+    let mut parser = Parser::new(file, text, Offsets::Offset(0));
     if text.len() > MAX_SOURCE_BYTES {
         let detail =
             format!("{file} has {} bytes, and the limit is {} MiB.", text.len(), MAX_SOURCE_BYTES >> 20);

@@ -8,7 +8,7 @@ use nigari_backend::{Error, LockInfo, StateLocation, StateStore};
 use nigari_facts::Changes;
 use nigari_graph::{Plan, RunId};
 use nigari_proto::cluster::Digest;
-use nigari_run::recovery::{Archive, Inspection, Receipt, Shelf, Standing};
+use nigari_run::recovery::{Archive, Inspection, JournalStore, Receipt, Standing};
 use nigari_run::{Directory, Environment, Report, Timeline};
 use nigari_state::State;
 use nigari_store::{Election, MemoryStore, RunStore, StoreError};
@@ -139,7 +139,7 @@ pub struct Checkout {
     pub held: Mutex<Option<Arc<dyn RunStore>>>,
 }
 
-impl Shelf for Checkout {
+impl JournalStore for Checkout {
     fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError> {
         let mut held = self.held.lock().unwrap();
         if held.is_none()

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nigari_backend::{BackendConfig, BackendKind, LockInfo, StateStore};
 use nigari_graph::{Origin, PlanOptions, RunId};
 use nigari_proto::cluster::{Bundle, Closed, Digest};
-use nigari_run::recovery::{Archive, Bystander, Claim, Inspection, Locking, Receipt, Standing};
+use nigari_run::recovery::{Archive, Claim, Inspection, Locking, Notifier, Receipt, Standing};
 use nigari_run::wire::{
     Answer, FromClient, NewRun, Phase, Places, Question, Role, RunSummary, Secrets, Spec, ToClient,
 };
@@ -73,7 +73,7 @@ impl Archive for Consulted {
     }
 }
 
-impl Bystander for Consulted {
+impl Notifier for Consulted {
     fn notice(&self, text: String) {
         self.notices.lock().unwrap().push(text);
     }
@@ -249,7 +249,7 @@ impl Sim {
         let claimed = {
             let disk = self.world().checkout(estate, checkout, &info.id);
             let locking = Locking::Wait(Duration::ZERO);
-            Claim { info, locking, archives: &[&disk, &cluster], bystander: &cluster }.take(&mut *store)
+            Claim { info, locking, archives: &[&disk, &cluster], notifier: &cluster }.take(&mut *store)
         };
         self.send_receipts(cluster).await;
         claimed

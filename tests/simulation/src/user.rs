@@ -125,7 +125,7 @@ impl World {
             lock: job.lock.clone(),
             locking: job.locking(),
             has_state_file: estate.is_file(),
-            shelf: checkout.clone(),
+            journals: checkout.clone(),
             others: Vec::new(),
             directory: checkout,
         };

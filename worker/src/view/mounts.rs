@@ -10,11 +10,11 @@ use std::sync::{Arc, LazyLock};
 
 /// What a child does before it starts its program, in order.
 #[derive(Clone, Default)]
-pub struct Mounts(Vec<Step>);
+pub struct Mounts(Vec<Mount>);
 
 #[derive(Clone)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-enum Step {
+enum Mount {
     Bind { source: CString, target: CString },
     Hide(CString),
     Root(CString),
@@ -34,15 +34,15 @@ impl Mounts {
     /// Shows `source`, with all that is mounted below it, at `target`.
     pub(super) fn bind(&mut self, source: &Path, target: &Path) -> io::Result<()> {
         self.0.push(match target.parent() {
-            Some(_) => Step::Bind { source: text(source)?, target: text(target)? },
-            None => Step::Root(text(source)?),
+            Some(_) => Mount::Bind { source: text(source)?, target: text(target)? },
+            None => Mount::Root(text(source)?),
         });
         Ok(())
     }
 
     /// Shows an empty folder in place of this one.
     pub fn hide(&mut self, folder: &Path) -> io::Result<()> {
-        self.0.push(Step::Hide(text(folder)?));
+        self.0.push(Mount::Hide(text(folder)?));
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl Mounts {
     }
 
     pub fn prepare(&self, command: &mut Command) {
-        let steps: Arc<[Step]> = self.0.as_slice().into();
+        let steps: Arc<[Mount]> = self.0.as_slice().into();
         let same = |id: u32| format!("{id} {id} 1");
         let ids = [same(rustix::process::geteuid().as_raw()), same(rustix::process::getegid().as_raw())];
         // SAFETY: between fork and exec the closure only makes system calls; it neither allocates nor locks.
@@ -76,7 +76,7 @@ impl Mounts {
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "std has no calls for namespaces and mounts")]
-fn enter(steps: &[Step], [user, group]: &[String; 2]) -> io::Result<()> {
+fn enter(steps: &[Mount], [user, group]: &[String; 2]) -> io::Result<()> {
     use std::ffi::CStr;
 
     use rustix::fs::{Mode, OFlags};
@@ -105,9 +105,9 @@ fn enter(steps: &[Step], [user, group]: &[String; 2]) -> io::Result<()> {
     mount(c"none", c"/", libc::MS_REC | libc::MS_SLAVE)?;
     for step in steps {
         let done = match step {
-            Step::Bind { source, target } => mount(source, target, libc::MS_BIND | libc::MS_REC),
-            Step::Hide(folder) => mount(c"none", folder, 0),
-            Step::Root(folder) => {
+            Mount::Bind { source, target } => mount(source, target, libc::MS_BIND | libc::MS_REC),
+            Mount::Hide(folder) => mount(c"none", folder, 0),
+            Mount::Root(folder) => {
                 let mut here = [0u8; libc::PATH_MAX as usize];
                 // SAFETY: `getcwd` writes within the length that it is given, and the last byte stays a zero.
                 unsafe {
@@ -119,7 +119,7 @@ fn enter(steps: &[Step], [user, group]: &[String; 2]) -> io::Result<()> {
         };
         match done {
             // What has gone since need not be shown.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !matches!(step, Step::Root(_)) => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !matches!(step, Mount::Root(_)) => {}
             done => done?,
         }
     }
@@ -127,6 +127,6 @@ fn enter(steps: &[Step], [user, group]: &[String; 2]) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn enter(_: &[Step], _: &[String; 2]) -> io::Result<()> {
+fn enter(_: &[Mount], _: &[String; 2]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

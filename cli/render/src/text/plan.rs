@@ -14,7 +14,7 @@ use super::coverage;
 use super::difference::{Delta, Node};
 use super::drift::{self, Drift};
 use super::heading::{Tense, deferral, heading, symbol};
-use super::printer::{Gutter, Place, Printer, Unchanged};
+use super::printer::{Gutter, Position, Printer, Unchanged};
 use crate::json::{is_listed, is_sensitive};
 use crate::objects::type_of;
 use crate::{Error, Palette, Tally};
@@ -208,7 +208,7 @@ impl Page<'_> {
         } else {
             Unchanged::Counted
         };
-        self.printer().node(difference, Place::top(unchanged));
+        self.printer().node(difference, Position::top(unchanged));
         self.text.push('\n');
     }
 
@@ -252,7 +252,7 @@ impl Page<'_> {
             let mut printer = self.printer();
             printer.begin(0, if node.delta == Delta::Same { Delta::Changed } else { node.delta });
             let _ = write!(printer.text, "{:width$} = ", output.name);
-            printer.node(&node, Place::top(Unchanged::Counted));
+            printer.node(&node, Position::top(Unchanged::Counted));
             self.text.push('\n');
         }
     }

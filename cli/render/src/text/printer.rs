@@ -27,14 +27,14 @@ pub(super) enum Gutter {
 
 /// Where a node is printed.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Position {
     depth: usize,
     unchanged: Unchanged,
     /// Whether a removed value is followed by `-> null`.
     says_null: bool,
 }
 
-impl Place {
+impl Position {
     pub fn top(unchanged: Unchanged) -> Self {
         Self { depth: 0, unchanged, says_null: true }
     }
@@ -60,7 +60,7 @@ pub(super) struct Printer<'a> {
 
 impl Printer<'_> {
     /// Prints from the middle of a line to the middle of a line.
-    pub fn node(&mut self, node: &Node, place: Place) {
+    pub fn node(&mut self, node: &Node, place: Position) {
         let Palette { yellow, reset, .. } = self.palette;
         match &node.shape {
             Shape::Scalar(value) => scalar(self.text, value),
@@ -68,7 +68,7 @@ impl Printer<'_> {
             Shape::WriteOnly => self.push("(write-only attribute)"),
             Shape::Hidden(_) => self.push("(sensitive value)"),
             Shape::Swap(halves) => {
-                let place = Place { says_null: false, ..place };
+                let place = Position { says_null: false, ..place };
                 self.node(&halves[0], place);
                 self.text.extend([" ", yellow, "->", reset, " "]);
                 self.node(&halves[1], place);
@@ -99,7 +99,7 @@ impl Printer<'_> {
                 });
             }
             Shape::Block { attributes, blocks } => {
-                return self.bracket(node, Place { says_null: false, ..place }, ("{", "}"), |this| {
+                return self.bracket(node, Position { says_null: false, ..place }, ("{", "}"), |this| {
                     this.entries(Keys::Attributes, attributes, place.inside(true));
                     this.blocks(blocks, !attributes.is_empty(), place.inside(false));
                 });
@@ -126,7 +126,7 @@ impl Printer<'_> {
         self.text.push_str(text);
     }
 
-    fn null(&mut self, node: &Node, place: Place) {
+    fn null(&mut self, node: &Node, place: Position) {
         if place.says_null && node.delta == Delta::Removed {
             self.text.extend([" ", self.palette.dim, "-> null", self.palette.reset]);
         }
@@ -141,7 +141,7 @@ impl Printer<'_> {
     fn bracket(
         &mut self,
         node: &Node,
-        place: Place,
+        place: Position,
         (open, close): (&str, &str),
         inside: impl FnOnce(&mut Self),
     ) {
@@ -163,14 +163,14 @@ impl Printer<'_> {
         }
     }
 
-    fn lines(&mut self, lines: &[(Delta, String)], place: Place) {
+    fn lines(&mut self, lines: &[(Delta, String)], place: Position) {
         for (delta, line) in lines {
             self.begin(place.depth + 1, *delta);
             self.text.extend([&*harmless(line), "\n"]);
         }
     }
 
-    fn json(&mut self, node: &Node, inner: &Node, place: Place) {
+    fn json(&mut self, node: &Node, inner: &Node, place: Position) {
         let reformatted = node.delta == Delta::Changed && inner.delta == Delta::Same;
         let open = if reformatted { "jsonencode( # whitespace changes" } else { "jsonencode(" };
         let inside = if reformatted { place.inside(false).in_full() } else { place.inside(false) };
@@ -184,7 +184,7 @@ impl Printer<'_> {
         });
     }
 
-    fn items(&mut self, order: Order, items: &[Node], place: Place) {
+    fn items(&mut self, order: Order, items: &[Node], place: Position) {
         let place = place.inside(false);
         let changes = |index: Option<usize>| {
             index.and_then(|index| items.get(index)).is_some_and(|item| item.delta != Delta::Same)
@@ -208,7 +208,7 @@ impl Printer<'_> {
         self.hidden_count(place.depth, hidden, "element");
     }
 
-    fn entries(&mut self, keys: Keys, entries: &[(ArcStr, Node)], place: Place) {
+    fn entries(&mut self, keys: Keys, entries: &[(ArcStr, Node)], place: Position) {
         let width =
             entries.iter().map(|(key, _)| written(keys, key).chars().count()).max().unwrap_or_default();
         let mut hidden = 0;
@@ -235,7 +235,7 @@ impl Printer<'_> {
         self.hidden_count(place.depth, hidden, if keys == Keys::Map { "element" } else { "attribute" });
     }
 
-    fn blocks(&mut self, blocks: &[Nested], follow_attributes: bool, place: Place) {
+    fn blocks(&mut self, blocks: &[Nested], follow_attributes: bool, place: Position) {
         let mut previous = None;
         for Nested { name, label, node } in blocks.iter().filter(|nested| place.shows(&nested.node)) {
             if previous.replace(name) != Some(name) && follow_attributes {
@@ -264,7 +264,7 @@ impl Printer<'_> {
     }
 
     /// Explains a line whose value may differ in nothing but its sensitivity.
-    fn secrecy(&mut self, node: &Node, place: Place) {
+    fn secrecy(&mut self, node: &Node, place: Position) {
         let change = match node.shape {
             Shape::Hidden(Secrecy::Begins) => "becomes sensitive",
             Shape::Hidden(Secrecy::Ends) => "stops being sensitive",

@@ -9,7 +9,7 @@ use nigari_value::addr::InstanceAddr;
 
 use super::compare::{Comparer, Pair, Paths};
 use super::plan::declaration;
-use super::printer::{Gutter, Place, Printer, Unchanged};
+use super::printer::{Gutter, Position, Printer, Unchanged};
 use super::{Secrets, Style, value};
 use crate::{Error, objects};
 
@@ -45,7 +45,7 @@ pub fn instance(
         let pair = Pair::of(&decoded.value, &decoded.value);
         let node = Comparer::new(style.secrets).block(pair, &decoded.schema.block, &Paths::default());
         Printer { text: &mut text, palette: style.palette, gutter: Gutter::None }
-            .node(&node, Place::top(Unchanged::Shown));
+            .node(&node, Position::top(Unchanged::Shown));
         text.push('\n');
     }
     Ok(text)

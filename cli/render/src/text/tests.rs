@@ -5,7 +5,7 @@ use nigari_value::{Path, Type, Value};
 
 use super::Secrets;
 use super::compare::{Comparer, Pair, Paths};
-use super::printer::{Gutter, Place, Printer, Unchanged};
+use super::printer::{Gutter, Position, Printer, Unchanged};
 use crate::Palette;
 
 fn schema() -> Block {
@@ -35,7 +35,7 @@ fn printed(before: &Value, after: &Value, forcing: &[Path], secrets: Secrets) ->
     let node = Comparer::new(secrets).block(Pair::of(before, after), &schema(), &forcing);
     let mut text = String::new();
     Printer { text: &mut text, palette: Palette::PLAIN, gutter: Gutter::Symbols }
-        .node(&node, Place::top(Unchanged::Counted));
+        .node(&node, Position::top(Unchanged::Counted));
     text
 }
 

@@ -63,7 +63,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let (began, mut ready) = (Instant::now(), false);
     while !is_stopped() {
         cluster.check()?;
-        if !ready && client.census().is_ok_and(|census| census.workers.len() == args.workers.get() as usize) {
+        if !ready && client.status().is_ok_and(|status| status.workers.len() == args.workers.get() as usize) {
             ready = true;
             context.ui.note(format_args!(
                 "A coordinator and {} workers are up, with their logs in {} and a dashboard at http://{}. \

@@ -1,7 +1,7 @@
 //! `nigari runs discard`: the way out when a dead run's results no longer fit the state.
 
 use nigari_backend::{LockInfo, StateLocation};
-use nigari_coordinator::recovery::{Inspection, Receipt, Remains, Standing};
+use nigari_coordinator::recovery::{Inspection, Receipt, Results, Standing};
 use nigari_graph::RunId;
 
 use crate::backend::{self, StateArgs};
@@ -28,15 +28,15 @@ pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
     let archives = args.journals.archives(context, &location)?;
     for archive in &archives {
-        let Inspection::Free(leftovers) = archive.inspect()? else { continue };
-        let Some(leftover) = leftovers.into_iter().find(|leftover| leftover.run == args.id) else { continue };
-        match &leftover.remains {
-            Remains::Damaged(cause) => {
+        let Inspection::Free(ended) = archive.inspect()? else { continue };
+        let Some(ended) = ended.into_iter().find(|ended| ended.run == args.id) else { continue };
+        match &ended.results {
+            Results::Damaged(cause) => {
                 context.ui.line(format_args!("The results of run {} cannot be read: {cause}.", args.id))
             }
             _ => context.ui.line(format_args!("Run {} knows of these objects:", args.id)),
         }
-        for (addr, what) in leftover.objects() {
+        for (addr, what) in ended.objects() {
             context.ui.line(format_args!("  {addr}: {what}"));
         }
         if !args.force
@@ -44,10 +44,8 @@ pub fn run(args: Args, context: &Context) -> Result {
         {
             return Err(Error::new("Nothing was discarded", "The run's results stay where they are."));
         }
-        archive.discard(Receipt {
-            run: args.id,
-            late: leftover.late.iter().map(|late| late.attempt).collect(),
-        })?;
+        archive
+            .discard(Receipt { run: args.id, late: ended.late.iter().map(|late| late.attempt).collect() })?;
         context.ui.line("The run's results are discarded.");
         return Ok(());
     }

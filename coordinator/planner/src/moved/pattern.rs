@@ -16,13 +16,13 @@ pub(super) enum Name {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Step {
+pub(super) struct Segment {
     pub name: Name,
     /// `None` stands for every instance.
     pub key: Option<InstanceKey>,
 }
 
-impl Step {
+impl Segment {
     pub fn module(step: &ModuleStep) -> Self {
         Self { name: Name::Module(step.name.clone()), key: Some(step.key.clone()) }
     }
@@ -34,16 +34,16 @@ impl Step {
 
 /// Module steps, and perhaps a resource as the last step.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Pattern(pub Vec<Step>);
+pub(super) struct Pattern(pub Vec<Segment>);
 
 impl Pattern {
     pub fn of_module(module: &ModuleInstance) -> Self {
-        Self(module.steps().iter().map(Step::module).collect())
+        Self(module.steps().iter().map(Segment::module).collect())
     }
 
     pub fn of_resource(addr: &AbsResource, key: Option<InstanceKey>) -> Self {
         let mut pattern = Self::of_module(&addr.module);
-        pattern.0.push(Step { name: Name::Resource(addr.resource.clone()), key });
+        pattern.0.push(Segment { name: Name::Resource(addr.resource.clone()), key });
         pattern
     }
 
@@ -85,7 +85,7 @@ impl Pattern {
     /// The pattern within one instance of the module that declares it.
     pub fn within(&self, module: &ModuleInstance) -> Self {
         let own = self.0.iter().skip(module.steps().len()).cloned();
-        Self(module.steps().iter().map(Step::module).chain(own).collect())
+        Self(module.steps().iter().map(Segment::module).chain(own).collect())
     }
 
     fn contains_resource(&self, module: &ModuleInstance, resource: &Resource) -> bool {

@@ -5,7 +5,7 @@ use nigari_state::State;
 use nigari_value::Span;
 use nigari_value::addr::{InstanceAddr, InstanceKey, ModuleInstance, ModulePath, ModuleStep};
 
-use super::pattern::{Name, Pattern, PatternTree, Step};
+use super::pattern::{Name, Pattern, PatternTree, Segment};
 
 /// Both ends are of one kind: modules or resources, and whole blocks or single instances.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(super) struct Statement {
 
 impl Statement {
     /// The move of a block in `module` between two addresses relative to it.
-    pub fn new(module: &ModulePath, mut from: Vec<Step>, mut to: Vec<Step>, span: &Span) -> Self {
+    pub fn new(module: &ModulePath, mut from: Vec<Segment>, mut to: Vec<Segment>, span: &Span) -> Self {
         // Only if neither end has a key does the move take all instances along.
         if let (Some(from), Some(to)) = (from.last_mut(), to.last_mut())
             && from.key == Some(InstanceKey::None)
@@ -27,7 +27,8 @@ impl Statement {
         {
             (from.key, to.key) = (None, None);
         }
-        let base = || module.steps().iter().map(|name| Step { name: Name::Module(name.clone()), key: None });
+        let base =
+            || module.steps().iter().map(|name| Segment { name: Name::Module(name.clone()), key: None });
         let absolute = |steps| Pattern(base().chain(steps).collect());
         Self { module: module.clone(), from: absolute(from), to: absolute(to), span: span.clone() }
     }
@@ -81,10 +82,10 @@ pub(super) fn explicit(config: &Config) -> Vec<Statement> {
         .collect()
 }
 
-fn steps(endpoint: &Endpoint) -> Vec<Step> {
+fn steps(endpoint: &Endpoint) -> Vec<Segment> {
     let modules = endpoint.module.iter().map(|(name, key)| (Name::Module(name.clone()), key));
     let resource = endpoint.resource.iter().map(|(resource, key)| (Name::Resource(resource.clone()), key));
-    modules.chain(resource).map(|(name, key)| Step { name, key: Some(key.clone()) }).collect()
+    modules.chain(resource).map(|(name, key)| Segment { name, key: Some(key.clone()) }).collect()
 }
 
 /// Moves between `[0]` and no key, for blocks that no explicit statement mentions.

@@ -27,7 +27,7 @@ pub(crate) struct Outline<'a> {
     /// Indexed by [`ModuleId`].
     layouts: Vec<Layout>,
     providers: BTreeMap<ProviderConfigAddr, NodeId>,
-    leftovers: BTreeMap<ConfigResource, NodeId>,
+    orphans: BTreeMap<ConfigResource, NodeId>,
     /// Every node, after all that it waits for.
     pub order: Vec<NodeId>,
     pub latent: Latent,
@@ -76,7 +76,7 @@ impl<'a> Outline<'a> {
             nodes: Vec::new(),
             layouts: Vec::new(),
             providers: BTreeMap::new(),
-            leftovers: BTreeMap::new(),
+            orphans: BTreeMap::new(),
             order: Vec::new(),
             latent: Latent::default(),
             waits_without_imports: Vec::new(),
@@ -92,8 +92,8 @@ impl<'a> Outline<'a> {
         }
         for block in state.blocks() {
             if outline.block_of(block).is_none() {
-                let id = outline.add(ModuleId::ROOT, Kind::Leftover(block.clone()));
-                outline.leftovers.insert(block.clone(), id);
+                let id = outline.add(ModuleId::ROOT, Kind::Orphan(block.clone()));
+                outline.orphans.insert(block.clone(), id);
             }
         }
         outline.wire(schemas, state, found);
@@ -212,7 +212,7 @@ impl<'a> Outline<'a> {
         let node = &self[id];
         let own = match &node.kind {
             Kind::Provider(addr, _) => return addr.to_string(),
-            Kind::Leftover(addr) => return addr.to_string(),
+            Kind::Orphan(addr) => return addr.to_string(),
             kind => kind.name(),
         };
         let path = &self.config[node.module].path;

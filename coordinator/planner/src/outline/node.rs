@@ -66,7 +66,7 @@ pub(crate) enum Kind<'a> {
     Complete(Callee<'a>),
     Provider(ProviderConfigAddr, Option<&'a ProviderBlock>),
     /// A block that the state has and the configuration no longer does.
-    Leftover(ConfigResource),
+    Orphan(ConfigResource),
 }
 
 #[derive(Clone, Copy)]
@@ -134,7 +134,7 @@ impl<'a> Node<'a> {
     pub fn resource(&self) -> Option<&ConfigResource> {
         match &self.kind {
             Kind::Resource(block) => Some(&block.addr),
-            Kind::Leftover(addr) => Some(addr),
+            Kind::Orphan(addr) => Some(addr),
             _ => None,
         }
     }
@@ -177,7 +177,7 @@ impl<'a> Node<'a> {
             Kind::Check(check) => Some(&check.span),
             Kind::Call(callee) | Kind::Complete(callee) => Some(&callee.call.span),
             Kind::Provider(_, block) => block.map(|block| &block.span),
-            Kind::Leftover(_) => None,
+            Kind::Orphan(_) => None,
         }
     }
 }
@@ -194,7 +194,7 @@ impl Kind<'_> {
             Self::Call(callee) => format!("module.{}", callee.call.name),
             Self::Complete(callee) => format!("module.{} (as a whole)", callee.call.name),
             Self::Provider(addr, _) => addr.to_string(),
-            Self::Leftover(addr) => addr.resource.to_string(),
+            Self::Orphan(addr) => addr.resource.to_string(),
         }
     }
 }

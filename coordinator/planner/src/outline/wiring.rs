@@ -82,7 +82,7 @@ impl<'a> Outline<'a> {
                     reader.latently(|reader| reader.body(&block.body, &schema.provider));
                 }
             }
-            Kind::Provider(_, None) | Kind::Complete(_) | Kind::Leftover(_) => {}
+            Kind::Provider(_, None) | Kind::Complete(_) | Kind::Orphan(_) => {}
         }
         found.extend(reader.found);
         (reader.reads, mirrors)
@@ -154,11 +154,9 @@ impl<'a> Outline<'a> {
                 let path = &self.config[callee.module].path;
                 waits.push(id.expansion());
                 waits.extend(self.nodes_of(callee.module));
-                waits.extend(
-                    self.leftovers.iter().filter(|(addr, _)| addr.module == *path).map(|(_, &id)| id),
-                );
+                waits.extend(self.orphans.iter().filter(|(addr, _)| addr.module == *path).map(|(_, &id)| id));
             }
-            Kind::Leftover(addr) if addr.resource.mode == Mode::Managed => {
+            Kind::Orphan(addr) if addr.resource.mode == Mode::Managed => {
                 waits.extend(
                     state.resources_of(addr).filter_map(|(_, resource)| self.provider(&resource.provider)),
                 );

@@ -52,7 +52,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }));
                 result
             }
-            Kind::Leftover(addr) => {
+            Kind::Orphan(addr) => {
                 self.visit_stored(node, addr, |_| None);
                 Ok(())
             }

@@ -10,7 +10,7 @@ use nigari_scheduler::{Event as Input, Presence};
 use super::commands::InHand;
 use super::peer::Peer;
 use super::{Dispatcher, Late};
-use crate::wire::{Census, WorkerSummary};
+use crate::wire::{ClusterStatus, WorkerSummary};
 use crate::{Command, Event, LinkId};
 
 /// How long a worker has to send a wanted blob before the next one is asked.
@@ -133,7 +133,7 @@ impl Dispatcher {
         }
     }
 
-    pub fn census(&self) -> Census {
+    pub fn status(&self) -> ClusterStatus {
         let connected = self.scheduler.workers().filter_map(|worker| {
             let peer = self.peers.get(&worker.id)?;
             Some(WorkerSummary {
@@ -149,6 +149,6 @@ impl Dispatcher {
         });
         let mut workers: Vec<_> = connected.collect();
         workers.sort_by(|a, b| (&a.pool, &a.name).cmp(&(&b.pool, &b.name)));
-        Census { workers, queue_depths: self.scheduler.queue_depths() }
+        ClusterStatus { workers, queue_depths: self.scheduler.queue_depths() }
     }
 }

@@ -7,41 +7,41 @@ use nigari_value::Diagnostic;
 
 use super::record::{Entry, Kept};
 use super::{Leader, parts, store_failure};
-use crate::recovery::{ArchiveAccess, Inspection, Leftover, Receipt, Remains, Standing};
+use crate::recovery::{ArchiveAccess, EndedRun, Inspection, Receipt, Results, Standing};
 
 impl Leader {
     /// What runs other than `asker` have on a state.
     pub(super) async fn inspect(&self, state: &str, asker: Option<RunId>) -> Result<Inspection, StoreError> {
-        let matters = |entry: &Entry| entry.is_live() || entry.record().has_leftovers();
+        let matters = |entry: &Entry| entry.is_live() || entry.record().needs_recovery();
         let entries = || self.entries(|it| Some(it.id) != asker && matters(it) && it.record().is_on(state));
         // One that has ended is only moments from its journal's last commit.
         self.cx.when(|| !entries().iter().any(|entry| entry.is_live() && entry.record().has_ended())).await;
-        let mut leftovers = Vec::new();
+        let mut ended = Vec::new();
         for entry in entries() {
             let (run, record) = (entry.id, entry.record().clone());
             // A state file is its run's from the moment that the client has read it.
             if entry.is_live() && (record.holds_lock || record.base.is_some()) {
                 return Ok(Inspection::Busy(Box::new(record.lock)));
-            } else if !record.has_leftovers() {
+            } else if !record.needs_recovery() {
                 continue;
             }
             let journal = || self.insist(move |store| store.records(run));
-            let remains = Remains::unless_damaged(match record.kept {
-                Kept::Nothing => Ok(Remains::Nothing),
-                Kept::Journal => journal().await.map(Remains::Journal),
+            let results = Results::unless_damaged(match record.kept {
+                Kept::Nothing => Ok(Results::Nothing),
+                Kept::Journal => journal().await.map(Results::Journal),
                 Kept::Precaution => match journal().await {
-                    Err(error) if error.is_damage() => Ok(Remains::Nothing),
-                    read => read.map(Remains::Precaution),
+                    Err(error) if error.is_damage() => Ok(Results::Nothing),
+                    read => read.map(Results::Precaution),
                 },
                 Kept::Result => {
                     let (lineage, serial) = record.base.unwrap_or_default();
                     let state = self.require(run, parts::state()).await;
-                    state.map(|state| Remains::Uncollected { lineage, serial, state: state.into() })
+                    state.map(|state| Results::Uncollected { lineage, serial, state: state.into() })
                 }
             })?;
-            leftovers.push(Leftover { run, lock: Some(record.lock.id), remains, late: record.late });
+            ended.push(EndedRun { run, lock: Some(record.lock.id), results, late: record.late });
         }
-        Ok(Inspection::Free(leftovers))
+        Ok(Inspection::Free(ended))
     }
 
     pub(super) async fn discard(&self, Receipt { run, late }: Receipt) -> Result<(), StoreError> {

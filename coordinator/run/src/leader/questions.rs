@@ -45,10 +45,10 @@ impl Leader {
         let is_seen = |entry: &Entry| !entry.is_arriving.get() && caller.admit(&entry.record().pool).is_ok();
         let entry = |run| self.entry(run).filter(|entry| is_seen(entry)).ok_or(Refusal::NoSuchRun(run));
         Ok(match question {
-            Question::Census => {
-                let mut census = self.cx.dispatcher().census();
-                census.workers.retain(|worker| caller.admit(&worker.pool).is_ok());
-                Answer::Census(census)
+            Question::ClusterStatus => {
+                let mut status = self.cx.dispatcher().status();
+                status.workers.retain(|worker| caller.admit(&worker.pool).is_ok());
+                Answer::ClusterStatus(status)
             }
             Question::Runs => {
                 Answer::Runs(self.entries(is_seen).iter().map(|entry| entry.summary()).collect())
@@ -80,8 +80,9 @@ impl Leader {
             }
             Question::Inspect { state_key } => {
                 // What a run leaves has its values.
-                let is_foreign =
-                    |it: &Entry| !is_seen(it) && it.record().has_leftovers() && it.record().is_on(&state_key);
+                let is_foreign = |it: &Entry| {
+                    !is_seen(it) && it.record().needs_recovery() && it.record().is_on(&state_key)
+                };
                 if let Some(foreign) = self.entries(is_foreign).first() {
                     let pool = &foreign.record().pool;
                     return Err(Refusal::Failed(format!(

@@ -98,7 +98,7 @@ impl RunRecord {
     }
 
     /// Whether the next command on its state has something to do for it.
-    pub fn has_leftovers(&self) -> bool {
+    pub fn needs_recovery(&self) -> bool {
         self.has_ended() && (self.holds_lock || self.kept != Kept::Nothing || !self.late.is_empty())
     }
 

@@ -17,7 +17,7 @@ use super::{Ending, Persistence, Storage, still_locked};
 use crate::feed::{Feed, ends_run};
 use crate::live::{Driven, Live};
 use crate::recovery::{
-    Archive, Blocking, Locking, Recovery, Request, Shelf, StateAccess, Waiting, locked, unusable,
+    Archive, Blocking, JournalStore, Locking, Recovery, Request, StateAccess, Waiting, locked, unusable,
 };
 use crate::task::Context;
 use crate::{Command, Event, Goal, LinkId, Report, Timeline};
@@ -35,7 +35,7 @@ pub struct LocalRun {
     /// Whether the state is a file on this machine.
     pub has_state_file: bool,
     /// Where its journal goes.
-    pub shelf: Arc<dyn Shelf>,
+    pub journals: Arc<dyn JournalStore>,
     /// Where else earlier runs may have left theirs.
     pub others: Vec<Arc<dyn Archive>>,
     pub directory: Arc<dyn Directory>,
@@ -65,7 +65,7 @@ pub(crate) fn start(cx: &Context, job: LocalRun) {
     run.cx.clone().spawn(async move {
         let local = Local { run: &run, job: &job, store: RefCell::default(), is_unlocked: Cell::new(false) };
         let report = super::live(&run, &local, &job.goal, &job.origin, None).await;
-        // The command may exit with the last event, and a shelf gives up its lease only when it is dropped.
+        // The command may exit with the last event, and a journal store gives up its lease only when it is dropped.
         drop(local);
         drop(job);
         run.announce(Event::Finished(report.into()));
@@ -107,8 +107,8 @@ impl Local<'_> {
     async fn enrol(&self) -> Result<(), Diagnostic> {
         let (id, began) = (self.run.live.id, self.run.now());
         loop {
-            let (shelf, lock) = (self.job.shelf.clone(), self.job.lock.id.clone());
-            let enrolled = self.call(move || match shelf.hold()? {
+            let (journals, lock) = (self.job.journals.clone(), self.job.lock.id.clone());
+            let enrolled = self.call(move || match journals.hold()? {
                 Ok(store) => store.put_run(id, lock.as_bytes()).map(|()| Ok(store)),
                 Err(holder) => Ok(Err(holder)),
             });
@@ -137,8 +137,8 @@ impl Persistence for Local<'_> {
 
     async fn acquire(&self) -> Result<State, Diagnostic> {
         self.enrol().await?;
-        let LocalRun { shelf, others, lock, locking, .. } = self.job;
-        let own: Arc<dyn Archive> = shelf.clone();
+        let LocalRun { journals, others, lock, locking, .. } = self.job;
+        let own: Arc<dyn Archive> = journals.clone();
         let archives: Vec<_> = [own]
             .into_iter()
             .chain(others.clone())
@@ -156,11 +156,11 @@ impl Persistence for Local<'_> {
     }
 
     fn journal_place(&self) -> String {
-        self.job.shelf.place()
+        self.job.journals.place()
     }
 
     fn is_apart_from_journal(&self) -> bool {
-        !(self.job.has_state_file && self.job.shelf.is_on_this_machine())
+        !(self.job.has_state_file && self.job.journals.is_on_this_machine())
     }
 
     async fn release(&self, Ending { report, storage, .. }: Ending) -> Diagnostics {

@@ -9,7 +9,7 @@ use nigari_store::{Life, RunStore, StoreError, StoredRun};
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
-use super::{Leftover, Remains};
+use super::{EndedRun, Results};
 
 pub trait Archive: Send + Sync {
     /// What is there, the oldest run first.
@@ -41,10 +41,10 @@ pub enum Standing {
 pub enum Inspection {
     /// A live run has the state, whether or not the backend's own lock shows it.
     Busy(Box<LockInfo>),
-    Free(Vec<Leftover>),
+    Free(Vec<EndedRun>),
 }
 
-/// Says that a leftover's remains, and these of its late results, are in the state.
+/// Says that an ended run's results, and these of its late ones, are in the state.
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {
     pub run: RunId,
@@ -52,7 +52,7 @@ pub struct Receipt {
 }
 
 /// The archive of the runs on one state that have no cluster. A run's record there is the id of its lock.
-pub trait Shelf: Archive {
+pub trait JournalStore: Archive {
     /// Its store, for this process to write to. The inner error is a live process that has it.
     fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError>;
 
@@ -61,7 +61,7 @@ pub trait Shelf: Archive {
     /// Serves as [`Archive::inspect`]. With `has_state`, a copy of the store comes with a copy of the state.
     fn inspect_store(&self, has_state: bool) -> Result<Inspection, Diagnostic> {
         match self.hold().map_err(unusable)? {
-            Ok(store) => leftovers(&*store, has_state).map(Inspection::Free).map_err(unusable),
+            Ok(store) => ended(&*store, has_state).map(Inspection::Free).map_err(unusable),
             Err(holder) => Ok(Inspection::Busy(holder)),
         }
     }
@@ -77,8 +77,8 @@ pub fn unusable(cause: StoreError) -> Diagnostic {
     Diagnostic::error("The journal cannot be used", cause.to_string())
 }
 
-fn leftovers(store: &dyn RunStore, has_state: bool) -> Result<Vec<Leftover>, StoreError> {
-    let mut leftovers = Vec::new();
+fn ended(store: &dyn RunStore, has_state: bool) -> Result<Vec<EndedRun>, StoreError> {
+    let mut ended = Vec::new();
     for StoredRun { id, record, life, is_copy } in store.runs()? {
         let is_dead = match life {
             _ if is_copy && has_state => true,
@@ -86,18 +86,18 @@ fn leftovers(store: &dyn RunStore, has_state: bool) -> Result<Vec<Leftover>, Sto
             Life::Unknown => false,
             Life::Running => continue,
         };
-        let remains = |mut records: Vec<Record>| match is_copy {
-            _ if records.is_empty() => Remains::Nothing,
+        let results = |mut records: Vec<Record>| match is_copy {
+            _ if records.is_empty() => Results::Nothing,
             true => {
                 // The run may have gone on after the copy was made, and even have finished.
                 records.insert(1, Record::Saving { serial: 0, has_gap: true });
-                if has_state { Remains::Journal(records) } else { Remains::Precaution(records) }
+                if has_state { Results::Journal(records) } else { Results::Precaution(records) }
             }
-            false => Remains::Journal(records),
+            false => Results::Journal(records),
         };
-        let remains = Remains::unless_damaged(store.records(id).map(remains))?;
+        let results = Results::unless_damaged(store.records(id).map(results))?;
         let lock = record.filter(|_| is_dead).map(|lock| String::from_utf8_lossy(&lock).into_owned());
-        leftovers.push(Leftover { run: id, lock, remains, late: Vec::new() });
+        ended.push(EndedRun { run: id, lock, results, late: Vec::new() });
     }
-    Ok(leftovers)
+    Ok(ended)
 }

@@ -11,7 +11,7 @@ use nigari_value::Diagnostic;
 use super::{Archive, Blocking, Locking, Recovery, Request, StateAccess, Waiting, unfinished};
 
 /// Whoever waits for a state.
-pub trait Bystander {
+pub trait Notifier {
     fn notice(&self, text: String);
 
     fn warn(&self, warning: Diagnostic);
@@ -25,12 +25,12 @@ pub struct Claim<'a> {
     pub info: &'a LockInfo,
     pub locking: Locking,
     pub archives: &'a [&'a dyn Archive],
-    pub bystander: &'a dyn Bystander,
+    pub notifier: &'a dyn Notifier,
 }
 
 struct Direct<'a> {
     store: RefCell<&'a mut dyn StateStore>,
-    bystander: &'a dyn Bystander,
+    notifier: &'a dyn Notifier,
     began: Instant,
 }
 
@@ -61,7 +61,7 @@ impl Claim<'_> {
     }
 
     fn recover<T>(&self, store: &mut dyn StateStore, work: impl FnOnce(DirectRecovery) -> T) -> T {
-        let direct = Direct { store: RefCell::new(store), bystander: self.bystander, began: Instant::now() };
+        let direct = Direct { store: RefCell::new(store), notifier: self.notifier, began: Instant::now() };
         let (info, locking) = (self.info, self.locking);
         work(Recovery { info, locking, state: &direct, archives: &self.archives(), waiting: &direct })
     }
@@ -75,11 +75,11 @@ impl StateAccess for Direct<'_> {
 
 impl Waiting for Direct<'_> {
     fn notice(&self, text: String) {
-        self.bystander.notice(text);
+        self.notifier.notice(text);
     }
 
     fn warn(&self, warning: Diagnostic) {
-        self.bystander.warn(warning);
+        self.notifier.warn(warning);
     }
 
     fn now(&self) -> Duration {
@@ -87,6 +87,6 @@ impl Waiting for Direct<'_> {
     }
 
     async fn pause(&self, length: Duration) -> bool {
-        self.bystander.pause(length)
+        self.notifier.pause(length)
     }
 }

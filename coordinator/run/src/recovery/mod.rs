@@ -6,7 +6,7 @@
 mod access;
 mod archive;
 mod claim;
-mod leftover;
+mod ended;
 mod unfinished;
 
 use std::time::Duration;
@@ -18,9 +18,9 @@ use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::access::{ArchiveAccess, Blocking, Request, StateAccess, Waiting};
-pub use self::archive::{Archive, Inspection, Receipt, Shelf, Standing, unusable};
-pub use self::claim::{Bystander, Claim};
-pub use self::leftover::{Leftover, Remains};
+pub use self::archive::{Archive, Inspection, JournalStore, Receipt, Standing, unusable};
+pub use self::claim::{Claim, Notifier};
+pub use self::ended::{EndedRun, Results};
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ pub(crate) struct Recovery<'a, S, A, W> {
     pub waiting: &'a W,
 }
 
-type Found<'a, A> = Vec<(&'a A, Leftover)>;
+type Found<'a, A> = Vec<(&'a A, EndedRun)>;
 
 impl<'a, S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'a, S, A, W> {
     /// See [`Claim::take`].
@@ -100,9 +100,7 @@ impl<'a, S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'a, S, A, W> {
                     return Ok(Err(holder));
                 }
                 Inspection::Busy(_) => {}
-                Inspection::Free(leftovers) => {
-                    found.extend(leftovers.into_iter().map(|left| (archive, left)))
-                }
+                Inspection::Free(ended) => found.extend(ended.into_iter().map(|left| (archive, left))),
             }
         }
         Ok(Ok(found))
@@ -170,12 +168,12 @@ impl<'a, S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'a, S, A, W> {
 
     async fn restore(&self, found: Found<'a, A>) -> Result<State, Diagnostic> {
         let mut stored = self.read().await?;
-        for (archive, Leftover { run, remains, late, .. }) in found {
-            if let Remains::Damaged(cause) = &remains {
+        for (archive, EndedRun { run, results, late, .. }) in found {
+            if let Results::Damaged(cause) = &results {
                 return Err(damaged(run, cause));
             }
             let folded =
-                remains.onto(&stored, run).map_err(|cause| cannot_fold(run, &archive.place(), &cause))?;
+                results.onto(&stored, run).map_err(|cause| cannot_fold(run, &archive.place(), &cause))?;
             let (mut state, mut notices) = match folded {
                 Some((state, notice)) => (state, vec![notice]),
                 None => (stored.clone(), Vec::new()),

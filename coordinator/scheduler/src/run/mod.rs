@@ -28,7 +28,7 @@ use crate::partition::Partition;
 use crate::policy::Sharing;
 use crate::queue::{Gate, Job, Needs, Queue, Reach};
 use crate::workload::Rank;
-use crate::{Cause, Command, Demand, Effect, History, Map, Mark, Place, Policy, Route, Step, Workload};
+use crate::{Affinity, Cause, Command, Demand, Effect, History, Map, Mark, Policy, Route, Stage, Workload};
 
 /// How many operations may be evaluated ahead of the workers, beyond two for each slot.
 const EXTRA_AHEAD: u32 = 64;
@@ -124,21 +124,21 @@ impl Run {
         self.charge_inherited(cx);
     }
 
-    pub fn stepped(&mut self, id: OpId, step: Step, cx: &mut Context) {
+    pub fn stepped(&mut self, id: OpId, step: Stage, cx: &mut Context) {
         let Some(execution) = &mut self.execution else { return };
         let stage = execution.stage(id);
         if !matches!(stage, Some(Stage::Evaluating | Stage::Finishing)) {
             return;
         }
         match step {
-            Step::Succeeded => {
+            Stage::Succeeded => {
                 if execution.operation(id).is_durable() {
                     self.snapshots.touch(cx);
                 }
                 execution.end(id, Ending::Succeeded, cx.now);
             }
-            Step::Failed => execution.end(id, Ending::Failed, cx.now),
-            Step::Call(demand) => {
+            Stage::Failed => execution.end(id, Ending::Failed, cx.now),
+            Stage::Call(demand) => {
                 if let Some(job) = self.operation_job(id, demand)
                     && !self.resume_inherited(job, cx)
                 {
@@ -276,7 +276,7 @@ impl Run {
 
     fn job(&mut self, task: Task, rank: Rank, route: &Route, demand: Demand) -> Job {
         let effect = demand.effect;
-        self.has_ephemerals |= demand.place == Place::Home;
+        self.has_ephemerals |= demand.place == Affinity::Home;
         let provider = route.provider.as_ref().map(|addr| self.partition.index_of(addr));
         let exclusive = effect == Effect::Apply && route.sharing.keeps_changes_together();
         let reach = match route.sharing {
@@ -295,8 +295,8 @@ impl Run {
             reach,
             at_home: route.uses_files
                 || effect == Effect::Provision
-                || demand.place == Place::Home
-                || (demand.place == Place::WithEphemerals && self.has_ephemerals && follows_ephemerals),
+                || demand.place == Affinity::Home
+                || (demand.place == Affinity::WithEphemerals && self.has_ephemerals && follows_ephemerals),
         };
         let repeatable = match effect {
             Effect::Apply => route.sharing == Sharing::NoRemoteObjects,

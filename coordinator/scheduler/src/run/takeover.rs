@@ -9,7 +9,7 @@ use super::attempts::Flight;
 use super::{Context, Fate, Run};
 use crate::execution::{Ending, Stage};
 use crate::queue::Job;
-use crate::{Cause, Demand, Effect, Entry, History, Map, Place, Set};
+use crate::{Affinity, Cause, Demand, Effect, Entry, History, Map, Set};
 
 #[derive(Default)]
 pub(super) struct Takeover {
@@ -188,7 +188,7 @@ impl Run {
             Some(Operation::Provision(..)) => Effect::Provision,
             _ => Effect::Apply,
         };
-        let Some(Job { needs, .. }) = self.operation_job(id, Demand { effect, place: Place::Anywhere })
+        let Some(Job { needs, .. }) = self.operation_job(id, Demand { effect, place: Affinity::Anywhere })
         else {
             return;
         };

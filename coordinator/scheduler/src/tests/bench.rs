@@ -8,7 +8,8 @@ use nigari_graph::{Attempt, Fence, Graph, Opening, Operation, RunId, WorkerId};
 
 use super::samples::route;
 use crate::{
-    Command, Demand, Effect, Event, History, Place, Policy, Rules, Scheduler, Step, Summary, Timing, Workload,
+    Affinity, Command, Demand, Effect, Event, History, Policy, Rules, Scheduler, Stage, Summary, Timing,
+    Workload,
 };
 
 pub const CHANGE: Duration = Duration::from_secs(1);
@@ -114,12 +115,12 @@ impl Bench {
     fn carry_out(&mut self, command: Command) {
         match command {
             Command::Evaluate { run, operation } => {
-                let call = |effect| Step::Call(Demand { effect, place: Place::Anywhere });
+                let call = |effect| Stage::Call(Demand { effect, place: Affinity::Anywhere });
                 let step = match self.graphs[&run].get(operation).unwrap() {
                     Operation::FinalPlan(_) => call(Effect::Plan),
                     Operation::Apply(..) => call(Effect::Apply),
                     Operation::Provision(..) => call(Effect::Provision),
-                    _ => Step::Succeeded,
+                    _ => Stage::Succeeded,
                 };
                 self.after(Duration::ZERO, Event::Stepped { run, operation, step });
             }
@@ -138,7 +139,7 @@ impl Bench {
                 let operation = attempt.task.operation().unwrap();
                 self.after(
                     Duration::ZERO,
-                    Event::Stepped { run: attempt.run, operation, step: Step::Succeeded },
+                    Event::Stepped { run: attempt.run, operation, step: Stage::Succeeded },
                 );
             }
             Command::Snapshot { run } => self.after(COMMIT, Event::Saved { run }),

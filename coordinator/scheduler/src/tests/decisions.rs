@@ -7,7 +7,7 @@ use nigari_graph::{ChangeId, Graph, GraphBuilder, Half, Operation, RunId, Task, 
 
 use super::bench::{Bench, CHANGE};
 use super::samples::route;
-use crate::{Command, Constraint, Demand, Effect, Event, History, Place, Policy, Rules};
+use crate::{Affinity, Command, Constraint, Demand, Effect, Event, History, Policy, Rules};
 
 /// Creates, each after the earlier one that `after` names.
 fn creates(count: usize, after: impl Fn(usize) -> Option<usize>) -> Graph {
@@ -272,11 +272,11 @@ fn free_standing_calls_follow_their_demands_and_survive_their_worker() {
     handle(join(2));
     handle(Event::Open { run, policy, history: History::default() });
 
-    let (home, opening) = sent(handle(call(1, Effect::Read, Place::Home)));
-    assert!(handle(call(2, Effect::Read, Place::WithEphemerals)).is_empty());
-    let (other, mut attempt) = sent(handle(call(3, Effect::Read, Place::Anywhere)));
+    let (home, opening) = sent(handle(call(1, Effect::Read, Affinity::Home)));
+    assert!(handle(call(2, Effect::Read, Affinity::WithEphemerals)).is_empty());
+    let (other, mut attempt) = sent(handle(call(3, Effect::Read, Affinity::Anywhere)));
     assert_ne!(other, home);
-    assert_eq!(sent(handle(call(4, Effect::Function, Place::Anywhere))).1.task, Task::Call(4));
+    assert_eq!(sent(handle(call(4, Effect::Function, Affinity::Anywhere))).1.task, Task::Call(4));
     let (worker, consumer) = sent(handle(Event::Answered { worker: home, attempt: opening }));
     assert_eq!((worker, consumer.task), (home, Task::Call(2)));
 

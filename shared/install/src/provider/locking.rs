@@ -10,7 +10,7 @@ use nigari_value::{Diagnostic, Diagnostics};
 use super::package::Fetcher;
 use super::search::Search;
 use crate::checksum::Checksums;
-use crate::cli_config::Origin;
+use crate::cli_config::InstallSource;
 use crate::error::{AtPath, Result};
 use crate::lock_file::{Lock, LockFile};
 use crate::{Platform, Services, Workdir, parallel};
@@ -34,9 +34,9 @@ impl ProviderLocker<'_> {
     /// Says whether the lock file has changed, which it does only if all succeed. Other providers stay in it.
     pub fn lock(&self, needed: &BTreeMap<ProviderSource, Constraints>) -> Result<bool, Diagnostics> {
         let origins = [match &self.authority {
-            Authority::Registry => Origin::Direct,
-            Authority::FilesystemMirror(folder) => Origin::Folder(folder.clone()),
-            Authority::NetworkMirror(url) => Origin::network(url, false)
+            Authority::Registry => InstallSource::Direct,
+            Authority::FilesystemMirror(folder) => InstallSource::Folder(folder.clone()),
+            Authority::NetworkMirror(url) => InstallSource::network(url, false)
                 .map_err(|cause| Diagnostic::error("Invalid -net-mirror", cause))?,
         }];
         let old = LockFile::read(&self.workdir.root)?;

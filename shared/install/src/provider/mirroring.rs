@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::folder_mirror::{archive_name, parse_archive_name};
 use super::package::{Location, check};
 use super::search::Search;
-use crate::cli_config::Origin;
+use crate::cli_config::InstallSource;
 use crate::error::{AtPath, Error, Result};
 use crate::lock_file::{self, LockFile};
 use crate::staging::{self, Staging};
@@ -35,7 +35,7 @@ impl ProviderMirrorer<'_> {
         let locks = LockFile::read(&self.workdir.root)?.providers;
         let needed = Vec::from_iter(needed.iter().filter(|(source, _)| !source.is_builtin()));
         let outcomes = parallel::map(&needed, |(source, allowed)| {
-            let search = Search { services: self.services, source, origins: &[Origin::Direct] };
+            let search = Search { services: self.services, source, origins: &[InstallSource::Direct] };
             if !locks.is_empty() && !locks.contains_key(source) {
                 let cause = format!("it is not in {}; run \"nigari init\"", lock_file::NAME);
                 return Err(search.failure(FAILED, &Error::Unavailable(cause)));

@@ -12,7 +12,7 @@ use super::network_mirror::NetworkMirror;
 use super::oci_mirror::OciMirror;
 use super::package::Package;
 use super::registry::ProviderRegistry;
-use crate::cli_config::Origin;
+use crate::cli_config::InstallSource;
 use crate::error::{Error, Result};
 use crate::http::shown;
 use crate::lock_file::Lock;
@@ -36,7 +36,7 @@ pub(super) struct Search<'a> {
     pub services: &'a Services<'a>,
     pub source: &'a ProviderSource,
     /// In the order in which they are asked.
-    pub origins: &'a [Origin],
+    pub origins: &'a [InstallSource],
 }
 
 impl Search<'_> {
@@ -85,22 +85,24 @@ impl Search<'_> {
         })
     }
 
-    fn supplier<'a>(&'a self, origin: &'a Origin) -> Result<Box<dyn Supplier + 'a>> {
+    fn supplier<'a>(&'a self, origin: &'a InstallSource) -> Result<Box<dyn Supplier + 'a>> {
         let services = self.services;
         Ok(match origin {
-            Origin::Direct => Box::new(ProviderRegistry(services)),
-            Origin::Folder(folder) => Box::new(FolderMirror(folder)),
-            Origin::Network { url, is_trusted } => Box::new(NetworkMirror::new(services, url, *is_trusted)?),
-            Origin::Oci(template) => Box::new(OciMirror { services, template }),
+            InstallSource::Direct => Box::new(ProviderRegistry(services)),
+            InstallSource::Folder(folder) => Box::new(FolderMirror(folder)),
+            InstallSource::Network { url, is_trusted } => {
+                Box::new(NetworkMirror::new(services, url, *is_trusted)?)
+            }
+            InstallSource::Oci(template) => Box::new(OciMirror { services, template }),
         })
     }
 
     fn places(&self) -> String {
-        let name = |origin: &Origin| match origin {
-            Origin::Direct => self.source.host.to_string(),
-            Origin::Folder(folder) => folder.display().to_string(),
-            Origin::Network { url, .. } => shown(url),
-            Origin::Oci(template) => {
+        let name = |origin: &InstallSource| match origin {
+            InstallSource::Direct => self.source.host.to_string(),
+            InstallSource::Folder(folder) => folder.display().to_string(),
+            InstallSource::Network { url, .. } => shown(url),
+            InstallSource::Oci(template) => {
                 template.address(self.source).map_or_else(|cause| cause, |found| found.to_string())
             }
         };

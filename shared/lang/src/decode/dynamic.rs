@@ -4,7 +4,7 @@ use arcstr::{ArcStr, literal};
 use nigari_value::{Diagnostic, Diagnostics, Type, Value};
 
 use super::shape::Shape;
-use super::{Decoded, Decoder, Origin};
+use super::{Decoded, Decoder, Generation};
 use crate::ast::Expr;
 use crate::body::{Block, Body, BodySchema};
 use crate::eval::{Bindings, is_iterable};
@@ -49,12 +49,12 @@ impl Decoder<'_, '_> {
         block: &Block,
         shape: Shape<'_>,
         labels: usize,
-        outer: Origin,
+        outer: Generation,
         bindings: Bindings<'_>,
         out: &mut Vec<Decoded>,
     ) {
         let Some((dynamic, collection)) = self.collection(block, labels, bindings) else { return };
-        let origin = Origin {
+        let origin = Generation {
             marks: collection.marks() | outer.marks,
             placeholder: collection.is_unknown() || outer.placeholder,
         };

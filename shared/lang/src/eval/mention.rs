@@ -2,7 +2,7 @@
 
 use nigari_value::{Kind, Mention, Value, quote};
 
-use super::traverse::Place;
+use super::traverse::Surroundings;
 use super::{Bindings, Evaluator, describe, get_attribute, index};
 use crate::ast::{Expr, Step, Traversal};
 use crate::scope::{Resolved, Scope};
@@ -47,7 +47,7 @@ impl Evaluator<'_> {
             None if self.veil.is_secret() && !traversal.is_static() => return None,
             None => self
                 .scope?
-                .resolve(traversal, &Place { scope: self.scope?, bindings, veil: self.veil })
+                .resolve(traversal, &Surroundings { scope: self.scope?, bindings, veil: self.veil })
                 .ok()?,
         };
         while let Some(next) = traversal.steps.get(consumed).and_then(|step| follow(&value, step)) {

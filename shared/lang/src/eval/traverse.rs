@@ -6,13 +6,13 @@ use super::{Bindings, Evaluator, get_attribute, index};
 use crate::ast::{Expr, Step, StepKind, Traversal};
 use crate::scope::{Error, Keys, Resolved, Scope};
 
-pub(super) struct Place<'a> {
+pub(super) struct Surroundings<'a> {
     pub scope: &'a dyn Scope,
     pub bindings: Bindings<'a>,
     pub veil: Marks,
 }
 
-impl Keys for Place<'_> {
+impl Keys for Surroundings<'_> {
     fn evaluate(&self, key: &Expr) -> Result<Value, Error> {
         Evaluator::run(Some(self.scope), |evaluator| {
             evaluator.veil = self.veil;
@@ -35,7 +35,7 @@ impl Evaluator<'_> {
                 format!("Only a constant belongs here. If {traversal} is meant as text, put it in quotes.");
             return self.fail(&traversal.span, "Variables not allowed", detail);
         };
-        match scope.resolve(traversal, &Place { scope, bindings, veil: self.veil }) {
+        match scope.resolve(traversal, &Surroundings { scope, bindings, veil: self.veil }) {
             Ok(Resolved { value, consumed }) => {
                 self.steps(value, traversal.steps.get(consumed..).unwrap_or_default(), bindings)
             }

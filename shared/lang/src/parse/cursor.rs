@@ -8,13 +8,13 @@ use super::{MAX_NESTING, Parsed};
 
 /// How offsets in the text being parsed relate to offsets in the file.
 #[derive(Clone, Copy)]
-pub(super) enum Origin {
+pub(super) enum Offsets {
     Offset(u32),
     /// The text was unescaped, so its offsets mean nothing; everything gets this range.
     Range(u32, u32),
 }
 
-impl Origin {
+impl Offsets {
     /// For the decoded text of the quoted string at `span`.
     pub fn of_string(text: &str, span: &Span) -> Self {
         if (span.end - span.start) as usize == text.len() + 2 {
@@ -31,14 +31,14 @@ pub(super) struct Parser<'a> {
     /// The end of what has been consumed.
     pub position: usize,
     pub depth: usize,
-    origin: Origin,
+    origin: Offsets,
     newlines: Newlines,
     /// The last token found, with the position and the mode that it was found in.
     lookahead: Option<(usize, Newlines, Token)>,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(file: &'a ArcStr, text: &'a str, origin: Origin) -> Self {
+    pub fn new(file: &'a ArcStr, text: &'a str, origin: Offsets) -> Self {
         Self { file, text, position: 0, depth: 0, origin, newlines: Newlines::Significant, lookahead: None }
     }
 
@@ -128,8 +128,8 @@ impl<'a> Parser<'a> {
 
     pub fn span(&self, start: usize, end: usize) -> Span {
         let (start, end) = match self.origin {
-            Origin::Offset(offset) => (offset + start as u32, offset + end as u32),
-            Origin::Range(start, end) => (start, end),
+            Offsets::Offset(offset) => (offset + start as u32, offset + end as u32),
+            Offsets::Range(start, end) => (start, end),
         };
         Span { file: self.file.clone(), start, end }
     }

@@ -6,7 +6,7 @@ use nigari_value::{Diagnostic, Value};
 use serde_json::value::RawValue;
 
 use super::Parsed;
-use super::cursor::{Origin, Parser};
+use super::cursor::{Offsets, Parser};
 use super::expression::keyword_value;
 use crate::ast::{Expr, ExprKind, ObjectItem};
 
@@ -70,7 +70,7 @@ impl Parser<'_> {
         self.position += strings.byte_offset();
         let span = self.span_from(start);
         let template = if text.contains("${") || text.contains("%{") {
-            let mut inner = Parser::new(self.file, &text, Origin::of_string(&text, &span));
+            let mut inner = Parser::new(self.file, &text, Offsets::of_string(&text, &span));
             inner.depth = self.depth;
             inner.bare_template().map_err(|error| (*error).into())
         } else {

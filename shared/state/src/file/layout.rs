@@ -38,7 +38,7 @@ fields!(ObjectRecord<'a> {
     schema_version: u64,
     attributes: Option<&'a RawValue>,
     attributes_flat: Option<BTreeMap<String, String>>,
-    sensitive_attributes: Vec<Vec<super::paths::Step>>,
+    sensitive_attributes: Vec<Vec<super::paths::PathElement>>,
     identity_schema_version: u64,
     identity: Option<&'a RawValue>,
     private: Text<'a>,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Step {
+pub(super) struct PathElement {
     r#type: StepKind,
     value: Box<RawValue>,
 }
@@ -17,11 +17,11 @@ enum StepKind {
     Index,
 }
 
-pub(super) fn decode(steps: &[Step]) -> Result<Path, String> {
+pub(super) fn decode(steps: &[PathElement]) -> Result<Path, String> {
     steps.iter().map(decode_step).collect()
 }
 
-fn decode_step(step: &Step) -> Result<PathStep, String> {
+fn decode_step(step: &PathElement) -> Result<PathStep, String> {
     match step.r#type {
         StepKind::GetAttr => {
             serde_json::from_str(step.value.get()).map(PathStep::Attr).map_err(|error| error.to_string())
@@ -38,19 +38,22 @@ fn decode_step(step: &Step) -> Result<PathStep, String> {
     }
 }
 
-pub(super) fn encode(path: &Path) -> std::io::Result<Vec<Step>> {
+pub(super) fn encode(path: &Path) -> std::io::Result<Vec<PathElement>> {
     path.iter().map(encode_step).collect()
 }
 
-fn encode_step(step: &PathStep) -> std::io::Result<Step> {
+fn encode_step(step: &PathStep) -> std::io::Result<PathElement> {
     let key = match step {
         PathStep::Attr(name) => {
-            return Ok(Step { r#type: StepKind::GetAttr, value: serde_json::value::to_raw_value(name)? });
+            return Ok(PathElement {
+                r#type: StepKind::GetAttr,
+                value: serde_json::value::to_raw_value(name)?,
+            });
         }
         PathStep::Key(name) => Value::string(name.clone()),
         PathStep::Index(index) => Value::number(*index),
         PathStep::Element(element) => element.clone(),
     };
     let text = json::encode(&key, &Type::Dynamic).map_err(std::io::Error::other)?;
-    Ok(Step { r#type: StepKind::Index, value: RawValue::from_string(text)? })
+    Ok(PathElement { r#type: StepKind::Index, value: RawValue::from_string(text)? })
 }

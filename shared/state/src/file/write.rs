@@ -94,7 +94,7 @@ fn write_resource<'a>(
     for (key, instance) in &resource.instances {
         let provider = keyed.then(|| format!("{}{}", resource.provider, instance.provider.key));
         for (deposed, object) in instance.objects() {
-            let place = Place { key, deposed, provider: provider.as_deref() };
+            let place = Holder { key, deposed, provider: provider.as_deref() };
             write_object(objects.element()?, place, object, names)?;
         }
     }
@@ -104,7 +104,7 @@ fn write_resource<'a>(
 }
 
 /// What an object's record says about the instance that holds it.
-struct Place<'a> {
+struct Holder<'a> {
     key: &'a InstanceKey,
     deposed: Option<&'a DeposedKey>,
     provider: Option<&'a str>,
@@ -112,7 +112,7 @@ struct Place<'a> {
 
 fn write_object<'a>(
     out: &mut impl Write,
-    place: Place,
+    place: Holder,
     object: &'a Object,
     names: &mut Names<'a>,
 ) -> io::Result<()> {

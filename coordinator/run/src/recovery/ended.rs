@@ -12,19 +12,19 @@ use serde::{Deserialize, Serialize};
 use super::count;
 use crate::step::id_of;
 
-/// The remains of a run that is over.
+/// A run that is over, with what no state may hold yet.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Leftover {
+pub struct EndedRun {
     pub run: RunId,
     /// The id of the backend's lock, which the run may never have released. `None` if nothing proves that the run
     /// is over, so that only a free lock can.
     pub lock: Option<String>,
-    pub remains: Remains,
+    pub results: Results,
     pub late: Vec<LateResult>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Remains {
+pub enum Results {
     Nothing,
     /// The run died, or its backend refused its last snapshot.
     Journal(Vec<Record>),
@@ -41,7 +41,7 @@ pub enum Remains {
     Damaged(String),
 }
 
-impl Leftover {
+impl EndedRun {
     /// What it knows of each object, in words.
     pub fn objects(&self) -> BTreeMap<InstanceAddr, String> {
         let exists = |object: &Object| {
@@ -53,9 +53,9 @@ impl Leftover {
             _ => None,
         };
         let mut objects = BTreeMap::new();
-        match &self.remains {
-            Remains::Nothing | Remains::Damaged(_) => {}
-            Remains::Journal(records) | Remains::Precaution(records) => {
+        match &self.results {
+            Results::Nothing | Results::Damaged(_) => {}
+            Results::Journal(records) | Results::Precaution(records) => {
                 for record in records {
                     match record {
                         Record::Started { doubt: Some(doubt), .. } => {
@@ -68,7 +68,7 @@ impl Leftover {
                     }
                 }
             }
-            Remains::Uncollected { state, .. } => {
+            Results::Uncollected { state, .. } => {
                 objects.extend(
                     state
                         .instances()
@@ -81,14 +81,14 @@ impl Leftover {
     }
 }
 
-impl Remains {
+impl Results {
     pub(crate) fn unless_damaged(read: Result<Self, StoreError>) -> Result<Self, StoreError> {
         read.or_else(
             |error| if error.is_damage() { Ok(Self::Damaged(error.to_string())) } else { Err(error) },
         )
     }
 
-    /// The state with these remains in it and what to say of that, or `None` if they add nothing.
+    /// The state with these results in it and what to say of that, or `None` if they add nothing.
     pub fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
         let mut stored = stored.clone();
         // Such a note marks the state that the run builds on, and no snapshot of its own.
@@ -152,7 +152,7 @@ mod tests {
     /// The serial that a result, which began at 1 and ended at 4, writes over `stored`.
     fn collect_onto(stored: &State) -> Result<Option<u64>, String> {
         let result =
-            Remains::Uncollected { lineage: "lineage".into(), serial: 1, state: snapshot(4, None).into() };
+            Results::Uncollected { lineage: "lineage".into(), serial: 1, state: snapshot(4, None).into() };
         Ok(result.onto(stored, RUN)?.map(|(state, _)| state.serial))
     }
 
@@ -168,6 +168,6 @@ mod tests {
     #[test]
     fn a_journal_kept_as_a_precaution_leaves_a_later_state_alone() {
         let begun = Record::Begun { run: RUN, lineage: "lineage".into(), serial: 1 };
-        assert!(Remains::Precaution(vec![begun]).onto(&snapshot(9, None), RUN).unwrap().is_none());
+        assert!(Results::Precaution(vec![begun]).onto(&snapshot(9, None), RUN).unwrap().is_none());
     }
 }

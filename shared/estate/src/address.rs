@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use nigari_backend::{Naming, StateLocation};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct StateAddress {
     key: String,
     /// What tells apart states with one key, such as the S3 server, if the configuration says it.
     variant: Option<String>,
     file: Option<PathBuf>,
 }
 
-impl Place {
+impl StateAddress {
     pub fn of(location: &StateLocation) -> nigari_backend::Result<Self> {
         // `init` selects the only workspace that a `cloud` block has.
         let location = match location.backend.naming() {
@@ -38,7 +38,7 @@ impl Place {
 }
 
 /// It shows no credentials.
-impl fmt::Display for Place {
+impl fmt::Display for StateAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.key)
     }
