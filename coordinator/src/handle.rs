@@ -37,11 +37,6 @@ impl Run {
         (self.control)(Signal::Interrupt);
     }
 
-    /// See [`Self::supervise`].
-    pub fn interrupt(&self) {
-        (self.control)(Signal::Interrupt);
-    }
-
     /// Runs a task beside the run, with a function that interrupts it. The first interrupt lets what
     /// is running finish; the second stops the providers, and the third kills them.
     pub fn supervise<F>(&self, supervisor: impl FnOnce(Box<dyn Fn() + Send>) -> F)

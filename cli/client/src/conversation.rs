@@ -32,6 +32,8 @@ pub(super) struct Conversation {
     /// Why the state file lacks the last snapshot, and what else went wrong here.
     refusal: Option<String>,
     failed: bool,
+    /// Whether this client asked for a plan, and has not had it.
+    awaits_plan: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -57,6 +59,7 @@ impl Conversation {
             heard_now: HashSet::default(),
             refusal: None,
             failed: false,
+            awaits_plan: false,
         }
     }
 
@@ -97,6 +100,8 @@ impl Conversation {
                 return Some(Event::Detached(run));
             }
             ToClient::Joined => {
+                self.awaits_plan |=
+                    self.new.as_ref().is_some_and(|new| matches!(new.spec.goal, Goal::Plan(_)));
                 (self.new, self.joined) = (None, true);
                 // Redis has it now.
                 self.blobs.retain(|blob| !matches!(blob.source, Source::Bundle(_)));
@@ -131,6 +136,14 @@ impl Conversation {
                     ));
                     self.failed = true;
                 }
+                if self.awaits_plan && report.verdict == Verdict::Succeeded {
+                    let detail = "The run ended while this client was cut off, and its plan is larger than the \
+                                  cluster keeps. Plan again.";
+                    events.push(Event::Diagnostics(
+                        Diagnostic::error("The plan did not arrive", detail).into(),
+                    ));
+                    self.failed = true;
+                }
                 if self.failed {
                     report.verdict = Verdict::Failed;
                 }
@@ -153,7 +166,10 @@ impl Conversation {
         };
         let keep = match &mut event {
             Event::Notice(text) => is_news(Heard::Notice(text.clone())),
-            Event::Planned { round, .. } => is_news(Heard::Plan(*round)),
+            Event::Planned { round, .. } => {
+                self.awaits_plan = false;
+                is_news(Heard::Plan(*round))
+            }
             Event::Diagnostics(all) => {
                 all.retain(|diagnostic| is_news(Heard::Diagnostic(diagnostic.clone())));
                 !all.is_empty()

@@ -1,7 +1,7 @@
 //! A state for the commands that make no run. Each first folds in what dead runs have left.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nigari_backend::{LockInfo, StateLocation, StateStore};
 use nigari_coordinator::cluster::{Phase, state_key};
@@ -104,6 +104,7 @@ fn claim(
 /// that the state never has two writers.
 pub fn unlock_run(context: &Context, location: &StateLocation, id: &str) -> Result<bool> {
     const LOOK_EVERY: Duration = Duration::from_millis(200);
+    const STOP_TAKES: Duration = Duration::from_secs(5);
     let Some(client) = ClusterFlags::default().client_if_any()? else { return Ok(false) };
     let state = state_key(location)?;
     let holder = || -> Result<_> {
@@ -118,7 +119,12 @@ pub fn unlock_run(context: &Context, location: &StateLocation, id: &str) -> Resu
         .note(format_args!("The lock is that of run {run}. Stopping it, and waiting for its last results."));
     client.cancel(run)?;
     client.cancel(run)?;
+    let mut kill_at = Some(Instant::now() + STOP_TAKES);
     while holder()?.is_some() {
+        if kill_at.take_if(|time| *time <= Instant::now()).is_some() {
+            context.ui.note("Its providers do not stop, so they are killed. Their creates will be in doubt.");
+            client.cancel(run)?;
+        }
         sleep(LOOK_EVERY);
     }
     read_state(context, location)?;

@@ -53,7 +53,7 @@ impl Lock {
         let archives = Vec::from_iter([&*disk as &dyn Archive].into_iter().chain(elsewhere));
         let claim =
             Claim { info: &info, locking, archives: &archives, notifier: &Waiter(&context.ui, interrupts) };
-        journals.enrol(marker, &claim)?;
+        claim.enrol(&*journals, marker)?;
         let taken = claim.take(&mut *store);
         let lock = Self { location, info, store: Lent(Arc::new(Mutex::new(store))), journals, marker, redis };
         match taken {

@@ -146,3 +146,16 @@ pub fn decode<F: Form>(bytes: &[u8]) -> Result<F::Of, String> {
         [] => Err("It is empty.".to_owned()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runs_record_keeps_its_form() {
+        nigari_golden::check("run_record", |body| {
+            let record = decode::<RunRecord>(&[&[VERSION], body].concat()).unwrap();
+            encode::<RunRecord>(&record).unwrap().split_off(1)
+        });
+    }
+}

@@ -34,7 +34,7 @@ pub enum Event {
     Stepped {
         run: RunId,
         operation: OpId,
-        step: Stage,
+        step: Evaluation,
     },
     /// The run is to have at most this many provider processes on each worker.
     MaxProviders {
@@ -145,7 +145,7 @@ pub enum Event {
 
 /// Where an operation stands after the planner has worked on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum Evaluation {
     Succeeded,
     Failed,
     /// It needs a worker.

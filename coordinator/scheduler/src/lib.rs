@@ -21,7 +21,7 @@ mod workload;
 
 pub use command::{Cause, Command, Entry, Mark};
 pub use demand::{Affinity, Demand, Effect};
-pub use event::{Event, Stage};
+pub use event::{Evaluation, Event};
 pub use fleet::{Presence, WorkerStatus, spare_slots};
 pub use journal::{
     Folded, Forecast, History, LateResult, Ledger, OperationResult, Record, RecoveryError, doubt_from_plan,

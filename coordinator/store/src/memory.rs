@@ -7,6 +7,7 @@ use std::time::Duration;
 use nigari_graph::{Fence, RunId};
 use nigari_scheduler::Record;
 
+use crate::store::OwnRuns;
 use crate::tail::Tail;
 use crate::{Election, Limit, RunStore, Sink, StoreError, StoredRun, format};
 
@@ -42,6 +43,7 @@ enum Key {
 #[derive(Clone)]
 struct Lease {
     store: MemoryStore,
+    own: OwnRuns,
     fence: Fence,
     holder: String,
     length: Duration,
@@ -68,7 +70,13 @@ impl MemoryStore {
         // Tokens follow the clock too, so they keep rising even if all data is lost.
         server.fence = Fence((server.fence.0 + 1).max(server.now.as_micros() as u64));
         server.lease = Some((holder.to_owned(), server.now.saturating_add(length)));
-        let lease = Lease { store: self.clone(), fence: server.fence, holder: holder.to_owned(), length };
+        let lease = Lease {
+            store: self.clone(),
+            own: OwnRuns::default(),
+            fence: server.fence,
+            holder: holder.to_owned(),
+            length,
+        };
         Ok(Election::Won(Arc::new(lease)))
     }
 }
@@ -177,10 +185,11 @@ impl RunStore for Lease {
     fn runs(&self) -> Result<Vec<StoredRun>, StoreError> {
         let server = self.store.reach()?;
         let records = server.data.iter().filter(|((_, key), _)| *key == Key::Record);
-        Ok(records.map(|((run, _), record)| StoredRun::of_earlier_term(*run, Some(record.clone()))).collect())
+        Ok(records.map(|((run, _), record)| self.own.describe(*run, Some(record.clone()))).collect())
     }
 
     fn put_run(&self, run: RunId, record: &[u8]) -> Result<(), StoreError> {
+        self.own.ids().insert(run);
         self.write(|server| server.write((run, Key::Record), Some(record)))
     }
 

@@ -1,6 +1,7 @@
 //! What any place that keeps runs has to offer. Every call blocks.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nigari_graph::{Fence, RunId};
 use nigari_scheduler::Record;
@@ -87,9 +88,17 @@ pub enum Limit {
     Yields,
 }
 
-impl StoredRun {
-    /// In a store with one lease, whose holder knows that all earlier holders are done.
-    pub(crate) fn of_earlier_term(id: RunId, record: Option<Vec<u8>>) -> Self {
-        Self { id, record, life: Life::Over, is_copy: false }
+/// The runs that the holder of a store's one lease has written. It knows that the writers of all others are done.
+#[derive(Clone, Default)]
+pub(crate) struct OwnRuns(Arc<Mutex<BTreeSet<RunId>>>);
+
+impl OwnRuns {
+    pub fn ids(&self) -> MutexGuard<'_, BTreeSet<RunId>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn describe(&self, id: RunId, record: Option<Vec<u8>>) -> StoredRun {
+        let life = if self.ids().contains(&id) { Life::Running } else { Life::Over };
+        StoredRun { id, record, life, is_copy: false }
     }
 }

@@ -111,9 +111,7 @@ impl Checker {
                     self.saw("a result from an earlier leader's attempt");
                 }
             }
-            Record::Lost { attempt } | Record::Withdrawn { attempt } => {
-                drop(self.written_off.insert(attempt))
-            }
+            Record::Lost { attempt } | Record::Withdrawn { attempt } => _ = self.written_off.insert(attempt),
             Record::Saving { has_gap: true, .. } => self.saw("a journal that Redis has lost in part"),
             _ => {}
         }

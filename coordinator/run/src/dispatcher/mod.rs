@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use nigari_graph::{Attempt, Fence, Response, RunId, Task, WorkerId};
 use nigari_proto::cluster::{Digest, RunContext, ToWorker};
-use nigari_scheduler::{Event as Input, History, Policy, Scheduler, Stage, Timing};
+use nigari_scheduler::{Evaluation, Event as Input, History, Policy, Scheduler, Timing};
 
 pub(crate) use self::note::Note;
 use self::peer::Peer;
@@ -125,14 +125,14 @@ impl Dispatcher {
                 self.feed(Input::Call { run: id, call, route, demand });
             }
             Order::Ended { operation, succeeded } => {
-                let step = if succeeded { Stage::Succeeded } else { Stage::Failed };
+                let step = if succeeded { Evaluation::Succeeded } else { Evaluation::Failed };
                 self.feed(Input::Stepped { run: id, operation, step });
             }
             Order::Needs { task, operation, request } => {
                 let demand = request.demand;
                 run.hold(task, request);
                 if run.note.as_mut().is_none_or(|note| note.clears(operation, demand, &run.live, self.now)) {
-                    self.feed(Input::Stepped { run: id, operation, step: Stage::Call(demand) });
+                    self.feed(Input::Stepped { run: id, operation, step: Evaluation::Call(demand) });
                 }
             }
             Order::Execute { round, workload } => self.feed(Input::Execute { run: id, round, workload }),

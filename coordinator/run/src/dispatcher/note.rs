@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nigari_graph::{OpId, Plan, RunId};
 use nigari_scheduler::{
-    Demand, Event as Input, Forecast, Record, Stage, Summary, doubt_from_plan, presumed_doubt,
+    Demand, Evaluation, Event as Input, Forecast, Record, Summary, doubt_from_plan, presumed_doubt,
 };
 use nigari_state::Edit;
 
@@ -92,7 +92,7 @@ impl Dispatcher {
         note.unstored.retain(|create| !creates.contains(create));
         let cleared: Vec<_> = note.held_back.extract_if(.., |(create, _)| creates.contains(create)).collect();
         for (operation, demand) in cleared {
-            self.feed(Input::Stepped { run: id, operation, step: Stage::Call(demand) });
+            self.feed(Input::Stepped { run: id, operation, step: Evaluation::Call(demand) });
         }
     }
 }

@@ -67,6 +67,10 @@ impl Dispatcher {
         homes.into_iter().for_each(|run| self.feed(Input::Home { run, worker }));
         let open_runs: Vec<_> = providers.iter().map(|(run, _)| *run).collect();
         for (run, open) in providers {
+            // It ended while the worker was away.
+            if !self.runs.contains_key(&run) {
+                self.tell(worker, ToWorker::CloseRun(run));
+            }
             for provider in open {
                 self.feed(Input::Opened { run, worker, provider, opening: Opening::Open });
             }

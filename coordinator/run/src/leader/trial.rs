@@ -52,7 +52,11 @@ impl Cluster<'_> {
                 let is_free = !leader.runs.borrow().values().any(|other| is_tried(other));
                 is_free.then(|| entry.record.borrow_mut().trial = Some(Trial::Alone))
             };
-            run.cx.until(take_turn).await;
+            // One that is cancelled meanwhile is not evaluated at all.
+            run.cx.until(|| take_turn().or(run.live.is_interrupted().then_some(()))).await;
+            if !is_tried(entry) {
+                return run.check();
+            }
             leader.update(entry, |_| ()).await.map_err(store_failure)?;
         }
         self.is_evaluated.set(true);
@@ -62,9 +66,14 @@ impl Cluster<'_> {
     pub async fn acquit_in_time(&self) {
         let Self { leader, entry, run, .. } = self;
         run.cx.when(|| self.is_evaluated.get() && is_tried(entry)).await;
-        let is_planning = || matches!(entry.record().phase, Phase::WaitingForLock | Phase::Planning);
-        let length = if entry.record().takeovers < MANY_TAKEOVERS { PLAN_TRIAL } else { LONG_TRIAL };
-        run.cx.within(length, || !is_planning()).await;
+        let steps = || run.live.feed.borrow().timeline.ended.len();
+        let (is_doubtful, before) = (entry.record().takeovers >= MANY_TAKEOVERS, steps());
+        let has_got_on = || match entry.record().phase {
+            Phase::WaitingForLock | Phase::Planning => false,
+            Phase::Applying => !is_doubtful || steps() > before,
+            Phase::AwaitingApproval | Phase::Ended { .. } => true,
+        };
+        run.cx.within(if is_doubtful { LONG_TRIAL } else { PLAN_TRIAL }, has_got_on).await;
         run.cx.dispatcher().pass(entry.id, Inbound::Ping);
         run.cx.when(|| run.live.is_responsive.get()).await;
         leader.update(entry, |record| record.trial = None).await.ok();

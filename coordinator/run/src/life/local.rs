@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use nigari_backend::{Error, LockInfo};
 use nigari_graph::Origin;
@@ -17,13 +16,12 @@ use super::{Ending, Persistence, Storage, still_locked};
 use crate::feed::{Feed, ends_run};
 use crate::live::{Driven, Live};
 use crate::recovery::{
-    Archive, Blocking, JournalStore, Locking, Recovery, Request, StateAccess, Waiting, locked, unusable,
+    Archive, Blocking, JournalStore, Locking, Recovery, Request, StateAccess, enrol, unusable,
 };
 use crate::task::Context;
 use crate::{Command, Event, Goal, LinkId, Report, Timeline};
 
 const COMMAND: LinkId = LinkId(0);
-const ASK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct LocalRun {
     pub context: Arc<RunContext>,
@@ -102,28 +100,6 @@ impl Local<'_> {
     async fn call<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.run.cx.call_backend(self.run.live.id, |_| work()).await
     }
-
-    /// Notes that the run is alive, and the lock that it is about to take.
-    async fn enrol(&self) -> Result<(), Diagnostic> {
-        let (id, began) = (self.run.live.id, self.run.now());
-        loop {
-            let (journals, lock) = (self.job.journals.clone(), self.job.lock.id.clone());
-            let enrolled = self.call(move || match journals.hold()? {
-                Ok(store) => store.put_run(id, lock.as_bytes()).map(|()| Ok(store)),
-                Err(holder) => Ok(Err(holder)),
-            });
-            match (enrolled.await.map_err(unusable)?, self.job.locking) {
-                (Ok(store), _) => {
-                    self.store.replace(Some(store));
-                    return Ok(());
-                }
-                (Err(_), Locking::Wait(patience))
-                    if self.run.now().saturating_sub(began) < patience && self.run.pause(ASK_EVERY).await => {
-                }
-                (Err(holder), _) => return Err(locked(Some(&holder))),
-            }
-        }
-    }
 }
 
 impl StateAccess for Local<'_> {
@@ -136,8 +112,12 @@ impl Persistence for Local<'_> {
     const CAN_BE_TAKEN_OVER: bool = false;
 
     async fn acquire(&self) -> Result<State, Diagnostic> {
-        self.enrol().await?;
         let LocalRun { journals, others, lock, locking, .. } = self.job;
+        let attempt = async || {
+            let (id, journals, lock) = (self.run.live.id, journals.clone(), lock.id.clone());
+            self.call(move || journals.enrol(id, &lock)).await
+        };
+        self.store.replace(Some(enrol(attempt, *locking, self.run).await?));
         let own: Arc<dyn Archive> = journals.clone();
         let archives: Vec<_> = [own]
             .into_iter()

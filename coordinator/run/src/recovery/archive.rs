@@ -51,10 +51,19 @@ pub struct Receipt {
     pub late: Vec<Attempt>,
 }
 
+/// A store for this process to write to. The inner error is a live process that has it.
+pub type Enrolment = Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError>;
+
 /// The archive of the runs on one state that have no cluster. A run's record there is the id of its lock.
 pub trait JournalStore: Archive {
-    /// Its store, for this process to write to. The inner error is a live process that has it.
-    fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError>;
+    fn hold(&self) -> Enrolment;
+
+    /// Notes that a run is alive, and the id of the lock that it is about to take.
+    fn enrol(&self, run: RunId, lock: &str) -> Enrolment {
+        let held = self.hold()?;
+        held.iter().try_for_each(|store| store.put_run(run, lock.as_bytes()))?;
+        Ok(held)
+    }
 
     fn is_on_this_machine(&self) -> bool;
 

@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use nigari_backend::{Error, LockInfo, StateStore};
+use nigari_graph::RunId;
 use nigari_state::State;
 use nigari_value::Diagnostic;
 
-use super::{Archive, Blocking, Locking, Recovery, Request, StateAccess, Waiting, unfinished};
+use super::{
+    Archive, Blocking, JournalStore, Locking, Recovery, Request, StateAccess, Waiting, enrol, unfinished,
+};
 
 /// Whoever waits for a state.
 pub trait Notifier {
@@ -28,15 +31,22 @@ pub struct Claim<'a> {
     pub notifier: &'a dyn Notifier,
 }
 
-struct Direct<'a> {
-    store: RefCell<&'a mut dyn StateStore>,
+struct Direct<'a>(RefCell<&'a mut dyn StateStore>);
+
+struct Waiter<'a> {
     notifier: &'a dyn Notifier,
     began: Instant,
 }
 
-type DirectRecovery<'a, 's> = Recovery<'a, Direct<'s>, Blocking<'a>, Direct<'s>>;
+type DirectRecovery<'a, 's> = Recovery<'a, Direct<'s>, Blocking<'a>, Waiter<'a>>;
 
 impl Claim<'_> {
+    /// For a command that holds the lock longer than any one run: by this record the next knows that it has died.
+    pub fn enrol(&self, journals: &dyn JournalStore, run: RunId) -> Result<(), Diagnostic> {
+        let attempt = async || journals.enrol(run, &self.info.id);
+        block_on(enrol(attempt, self.locking, &self.waiter())).map(drop)
+    }
+
     /// Locks the state, taking over the lock of a dead run; folds in what dead runs and late workers
     /// left, and says so; and returns the state as it is then stored, with a doubt for each create that a run
     /// whose journal is out of reach may have begun. On an error it is not locked.
@@ -60,20 +70,23 @@ impl Claim<'_> {
         self.archives.iter().map(|&archive| Blocking::Here(archive)).collect()
     }
 
+    fn waiter(&self) -> Waiter<'_> {
+        Waiter { notifier: self.notifier, began: Instant::now() }
+    }
+
     fn recover<T>(&self, store: &mut dyn StateStore, work: impl FnOnce(DirectRecovery) -> T) -> T {
-        let direct = Direct { store: RefCell::new(store), notifier: self.notifier, began: Instant::now() };
-        let (info, locking) = (self.info, self.locking);
-        work(Recovery { info, locking, state: &direct, archives: &self.archives(), waiting: &direct })
+        let (info, locking, state) = (self.info, self.locking, &Direct(RefCell::new(store)));
+        work(Recovery { info, locking, state, archives: &self.archives(), waiting: &self.waiter() })
     }
 }
 
 impl StateAccess for Direct<'_> {
     async fn request(&self, request: Request) -> Result<Option<State>, Error> {
-        request.make(*self.store.borrow_mut(), &|| true)
+        request.make(*self.0.borrow_mut(), &|| true)
     }
 }
 
-impl Waiting for Direct<'_> {
+impl Waiting for Waiter<'_> {
     fn notice(&self, text: String) {
         self.notifier.notice(text);
     }

@@ -9,16 +9,18 @@ mod claim;
 mod ended;
 mod unfinished;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nigari_backend::{Error, LockInfo};
 use nigari_graph::RunId;
 use nigari_state::State;
+use nigari_store::RunStore;
 use nigari_value::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::access::{ArchiveAccess, Blocking, Request, StateAccess, Waiting};
-pub use self::archive::{Archive, Inspection, JournalStore, Receipt, Standing, unusable};
+pub use self::archive::{Archive, Enrolment, Inspection, JournalStore, Receipt, Standing, unusable};
 pub use self::claim::{Claim, Notifier};
 pub use self::ended::{EndedRun, Results};
 
@@ -223,6 +225,23 @@ impl<'a, S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'a, S, A, W> {
         unlocked
             .map(drop)
             .map_err(|cause| Diagnostic::error("The state cannot be unlocked", cause.to_string()))
+    }
+}
+
+/// Has a run put on record with `attempt`, which is [`JournalStore::enrol`], waiting for the store as for the lock.
+pub(crate) async fn enrol(
+    attempt: impl AsyncFn() -> Enrolment,
+    locking: Locking,
+    waiting: &impl Waiting,
+) -> Result<Arc<dyn RunStore>, Diagnostic> {
+    let began = waiting.now();
+    loop {
+        match (attempt().await.map_err(unusable)?, locking) {
+            (Ok(store), _) => return Ok(store),
+            (Err(_), Locking::Wait(patience))
+                if waiting.now().saturating_sub(began) < patience && waiting.pause(RETRY_EVERY).await => {}
+            (Err(holder), _) => return Err(locked(Some(&holder))),
+        }
     }
 }
 

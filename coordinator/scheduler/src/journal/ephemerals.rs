@@ -2,29 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use nigari_graph::{Graph, OpId, Operation, Task};
+use nigari_graph::{Attempt, Graph, OpId, Operation, Task};
 
 use super::Record;
 
-/// The openings of the ephemeral resources of which some users have begun, and others have not. Those would get
+/// The openings of the ephemeral resources of which one user has begun, and another may yet have to. That would get
 /// another value if it were opened anew. Any change between the opening and the closing counts as a user.
 pub fn half_used_ephemerals(graph: &Graph, records: &[Record], round: u16) -> BTreeSet<OpId> {
-    let mut attempts = BTreeSet::new();
+    // A start without a result may still be withdrawn, and the change sent again.
+    let (mut begun, mut answered) = (BTreeSet::new(), BTreeSet::new());
     for record in records {
         match record {
-            Record::Started { attempt, .. } | Record::Completed { attempt, .. } => attempts.insert(*attempt),
-            Record::Withdrawn { attempt } => attempts.remove(attempt),
+            Record::Started { attempt, .. } => begun.insert(*attempt),
+            Record::Completed { attempt, .. } => begun.insert(*attempt) | answered.insert(*attempt),
+            Record::Withdrawn { attempt } => begun.remove(attempt),
             _ => false,
         };
     }
-    let in_round = attempts.into_iter().filter_map(|attempt| match attempt.task {
+    let in_round = |attempt: Attempt| match attempt.task {
         Task::Change { round: its_round, operation } if its_round == round => Some(operation),
         _ => None,
-    });
-    let begun: BTreeSet<_> = in_round.collect();
+    };
+    let [begun, answered]: [BTreeSet<_>; 2] =
+        [begun, answered].map(|attempts| attempts.into_iter().filter_map(in_round).collect());
     let is_half_used = |&opening: &OpId| {
         let users = users(graph, opening);
-        users.iter().any(|id| begun.contains(id)) && users.iter().any(|id| !begun.contains(id))
+        users.len() > 1
+            && users.iter().any(|id| begun.contains(id))
+            && users.iter().any(|id| !answered.contains(id))
     };
     graph.ids().filter(|_| !begun.is_empty()).filter(is_half_used).collect()
 }

@@ -28,7 +28,9 @@ use crate::partition::Partition;
 use crate::policy::Sharing;
 use crate::queue::{Gate, Job, Needs, Queue, Reach};
 use crate::workload::Rank;
-use crate::{Affinity, Cause, Command, Demand, Effect, History, Map, Mark, Policy, Route, Stage, Workload};
+use crate::{
+    Affinity, Cause, Command, Demand, Effect, Evaluation, History, Map, Mark, Policy, Route, Workload,
+};
 
 /// How many operations may be evaluated ahead of the workers, beyond two for each slot.
 const EXTRA_AHEAD: u32 = 64;
@@ -124,21 +126,21 @@ impl Run {
         self.charge_inherited(cx);
     }
 
-    pub fn stepped(&mut self, id: OpId, step: Stage, cx: &mut Context) {
+    pub fn stepped(&mut self, id: OpId, step: Evaluation, cx: &mut Context) {
         let Some(execution) = &mut self.execution else { return };
         let stage = execution.stage(id);
         if !matches!(stage, Some(Stage::Evaluating | Stage::Finishing)) {
             return;
         }
         match step {
-            Stage::Succeeded => {
+            Evaluation::Succeeded => {
                 if execution.operation(id).is_durable() {
                     self.snapshots.touch(cx);
                 }
                 execution.end(id, Ending::Succeeded, cx.now);
             }
-            Stage::Failed => execution.end(id, Ending::Failed, cx.now),
-            Stage::Call(demand) => {
+            Evaluation::Failed => execution.end(id, Ending::Failed, cx.now),
+            Evaluation::Call(demand) => {
                 if let Some(job) = self.operation_job(id, demand)
                     && !self.resume_inherited(job, cx)
                 {

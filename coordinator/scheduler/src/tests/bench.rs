@@ -8,7 +8,7 @@ use nigari_graph::{Attempt, Fence, Graph, Opening, Operation, RunId, WorkerId};
 
 use super::samples::route;
 use crate::{
-    Affinity, Command, Demand, Effect, Event, History, Policy, Rules, Scheduler, Stage, Summary, Timing,
+    Affinity, Command, Demand, Effect, Evaluation, Event, History, Policy, Rules, Scheduler, Summary, Timing,
     Workload,
 };
 
@@ -115,12 +115,12 @@ impl Bench {
     fn carry_out(&mut self, command: Command) {
         match command {
             Command::Evaluate { run, operation } => {
-                let call = |effect| Stage::Call(Demand { effect, place: Affinity::Anywhere });
+                let call = |effect| Evaluation::Call(Demand { effect, place: Affinity::Anywhere });
                 let step = match self.graphs[&run].get(operation).unwrap() {
                     Operation::FinalPlan(_) => call(Effect::Plan),
                     Operation::Apply(..) => call(Effect::Apply),
                     Operation::Provision(..) => call(Effect::Provision),
-                    _ => Stage::Succeeded,
+                    _ => Evaluation::Succeeded,
                 };
                 self.after(Duration::ZERO, Event::Stepped { run, operation, step });
             }
@@ -139,7 +139,7 @@ impl Bench {
                 let operation = attempt.task.operation().unwrap();
                 self.after(
                     Duration::ZERO,
-                    Event::Stepped { run: attempt.run, operation, step: Stage::Succeeded },
+                    Event::Stepped { run: attempt.run, operation, step: Evaluation::Succeeded },
                 );
             }
             Command::Snapshot { run } => self.after(COMMIT, Event::Saved { run }),

@@ -10,6 +10,7 @@ use nigari_graph::Fence;
 use redis::{FromRedisValue, Script};
 
 use super::RedisStore;
+use crate::store::OwnRuns;
 use crate::{Election, StoreError};
 
 /// Tokens follow the server's clock too, so they keep rising even if it loses all its data.
@@ -71,6 +72,7 @@ fn fenced_after(first: &str, body: &str) -> Script {
 #[derive(Clone)]
 pub struct Lease {
     pub(super) store: RedisStore,
+    pub(super) own: OwnRuns,
     fence: Fence,
     sealed_holder: Vec<u8>,
     millis: String,
@@ -91,7 +93,13 @@ impl RedisStore {
         script.key(&key).arg(&self.0.identity).arg(&sealed_holder).arg(&millis);
         Ok(match self.0.link.write(|redis| script.invoke::<(u64, Vec<u8>)>(redis))? {
             (0, other) => Err(self.open_holder(other)?),
-            (fence, _) => Ok(Lease { store: self.clone(), fence: Fence(fence), sealed_holder, millis }),
+            (fence, _) => Ok(Lease {
+                store: self.clone(),
+                own: OwnRuns::default(),
+                fence: Fence(fence),
+                sealed_holder,
+                millis,
+            }),
         })
     }
 

@@ -6,11 +6,11 @@ use nigari_scheduler::Record;
 use super::{Lease, Records};
 use crate::{Limit, RunStore, Sink, StoreError, StoredRun};
 
-impl From<Records> for Vec<StoredRun> {
-    fn from(Records { intact, damaged }: Records) -> Self {
+impl Lease {
+    fn describe(&self, Records { intact, damaged }: Records) -> Vec<StoredRun> {
         let damaged = damaged.into_iter().filter_map(|name| Some((name.parse().ok()?, None)));
         let runs = intact.into_iter().map(|(run, record)| (run, Some(record))).chain(damaged);
-        runs.map(|(run, record)| StoredRun::of_earlier_term(run, record)).collect()
+        runs.map(|(run, record)| self.own.describe(run, record)).collect()
     }
 }
 
@@ -32,18 +32,20 @@ impl RunStore for Lease {
     }
 
     fn runs(&self) -> Result<Vec<StoredRun>, StoreError> {
-        self.store.open_runs(self.store.sealed_runs()?).map(Into::into)
+        self.store.open_runs(self.store.sealed_runs()?).map(|records| self.describe(records))
     }
 
     fn take_over(&self) -> Result<Vec<StoredRun>, StoreError> {
-        self.sort_runs().map(Into::into)
+        self.sort_runs().map(|records| self.describe(records))
     }
 
     fn put_run(&self, run: RunId, record: &[u8]) -> Result<(), StoreError> {
+        self.own.ids().insert(run);
         self.put_run(run, record)
     }
 
     fn remove_run(&self, run: RunId) -> Result<(), StoreError> {
+        self.own.ids().remove(&run);
         self.remove_run(run)
     }
 
