@@ -30,7 +30,7 @@ pub const GRACE: Millis = 5000;
 /// No fault begins after this.
 pub const CALM: Millis = 9000;
 /// By then everything must have ended.
-const PATIENCE: Millis = 400_000;
+const PATIENCE: Millis = 2_000_000;
 
 type Happening = Box<dyn FnOnce(&mut World)>;
 

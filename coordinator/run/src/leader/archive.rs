@@ -45,9 +45,9 @@ impl Leader {
     }
 
     pub(super) async fn discard(&self, Receipt { run, late }: Receipt) -> Result<(), StoreError> {
+        let strays = || self.strays.borrow_mut().remove(run, &late);
         let Some(entry) = self.entry(run) else {
-            let others = self.strays.borrow_mut().remove(run, &late);
-            self.cx.dispatcher().release_withheld(run, &others);
+            self.cx.dispatcher().release_withheld(run, &strays());
             return Ok(());
         };
         if !entry.record().has_ended() {
@@ -58,7 +58,8 @@ impl Leader {
             record.late.retain(|result| !late.contains(&result.attempt));
         });
         collected.await?;
-        let others: Vec<_> = entry.record().late.iter().map(|result| result.attempt).collect();
+        let others: Vec<_> =
+            entry.record().late.iter().map(|result| result.attempt).chain(strays()).collect();
         self.cx.dispatcher().release_withheld(run, &others);
         self.insist(move |store| store.remove_journal(run)).await?;
         self.remove(run, vec![parts::state().name]).await

@@ -52,12 +52,13 @@ impl Leader {
             attempt,
             edits: response.map(|response| response.edits.clone()).unwrap_or_default(),
         };
-        let Some(entry) = self.entry(attempt.run) else {
+        let offer = |result| {
             if !is_lost {
                 self.strays.borrow_mut().add(result, self.cx.now().elapsed);
             }
-            return Ok(!is_lost);
+            Ok(!is_lost)
         };
+        let Some(entry) = self.entry(attempt.run) else { return offer(result) };
         {
             let record = entry.record();
             // Only the process that was sent an attempt can say that no result will come.
@@ -70,7 +71,11 @@ impl Leader {
             // A run that is only just ending has not said yet what it is owed, and one that left its journal cannot.
             let is_owed = record.owed.iter().any(|(owed, _)| *owed == attempt);
             if record.has_ended() && record.kept != Kept::Journal && !is_owed {
-                return Ok(record.kept == Kept::Result);
+                return if record.may_have_missed_results() {
+                    offer(result)
+                } else {
+                    Ok(record.kept == Kept::Result)
+                };
             }
         }
         let note = |record: &mut super::RunRecord| {

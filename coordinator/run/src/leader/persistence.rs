@@ -51,7 +51,9 @@ impl<'a> Cluster<'a> {
         spec: &'a Spec,
         steps: usize,
     ) -> Self {
-        let (adopted, steps) = (entry.record().holds_lock, (steps.into(), Turn::default()));
+        // The record of a run that still waits says only that it has asked for the lock.
+        let adopted = entry.record().holds_lock && !matches!(entry.record().phase, Phase::WaitingForLock);
+        let steps = (steps.into(), Turn::default());
         Self {
             leader,
             entry,

@@ -15,9 +15,9 @@ use super::Leader;
 use crate::feed::Feed;
 use crate::life::Checkpoint;
 use crate::live::Live;
-use crate::stored;
 use crate::task::Turn;
 use crate::wire::{Phase, RunSummary};
+use crate::{Verdict, stored};
 
 #[derive(Clone)]
 pub(crate) struct RunRecord {
@@ -100,6 +100,12 @@ impl RunRecord {
     /// Whether the next command on its state has something to do for it.
     pub fn needs_recovery(&self) -> bool {
         self.has_ended() && (self.holds_lock || self.kept != Kept::Nothing || !self.late.is_empty())
+    }
+
+    /// Whether it may have ended without knowing all of an earlier leader's attempts. Only its state can tell then.
+    pub fn may_have_missed_results(&self) -> bool {
+        self.takeovers > 0
+            && matches!(&self.phase, Phase::Ended { report, .. } if report.verdict != Verdict::Succeeded)
     }
 
     pub fn is_on(&self, state: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Results of runs of which the store has no record. Their workers keep them, and offer them to each leader.
+//! Results that no run's record accounts for. Their workers keep them, and offer them to each leader.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
