@@ -136,6 +136,8 @@ pub struct Machine {
     delivered: BTreeSet<Attempt>,
     /// Until a leader has been told of them.
     predecessors: Vec<WorkerId>,
+    /// Each serial with when it was told.
+    witnessed: BTreeMap<RunId, (u64, Duration)>,
     commands: Vec<Command>,
 }
 
@@ -157,6 +159,7 @@ impl Machine {
             held: unreleased.into_iter().map(|completion| (completion.attempt, completion)).collect(),
             delivered: BTreeSet::new(),
             predecessors,
+            witnessed: BTreeMap::new(),
             commands: Vec::new(),
         }
     }
@@ -248,6 +251,7 @@ impl Machine {
             providers,
             homes,
             predecessors: std::mem::take(&mut self.predecessors),
+            witnessed: self.witnessed.iter().map(|(&run, &(serial, _))| (run, serial)).collect(),
         };
         self.delivered.clear();
         self.held.retain(|attempt, _| attempt.task.is_change());
@@ -273,6 +277,11 @@ impl Machine {
             ToWorker::Release(_) => {}
             ToWorker::Keep(attempts) => {
                 self.delivered.extend(attempts.into_iter().filter(|attempt| self.held.contains_key(attempt)));
+            }
+            ToWorker::Witness(run, serial) => {
+                self.witnessed
+                    .retain(|id, (_, told)| self.runs.contains_key(id) || now < *told + FORGET_RUN_AFTER);
+                self.witnessed.insert(run, (serial, now));
             }
             ToWorker::Drained if self.duty == Duty::Draining => self.duty = Duty::Drained,
             ToWorker::Drained => {}

@@ -13,6 +13,8 @@ pub(crate) struct Relay {
     /// The latest that a keeper has answered, with the reason if it was not written.
     pub answered: (u64, Option<String>),
     pub receipt: Receipt,
+    /// The highest serial that a worker knows the file to have had under an earlier leader.
+    pub witnessed: u64,
     offers: u64,
 }
 

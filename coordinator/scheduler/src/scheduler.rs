@@ -69,6 +69,11 @@ impl Scheduler {
         self.runs.get(&run)?.summary(now)
     }
 
+    /// Whether a run's roll call is still on, or has brought an attempt that its journal lacked.
+    pub fn doubts_journal(&self, run: RunId) -> bool {
+        self.runs.get(&run).is_some_and(Run::doubts_journal)
+    }
+
     /// In no particular order.
     pub fn workers(&self) -> impl Iterator<Item = WorkerStatus> {
         self.context.fleet.statuses()

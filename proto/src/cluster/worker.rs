@@ -51,6 +51,9 @@ pub enum ToWorker {
     Kill(RunId),
     /// Only Redis has these results so far. The outbox keeps them, but a drain need not wait for their release.
     Keep(Vec<Attempt>),
+    /// This run's state file may have got this serial, or any if it is the highest. A new leader hears it back, in case Redis has
+    /// lost that and the client has gone.
+    Witness(RunId, u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +100,8 @@ pub struct Hello {
     pub homes: Vec<RunId>,
     /// The earlier processes on its data directory, or on the one that this is a copy of. Only its first hello has them.
     pub predecessors: Vec<WorkerId>,
+    /// The latest of each [`ToWorker::Witness`].
+    pub witnessed: Vec<(RunId, u64)>,
 }
 
 /// The result of an attempt.

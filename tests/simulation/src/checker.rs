@@ -62,6 +62,8 @@ pub struct Checker {
     pub is_excused: bool,
     /// The locks of commands without a cluster that are alive.
     pub living_locks: BTreeSet<String>,
+    /// The runs whose commands have ended.
+    pub departed: BTreeSet<RunId>,
     /// What `runs discard` has listed, by estate.
     pub listed: BTreeSet<(usize, InstanceAddr)>,
     runs: BTreeMap<RunId, Run>,

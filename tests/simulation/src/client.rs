@@ -213,7 +213,7 @@ impl Sim {
         let (runs, mut strays) = (self.runs().await, BTreeMap::new());
         let own: Vec<_> =
             self.world().jobs.values().filter(|job| job.estate == estate).map(|job| job.run).collect();
-        for run in own.into_iter().filter(|run| runs.iter().all(|known| known.id != *run)) {
+        for run in own {
             let Answer::Strays(results) = self.ask(|| Question::Strays(run)).await else { unreachable!() };
             strays.insert(run, results);
         }

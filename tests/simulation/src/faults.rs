@@ -1,5 +1,6 @@
 //! What goes wrong. Each seed has its own mix.
 
+use nigari_worker::machine::Input;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -155,7 +156,15 @@ impl World {
             WorkerIsWiped => self.replace_worker(worker, Disk::default(), length),
             WorkerIsRestored => self.replace_worker(worker, backup, length),
             WorkerIsCloned => self.add_worker(backup),
-            WorkerDrains => self.feed_worker(worker, [nigari_worker::machine::Input::Drain]),
+            WorkerDrains => {
+                self.feed_worker(worker, [Input::Drain]);
+                // It waits for its runs to take all that it holds, and they may have no other worker.
+                self.at(CALM + GRACE, move |world| {
+                    if world.workers[worker].machine.is_some() {
+                        world.add_worker(Disk::default());
+                    }
+                });
+            }
             WorkerJoins => self.add_worker(Disk::default()),
             PluginCrashes => self.crash_plugins(worker, None),
         }

@@ -58,6 +58,7 @@ async fn troubled_job(sim: &Sim, estate: usize, number: u64) {
         Either::Right(_) => None,
     };
     let mut world = sim.world();
+    world.checker.departed.insert(job.run);
     match verdict {
         Some(Verdict::Succeeded) if !job.manner.only_plans => world.check_success(&job),
         Some(_) => {}
@@ -182,14 +183,8 @@ async fn await_quiet(sim: &Sim) {
         quiet_for += 1;
         for run in runs.into_iter().filter(|run| !matches!(run.phase, Phase::Ended { .. })) {
             quiet_for = 0;
-            let needs_cancel = {
-                let world = sim.world();
-                let job = &world.jobs[&run.id];
-                job.manner.has_secrets
-                    && run.takeovers > 0
-                    && world.estates[job.estate].orphans.contains(&run.id)
-            };
-            if needs_cancel {
+            let has_secrets = sim.world().jobs[&run.id].manner.has_secrets;
+            if has_secrets && run.takeovers > 0 && sim.world().checker.departed.contains(&run.id) {
                 sim.world().checker.is_excused = true;
                 sim.ask(|| Question::Cancel(run.id)).await;
             }

@@ -205,6 +205,7 @@ impl Worker {
             | ToWorker::Dispatch { .. }
             | ToWorker::Release(_)
             | ToWorker::Keep(_)
+            | ToWorker::Witness(..)
             | ToWorker::Drained => tracing::error!("the worker's machine has passed on an order of its own"),
         }
     }

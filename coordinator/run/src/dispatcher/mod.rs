@@ -181,6 +181,11 @@ impl Dispatcher {
         }
     }
 
+    /// Whether the journal of a run that was taken over may lack attempts.
+    pub fn doubts_journal(&self, id: RunId) -> bool {
+        self.scheduler.doubts_journal(id)
+    }
+
     pub fn note_late(&mut self, news: Late) {
         if let Some(late) = &mut self.late {
             late.push_back(news);

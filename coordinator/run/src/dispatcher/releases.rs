@@ -50,6 +50,11 @@ impl Dispatcher {
         self.tell(worker, ToWorker::Keep(attempts));
     }
 
+    /// See [`ToWorker::Witness`]. It has to come before the releases that rest on it.
+    pub fn call_to_witness(&mut self, run: RunId, serial: u64) {
+        self.peers.values_mut().for_each(|peer| peer.tell(ToWorker::Witness(run, serial)));
+    }
+
     pub(super) fn tell(&mut self, worker: WorkerId, message: ToWorker) {
         if let Some(peer) = self.peers.get_mut(&worker) {
             peer.tell(message);

@@ -49,7 +49,8 @@ impl Dispatcher {
     }
 
     fn join(&mut self, link: LinkId, hello: Hello) {
-        let Hello { worker, name, pool, slots, running, finished, providers, homes, predecessors } = hello;
+        let Hello { worker, name, pool, slots, running, finished, providers, homes, predecessors, witnessed } =
+            hello;
         // The hello of a link that its worker has given up may come after that of the next, and is out of date.
         if self.peers.get(&worker).is_some_and(|peer| peer.link > link) {
             return self.hang_up(link, None);
@@ -65,6 +66,11 @@ impl Dispatcher {
         self.note_late(Late::Returned { worker, holds: holds.clone() });
         self.feed(Input::Joined { worker, pool, slots, holds });
         homes.into_iter().for_each(|run| self.feed(Input::Home { run, worker }));
+        for (id, serial) in witnessed {
+            if let Some(mut relay) = self.runs.get(&id).map(|run| run.live.relay.borrow_mut()) {
+                relay.witnessed = relay.witnessed.max(serial);
+            }
+        }
         let open_runs: Vec<_> = providers.iter().map(|(run, _)| *run).collect();
         for (run, open) in providers {
             // It ended while the worker was away.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use nigari_backend::StateLocation;
 use nigari_graph::RunId;
-use nigari_scheduler::History;
-use nigari_store::{StoreError, StoredRun};
+use nigari_scheduler::{History, Record};
+use nigari_store::{RunStore, StoreError, StoredRun};
 use nigari_value::Diagnostic;
 
 use super::persistence::Cluster;
@@ -140,6 +140,14 @@ impl Leader {
         let last_words = vec![Event::Diagnostics(error.into()), Event::Finished(report.clone())];
         self.term.environment.observe(&Event::Finished(report.clone()));
         self.put(entry.id, parts::transcript(), last_words).await?;
+        // No roll call has shown that the journal is whole.
+        let id = entry.id;
+        let mark = move |store: &dyn RunStore| match store.open_journal(id) {
+            Ok((records, mut sink)) if !records.is_empty() => sink.commit(&[Record::GAP]),
+            Err(error) if !error.is_damage() => Err(error),
+            _ => Ok(()),
+        };
+        self.insist(mark).await?;
         let phase = Phase::Ended { at: self.cx.now().wall, report };
         self.update(entry, |record| (record.phase, record.kept, record.trial) = (phase, Kept::Journal, None))
             .await?;

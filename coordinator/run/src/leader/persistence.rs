@@ -161,6 +161,10 @@ impl<'a> Cluster<'a> {
 impl Persistence for Cluster<'_> {
     const CAN_BE_TAKEN_OVER: bool = true;
 
+    fn may_have_applied(&self) -> bool {
+        self.entry.record().applies && self.entry.record().takeovers > 0
+    }
+
     async fn prepare(&self) -> Result<(), Halt> {
         let (spec, secrets) = (self.spec, self.await_secrets().await?);
         self.await_trial().await?;
@@ -247,6 +251,9 @@ impl Persistence for Cluster<'_> {
             // A run whose end is not on record has not ended: the next term takes it over.
             tracing::error!(%error, "the end of a run cannot be recorded");
             return self.leader.resign().await;
+        }
+        if self.needs_client() && self.entry.record().applies {
+            self.run.cx.dispatcher().call_to_witness(self.entry.id, u64::MAX);
         }
         self.request(Request::Unlock).await.err().as_ref().map(still_locked).into_iter().collect()
     }

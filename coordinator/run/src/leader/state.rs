@@ -9,7 +9,9 @@ use nigari_value::Diagnostic;
 
 use super::parts;
 use super::persistence::{Cluster, RECONNECTION};
-use crate::recovery::{Request, StateAccess};
+use crate::life::Persistence;
+use crate::live::Driven;
+use crate::recovery::{Request, StateAccess, Waiting};
 
 impl Cluster<'_> {
     pub async fn open_state(&self) -> Result<(), Diagnostic> {
@@ -39,33 +41,39 @@ impl Cluster<'_> {
     async fn read_file(&self) -> Result<State, Error> {
         let read = self.leader.require(self.entry.id, parts::state()).await;
         let state = read.map_err(|cause| failed("read the state from Redis", cause))?;
-        let (is_base, may_have_written) = {
-            let record = self.entry.record();
-            (
-                record.base == Some((state.lineage.clone(), state.serial)),
-                record.applies && record.takeovers > 0,
-            )
-        };
-        if may_have_written {
-            // The file may be ahead of a store that has lost its last writes.
-            let (relay, roll_call) = (&self.run.live.relay, self.leader.term.settings.timing.roll_call);
-            self.run.cx.within(roll_call, || relay.borrow().keepers > 0).await;
-            let offered = self.offer(state.clone()).await;
-            if is_base || offered.is_err() {
-                relay.borrow_mut().withdraw();
-            }
-            offered?;
+        if self.may_have_applied() {
+            self.check_against_file(&state).await?;
         }
         Ok(state)
+    }
+
+    /// The file may be ahead of a store that has lost its last writes. Its client can tell, or else the workers.
+    async fn check_against_file(&self, state: &State) -> Result<(), Error> {
+        let (Driven { cx, live }, began) = (self.run, self.run.now());
+        let (relay, roll_call) = (&live.relay, self.leader.term.settings.timing.roll_call);
+        cx.within(roll_call, || relay.borrow().keepers > 0).await;
+        let mut outcome = self.offer(state.clone()).await;
+        if outcome.is_ok() && relay.borrow().is_behind() {
+            cx.when(|| cx.has_passed(roll_call, began)).await;
+            if relay.borrow().witnessed > state.serial {
+                outcome = Err(failed("go on with the run", "Redis has lost its latest snapshots"));
+            }
+        }
+        if outcome.is_err() || self.entry.record().base == Some((state.lineage.clone(), state.serial)) {
+            relay.borrow_mut().withdraw();
+        }
+        outcome
     }
 
     async fn write_file(&self, state: State) -> Result<(), Error> {
         let kept = self.leader.put(self.entry.id, parts::state(), state.clone()).await;
         kept.map_err(|cause| failed("keep the state in Redis", cause))?;
         // The file has to name the run's creates before they begin, so a client that has come once is waited for.
-        let relay = &self.run.live.relay;
-        self.run.cx.within(RECONNECTION, || !relay.borrow().awaits_first_snapshot()).await;
-        self.offer(state).await
+        let (Driven { cx, live }, serial) = (self.run, state.serial);
+        cx.within(RECONNECTION, || !live.relay.borrow().awaits_first_snapshot()).await;
+        let outcome = self.offer(state).await;
+        cx.dispatcher().call_to_witness(live.id, serial);
+        outcome
     }
 
     /// Waits for a client's answer, while one is there.

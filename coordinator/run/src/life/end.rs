@@ -1,8 +1,11 @@
 //! The end of a run: its last snapshot, its doubts, and its lock.
 
+use nigari_scheduler::Record;
 use nigari_value::{Diagnostic, Diagnostics};
 
 use super::{Ending, Life, Persistence, Storage};
+use crate::journal::Urgency;
+use crate::live::Driven;
 use crate::{Command, Goal, Report, Verdict, doubt};
 
 impl<P: Persistence> Life<'_, P> {
@@ -26,6 +29,11 @@ impl<P: Persistence> Life<'_, P> {
     async fn store_last(&mut self, problems: &mut Diagnostics) -> Storage {
         // Workers may have brought results for a journal that the store has lost.
         if self.inherited || !self.run.live.journal.borrow().unjournaled().is_empty() {
+            let Driven { cx, live } = self.run;
+            if live.journal.borrow().is_open() && cx.dispatcher().doubts_journal(live.id) {
+                live.journal.borrow_mut().append(Record::GAP, Urgency::Now);
+                self.run.flush_journal().await.ok();
+            }
             return Storage::Untouched;
         }
         if let Some(state) = self.unsaved.take() {

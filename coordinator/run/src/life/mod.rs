@@ -76,7 +76,7 @@ pub(crate) async fn live(
     checkpoint: Option<Checkpoint>,
 ) -> Report {
     let snapshots = &Snapshots::new(run, persistence);
-    let inherited = run.live.journal.borrow().is_open();
+    let inherited = persistence.may_have_applied();
     let (stored, unsaved, applied) = (State::default(), None, None);
     let mut life = Life { run, persistence, snapshots, goal, origin, stored, unsaved, applied, inherited };
     let whole = async {
@@ -101,6 +101,7 @@ impl<P: Persistence> Life<'_, P> {
         self.persistence.prepare().await?;
         let acquired = self.persistence.acquire().await;
         self.stored = acquired.map_err(|error| self.run.check().err().unwrap_or(error.into()))?;
+        self.inherited = self.run.live.journal.borrow().is_open();
         let has_written = self.stored.notes.is_of_unfinished(self.run.live.id);
         let mut checkpoint = match checkpoint {
             Some(checkpoint) if checkpoint.approved || !has_written || checkpoint.round > 0 => checkpoint,

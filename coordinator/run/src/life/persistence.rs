@@ -17,6 +17,11 @@ pub(crate) trait Persistence: StateAccess {
     /// Whether another process goes on with the run if this one loses its lease.
     const CAN_BE_TAKEN_OVER: bool;
 
+    /// Whether an earlier leader may have sent changes, even if the store shows none.
+    fn may_have_applied(&self) -> bool {
+        false
+    }
+
     /// Makes the evaluator ready for work.
     async fn prepare(&self) -> Result<(), Halt> {
         Ok(())

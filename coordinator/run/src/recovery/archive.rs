@@ -99,7 +99,7 @@ fn ended(store: &dyn RunStore, has_state: bool) -> Result<Vec<EndedRun>, StoreEr
             _ if records.is_empty() => Results::Nothing,
             true => {
                 // The run may have gone on after the copy was made, and even have finished.
-                records.insert(1, Record::Saving { serial: 0, has_gap: true });
+                records.insert(1, Record::GAP);
                 if has_state { Results::Journal(records) } else { Results::Precaution(records) }
             }
             false => Results::Journal(records),

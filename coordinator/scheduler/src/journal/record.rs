@@ -156,3 +156,8 @@ pub fn results(records: &[Record], round: u16) -> Vec<(OpId, OperationResult<'_>
     }
     ended.into_iter().map(|(id, (result, _))| (id, result)).collect()
 }
+
+impl Record {
+    /// Says that the journal may lack records, so that each create which the state's note names may have begun.
+    pub const GAP: Self = Self::Saving { serial: 0, has_gap: true };
+}

@@ -21,6 +21,7 @@ pub(super) struct Takeover {
     latest: Map<Task, Attempt>,
     /// On the healthy clock.
     roll_call_ends: Option<Duration>,
+    has_unrecorded: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +75,10 @@ impl Run {
         }
     }
 
+    pub fn doubts_journal(&self) -> bool {
+        self.takeover.is_calling_roll() || self.takeover.has_unrecorded
+    }
+
     pub fn set_home(&mut self, worker: WorkerId) {
         self.partition.set_home(worker);
     }
@@ -83,6 +88,7 @@ impl Run {
         if attempt.fence >= cx.fence || self.takeover.known.contains(&attempt) {
             return;
         }
+        self.takeover.has_unrecorded = true;
         // A task is tried again only once its earlier attempt is withdrawn, so that entry was lost as well.
         if let Some((earlier, on)) = self.flight_before(attempt) {
             cx.vacate(on, earlier);
