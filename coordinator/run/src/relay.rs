@@ -7,7 +7,6 @@ use nigari_state::State;
 pub(crate) struct Relay {
     /// How many are connected.
     pub keepers: usize,
-    pub has_had_keeper: bool,
     /// The latest snapshot, and its number among those of this leader.
     pub offered: Option<(u64, State)>,
     /// The latest that a keeper has answered, with the reason if it was not written.
@@ -32,11 +31,6 @@ impl Relay {
         self.offers += 1;
         self.offered = Some((self.offers, state));
         self.offers
-    }
-
-    /// Whether a client has gone before it was offered anything.
-    pub fn awaits_first_snapshot(&self) -> bool {
-        self.has_had_keeper && self.keepers == 0 && self.offered.is_none()
     }
 
     /// For a snapshot that the file does not need.

@@ -108,6 +108,8 @@ nigari_graph::stored! {
         trial: Option<Trial>,
         #[serde(default)]
         group: Option<Group>,
+        #[serde(default)]
+        awaits_client: bool,
     }
     enum Kept for leader::Kept { Nothing, Journal, Precaution, Result }
     enum Trial for leader::Trial { Together, Waiting, Alone }

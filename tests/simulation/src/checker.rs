@@ -64,6 +64,7 @@ pub struct Checker {
     pub living_locks: BTreeSet<String>,
     /// The runs whose commands have ended.
     pub departed: BTreeSet<RunId>,
+    pub discarded: BTreeSet<RunId>,
     /// What `runs discard` has listed, by estate.
     pub listed: BTreeSet<(usize, InstanceAddr)>,
     runs: BTreeMap<RunId, Run>,
@@ -229,10 +230,10 @@ impl World {
         }
     }
 
-    /// A state file that a cluster's run has is only as new as its client.
+    /// A detached run is named in its state file as a whole.
     fn check_named(&self, job: &Job, index: usize) {
         let (bucket, instance) = (self.estates[job.estate].backend.bucket(), &job.instances[index]);
-        if instance.has_remote_objects() && (job.is_local || !bucket.is_file) {
+        if instance.has_remote_objects() && (job.is_local || !bucket.is_file || !job.manner.detaches) {
             let notes = &bucket.state.as_ref().expect("a create begins with no state stored").notes;
             let mut named = notes.unfinished.iter().flat_map(|note| &note.next).chain(notes.doubts.values());
             assert!(
@@ -283,7 +284,8 @@ impl World {
     fn unstored(&self, result: &Completion) -> Option<usize> {
         let [Edit::Put { object, addr, .. }] = &result.response.edits[..] else { return None };
         let CloudObject { estate, version, was_stored, .. } = self.checker.objects[id_of(object)];
-        let is_listed = self.checker.listed.contains(&(estate, addr.clone()));
+        let is_listed = self.checker.listed.contains(&(estate, addr.clone()))
+            || self.checker.discarded.contains(&result.attempt.run);
         (version.is_some() && !was_stored && !is_listed).then(|| id_of(object))
     }
 

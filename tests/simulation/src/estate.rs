@@ -27,8 +27,6 @@ pub struct Estate {
     pub backend: Backend,
     /// Their disks. A state file has one.
     pub checkouts: Vec<MemoryStore>,
-    /// The cluster's runs on a state file whose clients were killed.
-    pub orphans: Vec<RunId>,
 }
 
 pub struct Instance {
@@ -99,7 +97,7 @@ impl Estate {
         backend.bucket().is_file = is_file;
         let checkouts =
             std::iter::repeat_with(MemoryStore::default).take(if is_file { 1 } else { 2 }).collect();
-        Self { instances, backend, checkouts, orphans: Vec::new() }
+        Self { instances, backend, checkouts }
     }
 
     pub fn is_file(&self) -> bool {

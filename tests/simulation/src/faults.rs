@@ -92,15 +92,14 @@ impl World {
 
     pub fn add_trouble(&mut self, job: &mut Job) {
         let (trouble, count) = (self.weather.trouble, job.instances.len() as u64);
-        let may_leave = !(self.weather.is_lossy && self.estates[job.estate].is_file());
         job.is_local = self.chance(self.weather.local_jobs);
         job.failing = self.chance(trouble / 2.0).then(|| self.up_to(count - 1) as usize);
-        let is_killed = self.chance(if job.is_local { 0.5 } else { trouble }) && (job.is_local || may_leave);
+        let is_killed = self.chance(if job.is_local { 0.5 } else { trouble });
         job.manner = Manner {
             only_plans: self.chance(0.05),
             answer: self.chance(0.2).then(|| self.chance(0.8)),
             has_secrets: self.chance(0.2),
-            detaches: self.chance(trouble / 2.0) && may_leave,
+            detaches: self.chance(trouble / 2.0),
             interrupts: (if self.chance(trouble) { self.up_to(2) as u32 + 1 } else { 0 }, self.up_to(2500)),
             killed_after: is_killed.then(|| self.up_to(2500)),
             is_poison: self.chance(trouble / 10.0)

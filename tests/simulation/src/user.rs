@@ -11,12 +11,12 @@ use nigari_proto::cluster::{RunContext, Workspace};
 use nigari_run::recovery::{Archive, Inspection, Receipt};
 use nigari_run::wire::{Phase, Question};
 use nigari_run::{Coordinator, Event, Input, LocalRun, Signal, Verdict};
-use nigari_state::{State, Status};
+use nigari_state::{State, Status, UnfinishedRun};
 use nigari_value::addr::DeposedKey;
 
 use crate::checker::holds;
 use crate::coordinator::Node;
-use crate::estate::{Job, object};
+use crate::estate::{Estate, Job, object};
 use crate::evaluator::Evaluator;
 use crate::world::{CALM, GRACE, Sim, World};
 
@@ -63,7 +63,7 @@ async fn troubled_job(sim: &Sim, estate: usize, number: u64) {
         Some(Verdict::Succeeded) if !job.manner.only_plans => world.check_success(&job),
         Some(_) => {}
         None if job.is_local => world.clean_up_after(&job),
-        None => world.estates[estate].orphans.push(job.run),
+        None => {}
     }
 }
 
@@ -83,7 +83,7 @@ impl Drop for Process<'_> {
 }
 
 async fn run_locally(sim: &Sim, job: &Rc<Job>) -> Option<Verdict> {
-    let (node, worker) = sim.world().start_command(job)?;
+    let (node, worker) = sim.world().start_command(job);
     let _process = Process(sim, node, worker, job);
     loop {
         let events = sim
@@ -103,14 +103,8 @@ async fn run_locally(sim: &Sim, job: &Rc<Job>) -> Option<Verdict> {
 
 impl World {
     /// Returns its node and its worker.
-    fn start_command(&mut self, job: &Rc<Job>) -> Option<(usize, usize)> {
+    fn start_command(&mut self, job: &Rc<Job>) -> (usize, usize) {
         let (run, estate) = (job.run, &self.estates[job.estate]);
-        // Nothing is promised for a file whose client went before the file could name its run.
-        let is_named =
-            |run| estate.backend.bucket().state.as_ref().is_some_and(|it| it.notes.is_of_unfinished(run));
-        if estate.is_file() && !estate.orphans.iter().copied().all(is_named) {
-            return None;
-        }
         let policy = nigari_run::policy(job.rules.clone()).unwrap();
         let mut node = Node::default();
         node.machine = Some(Coordinator::local());
@@ -141,7 +135,7 @@ impl World {
                 world.feed(node, 0, Input::Signal(run, Signal::Interrupt))
             });
         }
-        Some((node, worker))
+        (node, worker)
     }
 
     /// A CI job that is killed may take its disk with it, and somebody then forces its lock.
@@ -156,6 +150,21 @@ impl World {
         }
         if self.chance(0.5) {
             self.estates[job.estate].backend.bucket().lock.take_if(|lock| lock.id == job.lock.id);
+        }
+    }
+
+    /// Drops the note of a detached run that the error names. Its user then has to look at the whole cloud.
+    fn free_file(&mut self, estate: usize, error: &str) {
+        let Estate { backend, instances, .. } = &self.estates[estate];
+        let is_named = |note: &mut UnfinishedRun| note.detached && error.contains(&note.run);
+        if backend
+            .bucket()
+            .state
+            .as_mut()
+            .and_then(|state| state.notes.unfinished.take_if(is_named))
+            .is_some()
+        {
+            self.checker.listed.extend(instances.iter().map(|instance| (estate, instance.addr.clone())));
         }
     }
 
@@ -231,6 +240,7 @@ async fn discard(sim: &Sim, estate: usize, checkout: usize, error: &str) {
         for left in found.into_iter().filter(|left| error.contains(&left.run.to_string())) {
             sim.world().trace(|| format!("run {} is discarded: {:?}", left.run, left.objects().values()));
             sim.world().checker.saw("a run that is discarded");
+            sim.world().checker.discarded.insert(left.run);
             sim.world().checker.listed.extend(left.objects().into_keys().map(|addr| (estate, addr)));
             archive
                 .discard(Receipt { run: left.run, late: left.late.iter().map(|it| it.attempt).collect() })
@@ -238,5 +248,6 @@ async fn discard(sim: &Sim, estate: usize, checkout: usize, error: &str) {
         }
     }
     drop(disk);
+    sim.world().free_file(estate, error);
     sim.send_receipts(cluster).await;
 }

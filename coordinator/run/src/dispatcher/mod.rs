@@ -157,7 +157,7 @@ impl Dispatcher {
     pub fn close(&mut self, id: RunId, saved: bool) {
         self.feed(Input::Close { run: id, saved });
         if saved && !self.is_provisional(id) {
-            self.release_withheld(id, &[]);
+            self.release_saved(id);
         }
         self.set_store_away(id, false);
         let Some(run) = self.runs.remove(&id) else { return };

@@ -84,7 +84,7 @@ impl Conversation<'_> {
         let FromClient::Join { run, new, secrets, role } = self.next().await? else {
             return Err(Closed::Refused("a client must begin by naming a run".into()));
         };
-        let entry = self.find(run, new, &secrets).await?;
+        let entry = self.find(run, new, &secrets, role).await?;
         self.tell(vec![ToClient::Joined]);
         let last_words = match entry.live() {
             Some(live) => {
@@ -95,7 +95,6 @@ impl Conversation<'_> {
                 let keepers = usize::from(role == Role::Keeper);
                 live.feed.borrow_mut().follow(self.link);
                 live.relay.borrow_mut().keepers += keepers;
-                live.relay.borrow_mut().has_had_keeper |= role == Role::Keeper;
                 let followed = self.follow(&entry, &live, role).await;
                 live.relay.borrow_mut().keepers -= keepers;
                 live.feed.borrow_mut().leave(self.link);
@@ -116,6 +115,7 @@ impl Conversation<'_> {
         run: RunId,
         new: Option<Arc<NewRun>>,
         secrets: &Secrets,
+        role: Role,
     ) -> Result<Rc<Entry>, Closed> {
         let leader = self.leader;
         // A client that lost its connection may submit again while the first try is still being stored.
@@ -124,7 +124,7 @@ impl Conversation<'_> {
             (Some(entry), _) if self.caller.admit(&entry.record().pool).is_ok() => Ok(entry),
             (None, Some(new)) => {
                 self.caller.admit(&new.spec.rules.pool).map_err(Closed::Refused)?;
-                let submitted = leader.submit(run, new, secrets.clone(), self.caller.name()).await;
+                let submitted = leader.submit(run, new, secrets.clone(), self.caller.name(), role).await;
                 submitted.map_err(|error| Closed::Refused(error.to_string()))
             }
             _ => Err(Closed::Refused(format!("there is no run {run}"))),

@@ -16,7 +16,7 @@ use crate::evaluation::Written;
 use crate::life::{self, Checkpoint};
 use crate::live::Driven;
 use crate::task::beside;
-use crate::wire::{NewRun, Phase, Secrets, Spec};
+use crate::wire::{NewRun, Phase, Role, Secrets, Spec};
 use crate::{Command, Event, Goal, Report, Signal, Verdict, policy, stored};
 
 /// Each has two threads, and holds its plan in memory.
@@ -30,6 +30,7 @@ impl Leader {
         NewRun { spec, state_key, lock, state, source }: NewRun,
         secrets: Secrets,
         submitter: &str,
+        role: Role,
     ) -> Result<Rc<Entry>, Diagnostic> {
         self.vet(&spec)?;
         let (spec, now) = (Arc::new(spec), self.cx.now().wall);
@@ -54,6 +55,8 @@ impl Leader {
             group: spec.rules.group.clone(),
             asked: None,
             trial: None,
+            // A client that detaches writes a note of its own.
+            awaits_client: state.is_some() && role == Role::Keeper,
         };
         let entry = self.register(run, record);
         entry.is_arriving.set(true);

@@ -49,6 +49,8 @@ pub(crate) struct RunRecord {
     /// Since when its plan has waited for an approval.
     pub asked: Option<Timestamp>,
     pub trial: Option<Trial>,
+    /// Whether its state file has yet to say anything of it.
+    pub awaits_client: bool,
 }
 
 /// What the store still holds of an ended run's work.

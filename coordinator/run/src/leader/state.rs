@@ -68,12 +68,23 @@ impl Cluster<'_> {
     async fn write_file(&self, state: State) -> Result<(), Error> {
         let kept = self.leader.put(self.entry.id, parts::state(), state.clone()).await;
         kept.map_err(|cause| failed("keep the state in Redis", cause))?;
-        // The file has to name the run's creates before they begin, so a client that has come once is waited for.
         let (Driven { cx, live }, serial) = (self.run, state.serial);
-        cx.within(RECONNECTION, || !live.relay.borrow().awaits_first_snapshot()).await;
+        let names_creates = state.notes.unfinished.as_ref().is_some_and(|note| !note.next.is_empty());
+        let needs_client = names_creates && self.entry.record().awaits_client;
+        cx.within(RECONNECTION, || !needs_client || live.relay.borrow().keepers > 0 || live.is_interrupted())
+            .await;
         let outcome = self.offer(state).await;
         cx.dispatcher().call_to_witness(live.id, serial);
-        outcome
+        outcome?;
+        match live.relay.borrow().is_behind() {
+            _ if !needs_client => return Ok(()),
+            true => {
+                return Err(failed("write the state file", "its client has gone before the first create"));
+            }
+            false => {}
+        }
+        let noted = self.leader.update(self.entry, |record| record.awaits_client = false).await;
+        noted.map_err(|cause| failed("keep the run in Redis", cause))
     }
 
     /// Waits for a client's answer, while one is there.
