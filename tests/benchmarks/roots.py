@@ -18,7 +18,14 @@ from harness.project import Project
 LIMIT_SECONDS = 3600
 RANDOM = 'resource "random_id" "each" {\n count = 20\n byte_length = 4\n}'
 # The mirror is only linked to, and tofu crashes when many inits put such links into one cache.
-TERRAGRUNT = ["terragrunt", "run", "--all", "--non-interactive", "--no-auto-provider-cache-dir", "--tf-path=tofu"]
+TERRAGRUNT = [
+    "terragrunt",
+    "run",
+    "--all",
+    "--non-interactive",
+    "--no-auto-provider-cache-dir",
+    "--tf-path=tofu",
+]
 PLAN = ["plan", "-detailed-exitcode"]
 
 # Gives a root its backend and its resources, before it is linked.
@@ -80,7 +87,9 @@ def aws(size: int = 50) -> str:
                 (folder / "main.tf").rename(folder / "aws.tf")
                 estate.project.write(f"{name}/terraform.tfvars", f'name = "{name}"\nsize = 1')
 
-            result = measure(tool, size, furnish, {"AWS_ENDPOINT_URL": cloud.url, "TF_VAR_endpoint": cloud.url})
+            result = measure(
+                tool, size, furnish, {"AWS_ENDPOINT_URL": cloud.url, "TF_VAR_endpoint": cloud.url}
+            )
             if len(cloud.control("objects")["parameter"]) != 3 * size:
                 raise MeasurementError(f"{tool} did not do the work")
             return result

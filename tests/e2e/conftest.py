@@ -49,7 +49,8 @@ def start_cluster(processes: Processes, valkey: Valkey, project: Project) -> Cal
 
     def start(**options: Any) -> Cluster:
         cluster = Cluster(processes, valkey.url, **options)
-        project.env |= cluster.client_env
+        passed = {name: project.env[name] for name in project.env.keys() & {"NIGARI_PASS_ENV"}}
+        project.env |= cluster.client_env | passed
         return cluster
 
     return start

@@ -49,7 +49,7 @@ def test_one_cancel_ends_an_evaluation(project, start_cluster):
     project.apply("-detach")
     wait_for_status(project, "planning")
     project.nigari("runs", "cancel", latest(project)["id"])
-    wait_for_status(project, "interrupted")
+    wait_for_status(project, "cancelled")
     project.write("main.tf", ONE)
     assert "1 added" in project.apply().text
 
@@ -62,7 +62,10 @@ def test_a_run_that_two_leaders_die_with_is_failed(project, start_cluster):
     cluster.restart_coordinator(0)
     wait_until(lambda: latest(project)["takeovers"] == 1, "a takeover")
     cluster.restart_coordinator(0)
-    assert "keeps taking its coordinator down" in project.nigari("runs", "attach", latest(project)["id"], code=1).text
+    assert (
+        "keeps taking its coordinator down"
+        in project.nigari("runs", "attach", latest(project)["id"], code=1).text
+    )
     project.write("main.tf", ONE)
     assert "1 added" in project.apply().text
 
@@ -108,7 +111,9 @@ def test_a_coordinator_waits_for_redis(project, start_cluster, valkey):
 
 def test_an_ended_run_keeps_little_but_its_timeline(project, start_cluster, valkey):
     start_cluster(workers=1)
-    project.write("main.tf", 'resource "terraform_data" "a" {\n count = 300\n input = format("%2000s", count.index)\n}')
+    project.write(
+        "main.tf", 'resource "terraform_data" "a" {\n count = 300\n input = format("%2000s", count.index)\n}'
+    )
     assert "300 to add" in project.plan().text
     keys = valkey.call("KEYS", "*").split()
     assert 0 < sum(int(valkey.call("MEMORY", "USAGE", key, "SAMPLES", "0") or 0) for key in keys) < 100_000

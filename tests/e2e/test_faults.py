@@ -278,5 +278,8 @@ def test_a_network_partition(project, tmp_path):
     """The whole scenario runs in a network namespace of its own, where it may make links and routes."""
     scenario = Path(__file__).with_name("partition_scenario.py")
     pytest_there = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'inner'}", str(scenario)]
-    project.env["NIGARI_BIN"] = str(environment.nigari())
+    project.env |= {
+        "NIGARI_BIN": str(environment.nigari()),
+        "NIGARI_TOOLS": environment.required("NIGARI_TOOLS"),
+    }
     project.run(environment.program("unshare"), "--map-root-user", "--net", *pytest_there)

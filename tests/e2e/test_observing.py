@@ -200,7 +200,7 @@ def test_the_latest_apply_is_kept_without_a_cluster(project):
     kept = project.folder / ".terraform/nigari/last-apply"
     assert b"hunter2" not in kept.read_bytes()
     kept.write_bytes(b"\x02")
-    assert "not in format 1" in project.nigari("runs", "show", code=1).text
+    assert "has format 2" in project.nigari("runs", "show", code=1).text
 
 
 def test_a_run_is_one_trace_across_processes(collector, start_cluster, trial):

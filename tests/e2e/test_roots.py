@@ -240,14 +240,16 @@ def test_a_damaged_saved_plan_and_flags_for_one_root_are_refused(estate, project
 def test_drift_is_found_in_every_root_that_can_be_read(estate, project, ledger):
     for name in "abc":
         estate.link(name, [])
-        project.write(f"{name}/main.tf", CONFIGURATION)
+        project.write(
+            f"{name}/main.tf", CONFIGURATION + 'output "n" { value = restapi_object.host[0].api_data.name }'
+        )
     project.env["TF_VAR_size"] = "2"
     project.init("-all")
     project.apply("-all")
     assert "0 of 3 roots have drifted" in project.nigari("drift", "-all").text
-    del ledger.objects[estate.instances("b")["restapi_object.host[0]"]["id"]]
+    ledger.objects[estate.instances("b")["restapi_object.host[0]"]["id"]].body["name"] = "other"
     (found,) = project.nigari("drift", "-all", "-json", code=2).json()
-    assert (found["root"], found["address"], found["action"]) == ("b", "restapi_object.host[0]", "delete")
+    assert (found["root"], found["address"], found["action"]) == ("b", "restapi_object.host[0]", "update")
     project.write("a/broken.tf", "locals { a = local.missing }")
     result = project.nigari("drift", "-all", code=1)
     assert (row(result, "b"), row(result, "c")) == (["2", "1"], ["2", "0"])

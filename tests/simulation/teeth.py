@@ -121,11 +121,15 @@ def build(copy: Path, profile: str) -> Path:
 
 def first_failure(simulator: Path, number: int, seeds: int) -> tuple[int, str] | None:
     env = os.environ | {VARIABLE: str(number)}
-    ran = subprocess.run([simulator, f"--seeds={seeds}"], env=env, check=False, capture_output=True, text=True)
+    ran = subprocess.run(
+        [simulator, f"--seeds={seeds}"], env=env, check=False, capture_output=True, text=True
+    )
     seed = re.search(r"the first to fail is (\d+)", ran.stdout)
     if not seed:
         return None
-    again = subprocess.run([simulator, f"--trace={seed[1]}"], env=env, check=False, capture_output=True, text=True)
+    again = subprocess.run(
+        [simulator, f"--trace={seed[1]}"], env=env, check=False, capture_output=True, text=True
+    )
     promise = re.search(r"panicked at .*\n(.*)", again.stderr)
     return int(seed[1]) + 1, promise[1] if promise else ""
 

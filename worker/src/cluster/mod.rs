@@ -97,8 +97,13 @@ async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>, data
             Ok(link) => {
                 tracing::info!("connected to the leader");
                 said_so = false;
-                let closed = listen(Fitness::guard(fitness.clone(), link), worker).await;
+                let mut batches = 0;
+                let closed = listen(Fitness::guard(fitness.clone(), link), worker, &mut batches).await;
                 worker.do_send(Input::Disconnected);
+                // The first batch is the leader's fence. A later refusal is of one run's message, not of this worker.
+                if let (Closed::Refused(why), ..=1) = (closed.clone(), batches) {
+                    return why;
+                }
                 tracing::warn!(reason = %closed, "lost the leader");
             }
             Err(DialError::Refused(why)) => return why,
@@ -109,7 +114,7 @@ async fn stay_connected(coordinators: &Coordinators, worker: &Addr<Worker>, data
     }
 }
 
-async fn listen(mut link: WorkerLink, worker: &Addr<Worker>) -> Closed {
+async fn listen(mut link: WorkerLink, worker: &Addr<Worker>, batches: &mut u64) -> Closed {
     worker.do_send(Connected(link.sender));
     let mut last_awake = Instant::now();
     loop {
@@ -120,6 +125,7 @@ async fn listen(mut link: WorkerLink, worker: &Addr<Worker>) -> Closed {
             return Closed::Lost;
         }
         let Ok(received) = received else { continue };
+        *batches += u64::from(received.is_ok());
         let obeyed = match received {
             Ok(batch) => worker.send(Orders(batch)).await.unwrap_or(Err(Closed::Lost)),
             Err(closed) => Err(closed),

@@ -28,7 +28,10 @@ fn is_tried(entry: &Entry) -> bool {
 
 pub(super) fn culprit(unfinished: &[Rc<Entry>]) -> Option<RunId> {
     let mut tried = unfinished.iter().filter(|entry| is_tried(entry));
-    tried.next().filter(|_| tried.next().is_none()).map(|entry| entry.id)
+    let alone = tried.next().filter(|_| tried.next().is_none())?;
+    // One that has been planned has been evaluated once without harm, and has more to lose.
+    let is_planned = matches!(alone.record().phase, Phase::AwaitingApproval | Phase::Applying);
+    (!is_planned || alone.record().takeovers >= MANY_TAKEOVERS).then_some(alone.id)
 }
 
 /// At a takeover, for a run that is not the culprit.

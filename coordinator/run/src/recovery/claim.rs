@@ -1,9 +1,10 @@
 //! A recovery for a command that makes no run. It is no machine: it blocks, and reads the clock.
 
 use std::cell::RefCell;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures::executor::block_on;
 use nigari_backend::{Error, LockInfo, StateStore};
 use nigari_graph::RunId;
 use nigari_state::State;
@@ -77,6 +78,16 @@ impl Claim<'_> {
     fn recover<T>(&self, store: &mut dyn StateStore, work: impl FnOnce(DirectRecovery) -> T) -> T {
         let (info, locking, state) = (self.info, self.locking, &Direct(RefCell::new(store)));
         work(Recovery { info, locking, state, archives: &self.archives(), waiting: &self.waiter() })
+    }
+}
+
+/// Every wait of a claim blocks, so one poll ends it. An executor would keep a backend from entering its own.
+fn block_on<T>(recovery: impl Future<Output = T>) -> T {
+    let mut recovery = pin!(recovery);
+    loop {
+        if let Poll::Ready(outcome) = recovery.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return outcome;
+        }
     }
 }
 

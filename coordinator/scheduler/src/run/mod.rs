@@ -109,6 +109,8 @@ impl Run {
             self.snapshots.release_all(|attempt| !self.stragglers.contains_key(attempt), cx);
             let answered = self.stragglers.into_iter().filter(|(_, (_, fate))| *fate == Fate::Answered);
             cx.commands.extend(answered.map(|(attempt, (worker, _))| Command::Late { worker, attempt }));
+        } else if self.execution.is_none() {
+            self.snapshots.hand_on(cx);
         }
     }
 

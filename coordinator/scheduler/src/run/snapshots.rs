@@ -88,6 +88,13 @@ impl Snapshots {
         self.touch(cx);
     }
 
+    /// The run ends with no snapshot, so its results are for the next command on the state.
+    pub fn hand_on(self, cx: &mut Context) {
+        for (worker, attempts) in self.saving.into_iter().flatten().chain(self.unsaved) {
+            cx.commands.extend(attempts.into_iter().map(|attempt| Command::Late { worker, attempt }));
+        }
+    }
+
     /// The run's last snapshot is written.
     pub fn release_all(self, is_in_it: impl Fn(&Attempt) -> bool, cx: &mut Context) {
         for mut kept in [self.saving.unwrap_or_default(), self.unsaved, self.notices] {
