@@ -74,7 +74,7 @@ def alone(size: int = 600) -> str:
 
 
 def aws(size: int = 50) -> str:
-    """Each root has one tenant of ten resources in a cloud that takes 50 ms a request, and its state in moto's S3."""
+    """Each root has ten resources in a cloud that takes 50 ms a request, and its state in moto's S3."""
 
     def run(tool: str) -> tuple[list[float], str]:
         with applied_estate(0) as cloud, scratch_processes() as processes:

@@ -19,8 +19,8 @@ resource "terraform_data" "a" { input = length(local.pages) }
 """
 ENDLESS = """
 locals {
-  numbers = range(1000)
-  sums    = [for a in local.numbers : sum([for b in local.numbers : length([for c in local.numbers : c if a + b == c])])]
+  n       = range(1000)
+  sums    = [for a in local.n : sum([for b in local.n : length([for c in local.n : c if a + b == c])])]
 }
 resource "terraform_data" "a" { input = sum(local.sums) }
 """
