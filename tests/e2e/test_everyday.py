@@ -6,8 +6,10 @@ import shutil
 
 import pytest
 
+from harness import environment
 from harness.depot import MINIMAL
 from harness.project import QUIET
+from harness.state import instances
 
 ESTATE = """
 variable "release" { default = "1" }
@@ -157,8 +159,60 @@ def test_an_age_bounds_what_goes_unread(project, estate):
     assert estate.plan(MINIMAL, "-refresh-older-than=1h").read == []
     assert estate.plan(MINIMAL, "-refresh-older-than=1ms").read == ALL
     shutil.rmtree(estate.cache)
-    assert "No reading of 6 objects is on record" in project.plan(MINIMAL).text
-    assert estate.plan(MINIMAL, "-refresh-older-than=1h").read == ALL
+    assert "No reading of 5 objects is on record" in project.plan(MINIMAL).text
+    assert len(estate.plan(MINIMAL, "-refresh-older-than=1h").read) == 5
+
+
+def test_drift_follows_a_pending_move(project, estate):
+    renamed = ESTATE.replace('crate" "lone', 'crate" "solo').replace(".lone", ".solo")
+    project.write("main.tf", renamed + "moved {\nfrom = lab_crate.lone\nto = lab_crate.solo\n}")
+    estate.tamper("lone", body="other")
+    drift(project, 2)
+    assert estate.plan(MINIMAL).actions == {"lab_crate.solo": "update"}
+
+
+def test_an_older_state_is_not_taken_for_what_was_last_read(project, estate):
+    older = project.read("terraform.tfstate")
+    project.apply(RELEASE)
+    project.write("terraform.tfstate", older)
+    assert estate.plan(MINIMAL).actions == RELEASED
+
+
+def test_drift_counts_once_the_configuration_sets_its_attribute(project, estate):
+    weight = instances(project.state())["lab_crate.lone"]["weight"]
+    estate.tamper("lone", weight=5)
+    assert drift(project, 0) == []
+    project.write("main.tf", ESTATE.replace('name = "lone"', f'name = "lone"\nweight = {weight}'))
+    assert estate.plan(MINIMAL).actions == {"lab_crate.lone": "update"}
+
+
+def test_a_new_region_shows_without_a_cache(project, estate):
+    shutil.rmtree(estate.cache)
+    project.write("main.tf", ESTATE.replace("east", "west"))
+    assert list(estate.plan(MINIMAL).actions.values()) == ["create"] * len(ALL)
+
+
+def test_a_new_environment_shows_after_an_ordinary_apply(project, estate):
+    project.env["LAB_STAMP"] = "other"
+    assert estate.plan(MINIMAL).read == ALL
+
+
+def test_a_read_only_cache_has_no_readings(project, estate):
+    script = 'mount --bind -o ro "$0" "$0" && exec "$@"'
+    plan = [str(environment.nigari()), "plan", *QUIET, MINIMAL, "-refresh-older-than=1h"]
+    unshare = ["--map-root-user", "--mount", "sh", "-c", script, str(estate.cache), *plan]
+    assert "6 objects read" in project.run(environment.program("unshare"), *unshare).text
+
+
+def test_an_archive_follows_its_source_file(project):
+    project.write("source.txt", "one")
+    arguments = 'type = "zip"\nsource_file = "source.txt"\noutput_path = "a.zip"'
+    reader = 'resource "terraform_data" "b" { input = archive_file.a.output_sha256 }'
+    project.write("main.tf", f'resource "archive_file" "a" {{\n{arguments}\n}}\n{reader}')
+    project.init()
+    project.apply()
+    project.write("source.txt", "two")
+    assert "1 to change" in project.plan(MINIMAL).text
 
 
 def test_a_warning_is_never_lost_to_the_memory(project, depot):

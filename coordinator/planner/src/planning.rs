@@ -62,9 +62,7 @@ fn make(
         return None;
     }
 
-    if options.refresh != Refresh::Full {
-        memory.ask_for_environments(&program);
-    }
+    memory.ask_for_environments(&program);
     let timestamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let surveyor = Surveyor { program: &program, timestamp: &timestamp, memory };
     let normal = PlanOptions { mode: PlanMode::Normal, refresh: Refresh::Full, ..options.clone() };

@@ -23,6 +23,10 @@ impl Entry {
         self.key.digest(subject)
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.folder.is_writable()
+    }
+
     pub fn read_bytes(&self) -> Option<Vec<u8>> {
         let mut content = self.folder.read(&self.key.file_name()).ok()?;
         let tag = content.split_off(content.len().checked_sub(TAG_LENGTH)?);

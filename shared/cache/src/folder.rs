@@ -1,13 +1,15 @@
 //! The cache on disk: its key, its files, and their bound.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use nigari_atomic::Staged;
+use rustix::fs::Access;
+use rustix::io::Errno;
 
 use crate::key::Key;
 
@@ -85,13 +87,26 @@ impl Folder {
         Some(folder)
     }
 
+    pub fn is_writable(&self) -> bool {
+        matches!(rustix::fs::access(self.entries(), Access::WRITE_OK), Ok(()) | Err(Errno::NOENT))
+    }
+
     fn entries(&self) -> PathBuf {
         self.path.join("entries")
     }
 
     /// Another process may be evicting too, so a file may be gone at any step.
     fn evict(&self) -> io::Result<()> {
-        let files = fs::read_dir(self.entries())?.flatten().filter_map(|file| {
+        let is_entry =
+            |name: &[u8]| name.get(..64).is_some_and(|name| name.iter().all(u8::is_ascii_hexdigit));
+        // A restored cache may have a link here, to a folder that is not ours.
+        if !fs::symlink_metadata(self.entries())?.is_dir() {
+            return Ok(());
+        }
+        let files = fs::read_dir(self.entries())?
+            .flatten()
+            .filter(|file| is_entry(file.file_name().as_encoded_bytes()));
+        let files = files.filter_map(|file| {
             let found = file.metadata().ok()?;
             Some((found.modified().ok()?, found.len().max(self.room / MOST_FILES), file.path()))
         });
@@ -116,6 +131,10 @@ fn read_key(path: &Path) -> io::Result<Key> {
     }
     if !found.is_file() || found.len() != KEY_LENGTH as u64 || found.mode() & 0o022 != 0 {
         return Err(ErrorKind::InvalidData.into());
+    }
+    if found.mode() & 0o044 != 0 {
+        // An archive may have lost its mode.
+        fs::set_permissions(path, Permissions::from_mode(0o600)).ok();
     }
     Ok(Key::new(&fs::read(path)?))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nigari_graph::{Coverage, Plan};
+use nigari_graph::{Coverage, Plan, PlanMode};
 
 /// `None` unless it is a minimal plan.
 pub(crate) fn unread(plan: &Plan) -> Option<String> {
@@ -14,7 +14,7 @@ pub(crate) fn unread(plan: &Plan) -> Option<String> {
     if undated > 0 {
         text += &format!(" No reading of {} is on record.", objects(undated));
     }
-    plan.options.refresh.is_minimal().then_some(text)
+    (plan.options.refresh.is_minimal() && plan.options.mode == PlanMode::Normal).then_some(text)
 }
 
 pub(super) fn objects(count: u64) -> String {

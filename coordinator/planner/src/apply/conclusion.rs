@@ -81,15 +81,16 @@ impl Applier<'_> {
 
     /// What a provider has just made or changed is as good as read.
     fn remember_results(&self, state: &State) {
-        let memory = Memory::open(self.eval.program.host, state);
+        let mut memory = Memory::open(self.eval.program.host, state);
+        memory.ask_for_environments(&self.eval.program);
         for change in self.plan.changes.iter().filter(|change| change.action != Action::NoOp) {
             let addr = &change.addr;
-            let is_new = |object| Some(object) != self.plan.prior_state.object(addr, None);
+            let is_new = |object: &_| Some(*object) != self.plan.prior_state.object(addr, None);
             if addr.resource.mode == Mode::Managed
                 && self.eval.has_setup(change.provider)
-                && state.object(addr, None).is_some_and(is_new)
+                && let Some(object) = state.object(addr, None).filter(is_new)
             {
-                memory.note_reading(&self.eval, change.provider, addr, None);
+                memory.note_reading(&self.eval, change.provider, addr, [Some(object), None], None);
             }
         }
         memory.save();

@@ -3,10 +3,12 @@
 //! It holds times and keyed digests, and no address or value. The key comes from the cache's own and the state's
 //! lineage, so the cache alone is not enough to test a guess at a secret.
 
+mod probes;
 mod record;
 mod settings;
 
 use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -16,6 +18,7 @@ use nigari_state::{Object, State};
 use nigari_value::addr::{InstanceAddr, ProviderSource};
 use serde::Serialize;
 
+use self::probes::Probes;
 pub(crate) use self::record::{Difference, Record};
 use self::record::{Millis, News, Records};
 use self::settings::Settings;
@@ -23,7 +26,7 @@ use crate::Host;
 use crate::eval::Evaluator;
 
 /// Another layout of [`Records`] takes another name.
-const FORMAT: &str = "plans 1";
+const FORMAT: &str = "plans 2";
 const NO_OP_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The default remembers nothing.
@@ -31,6 +34,8 @@ const NO_OP_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) struct Memory {
     entry: Option<Entry>,
     now: Millis,
+    /// A cache that cannot be written has missed what was found since.
+    is_stale: bool,
     /// As they were before this plan.
     records: OnceCell<Records>,
     /// Whether any of them has a difference.
@@ -38,13 +43,15 @@ pub(crate) struct Memory {
     news: RefCell<Vec<(Digest, News)>>,
     environments: HashMap<ProviderSource, Digest>,
     settings: RefCell<HashMap<ProviderId, Settings>>,
+    pub probes: Probes,
 }
 
 impl Memory {
     pub fn open(host: &Host, state: &State) -> Self {
         let cache = host.workers.cache().filter(|_| !state.lineage.is_empty());
         let entry = cache.and_then(|cache| cache.entry(&(FORMAT, &state.lineage)));
-        Self { entry, now: jiff::Timestamp::now().as_millisecond(), ..Self::default() }
+        let is_stale = entry.as_ref().is_some_and(|entry| !entry.is_writable());
+        Self { entry, is_stale, now: jiff::Timestamp::now().as_millisecond(), ..Self::default() }
     }
 
     pub fn is_on(&self) -> bool {
@@ -60,21 +67,30 @@ impl Memory {
         }
     }
 
-    /// The record at an address. An object that has not been read there may have one at its `previous` address, or,
-    /// if it was found to have drifted and then moved by hand, under its own content.
+    /// The latest record at an object's address or its `previous` one. One that was found to have drifted and then
+    /// moved by hand has a record under its own content.
     pub fn recall(
         &self,
         addr: &InstanceAddr,
         previous: Option<&InstanceAddr>,
         object: &Object,
     ) -> Option<&Record> {
-        let own = self.record(previous.unwrap_or(addr));
+        if self.is_stale {
+            return None;
+        }
+        let records = previous.into_iter().chain([addr]).filter_map(|addr| self.record(addr));
+        let own = records.max_by_key(|record| record.read_at);
         let has_differences = || self.records().values().any(|record| record.difference.is_some());
         if own.is_some_and(|own| own.read_at.is_some()) || !self.has_differences.get_or_init(has_differences)
         {
             return own;
         }
         self.records().get(&self.content(object)?).or(own)
+    }
+
+    /// Whether the record's reading is of another object or form, since something else has written the state.
+    pub fn is_of_another(&self, record: &Record, object: &Object) -> bool {
+        record.read_at.is_some() && !record.seen.contains(&self.content(object))
     }
 
     /// `None` for a time that is still to come, as by another machine's clock.
@@ -114,27 +130,28 @@ impl Memory {
         self.note(addr, News::NoOp(question));
     }
 
-    /// Notes that a provider has just shown an object, with how it differs from the `stored` one if it does.
+    /// Notes that a provider has just shown an object. `forms` are the stored one and what was found.
     pub fn note_reading(
         &self,
         eval: &Evaluator,
         provider: ProviderId,
         addr: &InstanceAddr,
-        difference: Option<(&Object, Difference)>,
+        forms: [Option<&Arc<Object>>; 2],
+        difference: Option<Difference>,
     ) {
         let Some(Settings { target, .. }) = self.settings(eval, provider) else { return };
-        let (stored, difference) = difference.map(|(stored, found)| (stored, Box::new(found))).unzip();
-        if let Some(stored) = stored.filter(|_| difference.as_ref().is_some_and(|found| found.matters)) {
-            self.note(&stored.attributes, News::Read(target, difference.clone()));
+        let (seen, difference) = (forms.map(|form| self.content(form?)), difference.map(Box::new));
+        if let Some(stored) = forms[0].filter(|_| difference.as_ref().is_some_and(|found| found.matters)) {
+            self.note(&stored.attributes, News::Read(target, seen, difference.clone()));
         }
-        self.note(addr, News::Read(target, difference));
+        self.note(addr, News::Read(target, seen, difference));
     }
 
     /// Whether the provider's settings are not those under which the object was last seen, so that it may be looked
     /// for in another place.
     pub fn has_other_target(&self, eval: &Evaluator, provider: ProviderId, record: &Record) -> bool {
         let now = self.settings(eval, provider).map(|settings| settings.target);
-        record.target.zip(now).is_some_and(|(then, now)| then.differs_from(now))
+        record.target.zip(now).is_some_and(|(then, now)| then != now)
     }
 
     /// Notes the provider's settings for an object that is not read, so that a change to them shows.

@@ -9,6 +9,8 @@ pub(super) type Millis = i64;
 /// By the digest of an address.
 pub(super) type Records = HashMap<Digest, Record>;
 
+pub(super) type Seen = [Option<Digest>; 2];
+
 const DAY: Millis = 24 * 60 * 60 * 1000;
 /// An object that no plan has met for so long has left its state.
 const LIFE: Millis = 90 * DAY;
@@ -17,6 +19,8 @@ const LIFE: Millis = 90 * DAY;
 pub(crate) struct Record {
     met_at: Millis,
     pub read_at: Option<Millis>,
+    /// The object's content in the state at that time, and as it was found.
+    pub(super) seen: Seen,
     /// What that reading found.
     pub difference: Option<Box<Difference>>,
     pub(super) target: Option<Target>,
@@ -40,20 +44,14 @@ pub(crate) struct Difference {
 pub(super) struct Target {
     /// Its checksum, and its configuration without the credentials.
     pub block: Digest,
-    /// Only some plans ask a worker for it.
+    /// As far as the provider's traits name it.
     pub environment: Option<Digest>,
 }
 
 pub(super) enum News {
-    Read(Target, Option<Box<Difference>>),
+    Read(Target, Seen, Option<Box<Difference>>),
     Unread(Target),
     NoOp(Digest),
-}
-
-impl Target {
-    pub fn differs_from(self, other: Self) -> bool {
-        self.block != other.block || self.environment.zip(other.environment).is_some_and(|(a, b)| a != b)
-    }
 }
 
 impl Record {
@@ -68,9 +66,9 @@ pub(super) fn merge(records: &mut Records, news: Vec<(Digest, News)>, now: Milli
         let record = records.entry(key).or_default();
         record.met_at = now;
         match news {
-            News::Read(_, None) if record.difference.is_some() && record.read_at > Some(now) => {}
-            News::Read(mut target, difference) => {
-                target.environment = target.environment.or(record.target.and_then(|old| old.environment));
+            News::Read(_, _, None) if record.difference.is_some() && record.read_at > Some(now) => {}
+            News::Read(target, seen, difference) => {
+                record.seen = seen;
                 (record.read_at, record.target, record.difference) = (Some(now), Some(target), difference);
             }
             News::Unread(target) => record.target = Some(target),

@@ -27,38 +27,50 @@ impl Walk<'_, '_> {
     ) {
         self.findings.coverage.read += 1;
         let (memory, addr) = (self.brief.memory, &sent.task.addr);
+        self.findings.is_outdated |= found.is_none() && memory.probes.note_gone(sent.provider, addr);
         if sent.task.deposed().is_some() || !(memory.is_on() || self.brief.options.refresh == Refresh::Drift)
         {
             return;
         }
-        let attributes = match found {
-            Some(found) if found.value == before.value => {
-                return memory.note_reading(self.eval, sent.provider, addr, None);
+        let forms = [self.brief.stored.object(addr, None), found.map(|found| &found.object)];
+        if found.is_some_and(|found| found.value == before.value) {
+            return memory.note_reading(self.eval, sent.provider, addr, forms, None);
+        }
+        let matters = found.is_none_or(|found| {
+            let differing = differing(&before.value, &found.value);
+            match plan.map(|plan| plan.action) {
+                Some(Action::NoOp) => {
+                    differing.iter().any(|(_, name)| self.is_argument(sent, name) || self.is_used(sent, name))
+                }
+                Some(_) => true,
+                None => !differing.is_empty(),
             }
-            Some(found) => differing(&before.value, &found.value),
-            None => Vec::new(),
-        };
-        let stays = plan.is_some_and(|plan| plan.action == Action::NoOp);
-        let matters =
-            found.is_none() || attributes.iter().any(|(_, name)| !stays || self.is_used(sent, name));
+        });
         if !matters {
             self.incidental.insert(addr.clone());
         }
+        // A null in place of something empty counts here, since an expression may tell them apart.
+        let entries = before.value.as_entries().unwrap_or_default().iter().enumerate();
+        let unequal =
+            entries.filter(|(_, (name, was))| found.is_some_and(|it| it.value.get_attr(name) != Some(was)));
         let difference = Difference {
             found: found.and_then(|found| memory.content(&found.object)),
-            attributes: attributes.into_iter().map(|(place, _)| place).collect(),
+            attributes: unequal.map(|(place, _)| place).collect(),
             matters,
         };
-        let stored =
-            self.brief.stored.object(addr, None).filter(|_| matters || !difference.attributes.is_empty());
-        memory.note_reading(self.eval, sent.provider, addr, stored.map(|stored| (&**stored, difference)));
+        memory.note_reading(self.eval, sent.provider, addr, forms, Some(difference));
     }
 
-    fn is_used(&self, sent: &Sent, name: &ArcStr) -> bool {
+    fn is_argument(&self, sent: &Sent, name: &ArcStr) -> bool {
         let block = self.eval.outline()[sent.task.node].block();
-        let attribute = block.and_then(|block| block.schema.block.attributes.get(name));
-        attribute.is_some_and(|attribute| !attribute.computed)
-            || sent.config.get_attr(name).is_some_and(|value| !is_blank(value))
+        block
+            .and_then(|block| block.schema.block.attributes.get(name))
+            .is_some_and(|attribute| !attribute.computed)
+    }
+
+    /// Whether the configuration sets or reads an attribute.
+    pub(super) fn is_used(&self, sent: &Sent, name: &ArcStr) -> bool {
+        sent.config.get_attr(name).is_some_and(|value| !is_blank(value))
             || self.read_attributes().has(sent.task.node, name)
     }
 
@@ -70,9 +82,8 @@ impl Walk<'_, '_> {
         found: Option<&Found>,
         plan: Option<&Proposal>,
     ) -> Attempt<()> {
-        let is_open = |found: &&Found| {
-            self.brief.options.refresh == Refresh::Drift && !differing(&before.value, &found.value).is_empty()
-        };
+        let is_open =
+            |found: &&Found| self.brief.options.refresh == Refresh::Drift && found.value != before.value;
         let Some((found, (task, goal, config))) =
             found.filter(is_open).and_then(|it| Some((it, self.goal_of(&sent.task)?)))
         else {

@@ -52,7 +52,10 @@ impl Walk<'_, '_> {
         let age = record.and_then(|record| memory.age(record.read_at?));
         if older_than.is_some_and(|bound| age.is_none_or(|age| age >= bound))
             || self.is_due(&sent, block, object)
-            || record.is_some_and(|record| self.is_suspect(&sent, block, object, record))
+            || match record {
+                Some(record) => self.is_suspect(&sent, block, object, record),
+                None => memory.probes.calls_for(sent.provider, addr),
+            }
         {
             return self.ask_to_plan(sent, prior, goal, false);
         }
@@ -82,6 +85,8 @@ impl Walk<'_, '_> {
             || object.status == Status::Tainted
             || object.schema_version != block.schema.version
             || made_by != program.providers.instances.get(sent.provider.index())
+            // Its reading looks at the disk, which is part of the configuration.
+            || traits.writes_files
             // Such a type looks at the clock when it is read, and that costs nothing.
             || (traits.no_remote_objects && traits.is_impure(&addr.resource.kind))
     }
@@ -89,14 +94,15 @@ impl Walk<'_, '_> {
     /// Whether what is remembered of the object does.
     fn is_suspect(&self, sent: &Sent, block: &Block, object: &Object, record: &Record) -> bool {
         let memory = self.brief.memory;
-        let is_read = |place: &usize| {
+        let is_used = |place: &usize| {
             let name =
                 block.schema.block.implied_type().as_object().and_then(|ty| ty.attributes().get(*place));
-            name.is_none_or(|(name, _)| self.read_attributes().has(sent.task.node, name))
+            name.is_none_or(|(name, _)| self.is_used(sent, name))
         };
-        memory.has_other_target(self.eval, sent.provider, record)
+        memory.is_of_another(record, object)
+            || memory.has_other_target(self.eval, sent.provider, record)
             || record.difference.as_ref().is_some_and(|difference| {
-                (difference.matters || difference.attributes.iter().any(is_read))
+                (difference.matters || difference.attributes.iter().any(is_used))
                     && difference.found != memory.content(object)
             })
     }
