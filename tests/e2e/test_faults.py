@@ -27,6 +27,7 @@ def test_a_standby_takes_over_from_a_killed_coordinator(trial, start_cluster):
     apply = trial.start()
     cluster.leader().kill()
     trial.expect_finish(apply)
+    assert f"{trial.size} added" in apply.log()
 
 
 @pytest.mark.usefixtures("each_backend")

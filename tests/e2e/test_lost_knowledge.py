@@ -1,11 +1,14 @@
 """A disk, a journal or Redis loses what it knew, and still nothing is created twice or forgotten."""
 
 import json
+import os
+import re
 import shutil
 import signal
 
 import pytest
 
+from harness.project import QUIET
 from harness.trial import HOSTS, SLOTS, is_host
 from harness.waiting import wait_until
 
@@ -273,3 +276,80 @@ def test_damaged_caches_are_filled_again(project, start_cluster):
         binary.write_bytes(bytes(binary.stat().st_size))
     cluster.workers[0].restart()
     project.plan("-detailed-exitcode")
+
+
+def test_a_migration_keeps_the_note_of_a_killed_run(trial, project, state_server):
+    trial.start_until(lambda body: not is_host(body)).kill()
+    shutil.rmtree(project.folder / JOURNALS)
+    project.write("backend.tf.json", state_server.backend())
+    project.init("-migrate-state", "-force-copy")
+    settle(trial)
+
+
+def test_doubts_that_another_checkout_has_settled_stay_settled(trial, project, state_server, tmp_path):
+    project.write("backend.tf.json", state_server.backend())
+    trial.start().kill()
+    trial.ledger.release()
+    hidden = shutil.move(project.folder / JOURNALS, tmp_path / "journals")
+    project.nigari("force-unlock", "-force", re.search(r"ID: +(\S+)", project.plan(code=1).text)[1])
+    ids = trial.ledger.ids()
+    for address in trial.doubts():
+        project.nigari("resolve", f"-import=/objects/{ids[address]}", address)
+    shutil.copytree(hidden, project.folder / JOURNALS, dirs_exist_ok=True, copy_function=os.link)
+    assert trial.doubts() == set()
+
+
+def test_an_import_settles_a_doubt(trial, project):
+    trial.start().kill()
+    trial.ledger.release()
+    ids, (first, *others) = trial.ledger.ids(), sorted(trial.doubts())
+    project.nigari("import", first, f"/objects/{ids[first]}")
+    blocks = [f'import {{\nto = {address}\nid = "/objects/{ids[address]}"\n}}\n' for address in others]
+    project.write("import.tf", "".join(blocks))
+    project.apply()
+    assert (trial.doubts(), trial.recorded()) == (set(), ids)
+
+
+def test_workers_bring_a_detached_runs_replacements(trial, project, start_cluster, valkey):
+    cluster = start_cluster(**ONE_WORKER)
+    trial.prepare()
+    project.apply()
+    address, before = "restapi_object.host[0]", trial.ledger.ids()
+    project.apply("-detach", f"-replace={address}")
+    wait_until(lambda: cluster.coordinators[0].log().count("a run ended") == 2, "the run's end")
+    valkey.call("FLUSHALL")
+    cluster.restart_coordinator(0)
+    cluster.wait_for_workers(1)
+    assert trial.ledger.ids()[address] != before[address]
+    wait_until(lambda: trial.recorded() == trial.ledger.ids(), "the result that the worker kept")
+
+
+@pytest.mark.parametrize("damage", [("XADD", "*", "junk", "junk"), ("SET", "junk")], ids=["entry", "type"])
+def test_what_workers_deliver_outlives_a_damaged_journal(
+    trial, project, start_cluster, valkey, state_server, damage
+):
+    project.write("backend.tf.json", state_server.backend())
+    cluster = start_cluster(**ONE_WORKER)
+    apply = trial.start_until(lambda body: not is_host(body))
+    cluster.coordinators[0].kill()
+    (key,) = valkey.call("KEYS", "*journal*").split()
+    valkey.call(damage[0], key, *damage[1:])
+    cluster.restart_coordinator(0)
+    assert apply.wait() == 1
+    trial.ledger.release()
+    wait_until(lambda: cluster.coordinators[0].log().count("late result") == HOSTS, "the worker's results")
+    project.nigari("runs", "discard", "-force", key.rpartition(":")[2])
+    assert trial.recorded() == trial.ledger.ids()
+    settle(trial)
+
+
+def test_a_stall_of_redis_does_not_make_a_living_run_dead(trial, project, valkey):
+    project.env |= {"NIGARI_REDIS": valkey.url, "NIGARI_TOKEN": "a-token"}
+    apply = trial.start()
+    waiter = project.start("plan", *QUIET, "-lock-timeout=2m")
+    waiter.wait_for(lambda: "cmd=hmget" in valkey.call("CLIENT", "LIST"), "its look at the lease")
+    valkey.call("CLIENT", "PAUSE", "6000")
+    valkey.call("PING")
+    trial.ledger.release()
+    assert (apply.wait(), waiter.wait()) == (0, 0), apply.log() + waiter.log()
+    trial.expect_exact()

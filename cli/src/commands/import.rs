@@ -55,7 +55,9 @@ pub fn run(args: Args, context: &Context) -> Result {
         nigari_planner::import(&inputs, state, &args.address, &args.id, host)
     })?;
     context.ui.check(&diagnostics)?;
-    held.save(state.ok_or(Error::REPORTED)?)?;
+    let mut state = state.ok_or(Error::REPORTED)?;
+    state.notes.doubts.remove(&args.address);
+    held.save(state)?;
     held.release()?;
     let Palette { bold, green, reset, .. } = context.ui.palette();
     context.ui.line(format_args!("{bold}{green}Import successful!{reset} {} is in the state.", args.address));

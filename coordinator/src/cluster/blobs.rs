@@ -49,11 +49,14 @@ impl Drop for Pin {
     }
 }
 
+fn private(path: &Path) -> io::Result<()> {
+    use std::os::unix::fs::DirBuilderExt;
+
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
 impl Blobs {
     pub fn open(data_dir: &Path) -> io::Result<Self> {
-        use std::os::unix::fs::DirBuilderExt;
-
-        let private = |path: &Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
         let (folder, scratch) = (data_dir.join("blobs"), data_dir.join("scratch"));
         private(&folder)?;
         let lock = fs::File::create(data_dir.join("coordinator.lock"))?;
@@ -75,11 +78,13 @@ impl Blobs {
 
     /// Where files are received, and bundles unpacked. It is emptied at each start.
     pub fn scratch_folder(&self) -> &Path {
+        // Somebody may have emptied the data directory. If it cannot be made, its next use says why.
+        private(&self.folder).and(private(&self.scratch)).ok();
         &self.scratch
     }
 
     pub fn scratch(&self) -> io::Result<TempDir> {
-        TempDir::new_in(&self.scratch)
+        TempDir::new_in(self.scratch_folder())
     }
 
     /// Whether the blob is here. Asking counts as using it, and removes one that is damaged. It may block.
@@ -111,7 +116,7 @@ impl Blobs {
     }
 
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let file = NamedTempFile::new_in(&self.scratch)?;
+        let file = NamedTempFile::new_in(self.scratch_folder())?;
         fs::write(file.path(), bytes)?;
         self.keep(Digest::of(bytes), file)
     }

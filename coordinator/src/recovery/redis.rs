@@ -38,6 +38,19 @@ impl RedisJournals {
         let holder = serde_json::json!(LockInfo::new("")).to_string();
         Ok((Self { store, holder, lease: OnceLock::new() }, warnings))
     }
+
+    /// A lease also runs out while Redis stalls, so the holder of any run gets the time to renew it first.
+    fn bid(&self, vacant_since: &mut Option<Instant>) -> Result<Option<Election>, StoreError> {
+        let since = vacant_since.take();
+        if let Some(holder) = self.store.lease_holder()? {
+            return Ok(Some(Election::Held { holder }));
+        }
+        let has_runs = !matches!(self.store.runs().as_deref(), Ok([]));
+        if has_runs && vacant_since.insert(since.unwrap_or_else(Instant::now)).elapsed() < LEASE / 2 {
+            return Ok(None);
+        }
+        self.store.acquire(&self.holder, LEASE).map(Some)
+    }
 }
 
 /// Renews through any outage. The journal's own writes find out if somebody else has the lease by then.
@@ -71,23 +84,24 @@ impl Archive for RedisJournals {
 impl JournalStore for RedisJournals {
     /// Takes the lease, waiting as long as a dead holder's could last.
     fn hold(&self) -> Result<Result<Arc<dyn RunStore>, Box<LockInfo>>, StoreError> {
-        let began = Instant::now();
+        let (began, mut vacant_since) = (Instant::now(), None);
         loop {
             if let Some((lease, _)) = self.lease.get() {
                 return Ok(Ok(lease.clone()));
             }
-            match self.store.acquire(&self.holder, LEASE)? {
-                Election::Won(lease) => {
+            match self.bid(&mut vacant_since) {
+                Ok(Some(Election::Won(lease))) => {
                     let (holding, released) = crossbeam_channel::bounded(0);
                     self.lease.get_or_init(|| (lease.clone(), holding));
                     if let Err(error) = std::thread::Builder::new().spawn(move || keep(&*lease, &released)) {
                         tracing::warn!(%error, "the lease in Redis will not be renewed");
                     }
                 }
-                Election::Held { holder } if began.elapsed() > LEASE => {
+                Ok(Some(Election::Held { holder })) if began.elapsed() > LEASE => {
                     return Ok(Err(serde_json::from_str(&holder).unwrap_or_default()));
                 }
-                Election::Held { .. } => std::thread::sleep(ASK_EVERY),
+                Err(error) if !error.is_away() || began.elapsed() > 4 * LEASE => return Err(error),
+                _ => std::thread::sleep(ASK_EVERY),
             }
         }
     }

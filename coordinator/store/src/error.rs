@@ -18,10 +18,7 @@ pub enum StoreError {
     Key { path: PathBuf, verb: &'static str, cause: String },
     #[error("{} is not a journal of nigari", path.display())]
     NotAJournal { path: PathBuf },
-    #[error(
-        "the store has data in version {found} of the format, and this nigari reads version {VERSION}; use the nigari that \
-         wrote it"
-    )]
+    #[error("{}", unknown_version(*found))]
     Version { found: u32 },
     #[error("a stored record cannot be encoded or decoded: {0}")]
     Encoding(String),
@@ -52,6 +49,21 @@ pub enum StoreError {
     Lost(&'static str),
 }
 
+/// No release has such a version.
+fn is_stray(version: u32) -> bool {
+    !(1..=255).contains(&version)
+}
+
+fn unknown_version(found: u32) -> String {
+    if is_stray(found) {
+        return "the store has data that is damaged".to_owned();
+    }
+    format!(
+        "the store has data in version {found} of the format, and this nigari reads version {VERSION}; use the nigari \
+         that wrote it"
+    )
+}
+
 impl StoreError {
     /// Whether the same call may succeed later.
     pub fn is_away(&self) -> bool {
@@ -71,8 +83,7 @@ impl StoreError {
     /// Whether what was read is damaged, given that the secret is known to be the right one.
     pub fn is_damage(&self) -> bool {
         match self {
-            // No release has such a version, so these are stray bytes.
-            Self::Version { found } => !(1..=255).contains(found),
+            Self::Version { found } => is_stray(*found),
             Self::Damaged { .. }
             | Self::NotAJournal { .. }
             | Self::Encoding(_)

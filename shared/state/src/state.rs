@@ -65,9 +65,12 @@ impl State {
         }
     }
 
-    /// Whether it holds no resource, output or doubt.
+    /// Whether it holds no resource, output or doubt, nor a note of a run that may have created anything.
     pub fn is_empty(&self) -> bool {
-        self.resources.is_empty() && self.outputs.is_empty() && self.notes.doubts.is_empty()
+        self.resources.is_empty()
+            && self.outputs.is_empty()
+            && self.notes.doubts.is_empty()
+            && self.notes.unfinished.as_ref().is_none_or(|note| note.next.is_empty() && !note.detached)
     }
 
     /// Whether the two differ at most in lineage and serial.

@@ -8,7 +8,7 @@ use futures::future::{Either, join_all, select};
 use nigari_backend::{LockInfo, StateStore};
 use nigari_graph::Origin;
 use nigari_proto::cluster::{RunContext, Workspace};
-use nigari_run::recovery::{Archive, Inspection, Receipt};
+use nigari_run::recovery::{Archive, Inspection, Receipt, Results};
 use nigari_run::wire::{Phase, Question};
 use nigari_run::{Coordinator, Event, Input, LocalRun, Signal, Verdict};
 use nigari_state::{State, Status, UnfinishedRun};
@@ -242,9 +242,8 @@ async fn discard(sim: &Sim, estate: usize, checkout: usize, error: &str) {
             sim.world().checker.saw("a run that is discarded");
             sim.world().checker.discarded.insert(left.run);
             sim.world().checker.listed.extend(left.objects().into_keys().map(|addr| (estate, addr)));
-            archive
-                .discard(Receipt { run: left.run, late: left.late.iter().map(|it| it.attempt).collect() })
-                .unwrap();
+            let late = left.late.iter().filter(|_| !matches!(left.results, Results::Damaged(_)));
+            archive.discard(Receipt { run: left.run, late: late.map(|it| it.attempt).collect() }).unwrap();
         }
     }
     drop(disk);

@@ -44,8 +44,11 @@ pub fn run(args: Args, context: &Context) -> Result {
         {
             return Err(Error::new("Nothing was discarded", "The run's results stay where they are."));
         }
-        archive
-            .discard(Receipt { run: args.id, late: ended.late.iter().map(|late| late.attempt).collect() })?;
+        ended.lock.iter().try_for_each(|lock| release(&location, lock))?;
+        // What workers have delivered is intact, and goes into the state.
+        let is_damaged = matches!(ended.results, Results::Damaged(_));
+        let late = ended.late.iter().filter(|_| !is_damaged).map(|late| late.attempt).collect();
+        archive.discard(Receipt { run: args.id, late })?;
         context.ui.line("The run's results are discarded.");
         return Ok(());
     }
@@ -59,6 +62,17 @@ pub fn run(args: Args, context: &Context) -> Result {
         format!("Run {} has left nothing for this state", args.id),
         "It is still running, or all its results are in the state.",
     ))
+}
+
+/// Ends a dead run's lock, since nothing will show that it is dead once its results are gone.
+fn release(location: &StateLocation, lock: &str) -> Result {
+    let mut store = location.open().or_fail("The backend cannot be used")?;
+    let released = match store.try_lock(&LockInfo::new("discard")) {
+        Ok(()) => store.unlock(),
+        Err(nigari_backend::Error::Locked(Some(holder))) if holder.id == lock => store.force_unlock(lock),
+        Err(_) => Ok(()),
+    };
+    released.or_fail("The state cannot be unlocked")
 }
 
 /// Drops the note that a detached run has in a state file, and returns whether there was one.

@@ -176,6 +176,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             self.findings.previewed.extend(value);
         }
         let is_import = prior.is_some() && self.brief.stored.instance(&sent.task.addr).is_none();
+        if is_import {
+            self.findings.prior.notes.doubts.remove(&sent.task.addr);
+        }
         let is_unchanged = proposal.as_ref().is_some_and(|proposal| proposal.action == Action::NoOp);
         if let Some(prior) = prior.filter(|_| !is_import) {
             if let Pass::Read = sent.pass {

@@ -36,6 +36,8 @@ pub struct Execution<A, O> {
     round: u16,
     /// The openings of ephemeral resources that have to give the values that an earlier leader got.
     half_used: BTreeSet<OpId>,
+    /// The operations that have ended under earlier leaders.
+    restored: BTreeSet<OpId>,
     applied: Applied,
     endings: Endings,
     failed: bool,
@@ -64,7 +66,17 @@ impl<A: Applier, O: Outlet> Execution<A, O> {
         applied.deferred = plan.deferred.len() as u64;
         let (endings, half_used) =
             (Endings::new(&plan.graph), half_used_ephemerals(&plan.graph, &records, round));
-        let mut this = Self { applier, outlet, plan, round, half_used, applied, endings, failed: false };
+        let mut this = Self {
+            applier,
+            outlet,
+            plan,
+            round,
+            half_used,
+            restored: BTreeSet::new(),
+            applied,
+            endings,
+            failed: false,
+        };
         if let Err(error) = this.restore(&records) {
             this.outlet.order(Order::Fail(Diagnostic::error("The journal is damaged", error.to_string())));
         }
@@ -85,6 +97,7 @@ impl<A: Applier, O: Outlet> Execution<A, O> {
             }
         }
         for (operation, result) in results(records, self.round) {
+            self.restored.insert(operation);
             self.endings.note(operation, result.succeeded);
             self.applier.restore(operation, result.succeeded, result.edits);
         }
@@ -154,7 +167,9 @@ impl<A: Applier, O: Outlet> Execution<A, O> {
                 self.endings.note(operation, response.succeeded());
                 match (self.plan.graph.get(operation), response.succeeded()) {
                     // An update that turned out to be needless is not counted.
-                    (Some(Operation::Apply(_, Half::Put)), succeeded) => {
+                    (Some(Operation::Apply(_, Half::Put)), succeeded)
+                        if !self.restored.contains(&operation) =>
+                    {
                         self.outlet.order(Order::Ended { operation, succeeded });
                     }
                     (_, succeeded) => self.end(operation, succeeded),

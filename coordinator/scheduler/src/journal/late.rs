@@ -29,7 +29,9 @@ impl LateResult {
             None => is_unfinished && state.instance(addr).is_none(),
         };
         let name = self.attempt.to_string();
-        written(&self.edits).any(is_missed) || state.notes.doubts.values().any(|doubt| doubt.attempt == name)
+        is_detached(self.attempt, state)
+            || written(&self.edits).any(is_missed)
+            || state.notes.doubts.values().any(|doubt| doubt.attempt == name)
     }
 }
 
@@ -39,6 +41,11 @@ pub(super) fn written(edits: &[Edit]) -> impl Iterator<Item = &InstanceAddr> {
         Edit::Put { addr, deposed: None, .. } => Some(addr),
         _ => None,
     })
+}
+
+/// Nothing writes a state file that waits for a detached run, so it is older than each of that run's results.
+fn is_detached(attempt: Attempt, state: &State) -> bool {
+    state.notes.detached_run() == Some(&attempt.run.to_string())
 }
 
 fn is_presumed_of(doubt: &Doubt, attempt: Attempt) -> bool {
@@ -57,7 +64,7 @@ pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) {
             state.notes.doubts.remove(addr);
         }
     }
-    let was_in_doubt = state.notes.doubts.len() < doubts;
+    let (was_in_doubt, is_newer) = (state.notes.doubts.len() < doubts, is_detached(attempt, state));
     for edit in edits {
         let Edit::Put { addr, deposed: None, provider, object, depose } = edit else { continue };
         let instance = state.instance(addr);
@@ -67,7 +74,7 @@ pub(super) fn settle(attempt: Attempt, edits: &[Edit], state: &mut State) {
         }
         let is_taken = |key: DeposedKey| state.object(addr, Some(&key)).is_some();
         let has_room = match state.object(addr, None) {
-            Some(_) => replaces || (was_in_doubt && depose.is_some_and(|key| !is_taken(key))),
+            Some(_) => replaces || is_newer || (was_in_doubt && depose.is_some_and(|key| !is_taken(key))),
             None => !state.notes.doubts.contains_key(addr),
         };
         if has_room {

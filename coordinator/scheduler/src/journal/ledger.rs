@@ -207,9 +207,19 @@ impl Ledger {
         let worker = open.as_ref().map(|open| open.worker);
         let doubtful = open.as_ref().is_none_or(|open| open.doubt.is_some());
         self.lost.entry(attempt).or_insert(Loss { worker, doubtful });
-        if let Some(doubt) = open.and_then(|open| open.doubt).filter(|_| age != Age::Held) {
+        if let Some(doubt) =
+            open.and_then(|open| open.doubt).filter(|it| age != Age::Held && !self.is_settled(it))
+        {
             self.state.apply(&Edit::AddDoubt(doubt));
         }
+    }
+
+    /// Whether a state that is ahead of the journal has the create's object, as after `resolve` in another checkout.
+    fn is_settled(&self, doubt: &Doubt) -> bool {
+        self.has_gap
+            && !self.next.contains_key(&doubt.addr)
+            && self.state.object(&doubt.addr, None).is_some()
+            && doubt.depose.is_none_or(|key| self.state.object(&doubt.addr, Some(&key)).is_some())
     }
 
     /// Gives up every attempt that is still open.

@@ -86,6 +86,13 @@ impl RedisStore {
             .map_or_else(|holder| Election::Held { holder }, |won| Election::Won(Arc::new(won))))
     }
 
+    /// Only looks. A bid that wins ends the last holder's term for good.
+    pub fn lease_holder(&self) -> Result<Option<String>, StoreError> {
+        let (sealed,): (Option<Vec<u8>>,) =
+            self.0.link.run(|redis| redis::cmd("HMGET").arg(self.key("lease")).arg("holder").query(redis))?;
+        sealed.map(|sealed| self.open_holder(sealed)).transpose()
+    }
+
     pub(super) fn bid(&self, holder: &str, ttl: Duration) -> Result<Result<Lease, String>, StoreError> {
         let (key, millis) = (self.key("lease"), ttl.as_millis().max(1).to_string());
         let sealed_holder = self.0.cipher.seal(&key, "holder", holder.as_bytes())?;

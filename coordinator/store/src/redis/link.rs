@@ -159,6 +159,7 @@ impl Link {
         let (place, cause) = (self.place().to_owned(), error.to_string());
         match error.code() {
             Some("FENCED") => StoreError::Fenced,
+            Some("WRONGTYPE") => StoreError::Encoding(cause),
             Some("OOM") => StoreError::Full { place },
             Some(code) if PASSING.contains(&code) => StoreError::Away { place, cause },
             _ if matches!(error.kind(), ErrorKind::Io | ErrorKind::Parse) => {
