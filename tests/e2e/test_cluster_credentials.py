@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from harness.environment import provider_mirror
 from harness.holding import use_backend
 from harness.moto import Moto
 
@@ -76,3 +77,34 @@ def test_an_error_of_the_backend_names_the_coordinator(project, start_cluster, p
     assert f"The coordinator at http://127.0.0.1:{cluster.ports[0]}" in said
     assert "-pass-env" in said
     project.plan("-pass-env=AWS_*")
+
+
+def test_a_variable_that_other_tools_use_counts_only_where_it_is_read(project, cluster, tmp_path):
+    mirror = tmp_path / "mirror/registry.opentofu.org/example/github"
+    (binary,) = sorted(provider_mirror().glob("*/hashicorp/local/*/*/terraform-provider-*"))[-1:]
+    renamed = mirror.joinpath(*binary.parts[-3:-1], "terraform-provider-github")
+    renamed.parent.mkdir(parents=True)
+    renamed.symlink_to(binary)
+    project.env |= {"GITHUB_TOKEN": "one", "PGPASSWORD": "two", "AWS_REGION": "three"}
+    provision(project, "true")
+    assert "GITHUB_TOKEN" not in project.plan().text
+    required = 'required_providers {\n local = { source = "example/github" }\n}'
+    data = 'data "local_file" "a" { filename = "main.tf" }'
+    provision(project, "true", f"terraform {{\n{required}\n}}\n{data}")
+    project.init(f"-plugin-dir={tmp_path}/mirror")
+    said = project.plan().text
+    assert "GITHUB_TOKEN" in said
+    assert "PGPASSWORD" not in said
+    assert "AWS_REGION" not in said
+
+
+def test_the_words_of_many_clouds_get_the_hint(project, cluster):
+    project.env["NIGARI_PASS_ENV"] = "!AWS_*"
+    for words in [
+        "InvalidClientTokenId",
+        "Permission denied on resource project a",
+        "no vault token set on Client",
+        "invalid configuration: no configuration has been provided",
+    ]:
+        provision(project, f"echo {words}; false")
+        assert "-pass-env" in project.apply(code=1).text

@@ -1,10 +1,14 @@
 """A run's files on a cluster whose processes share no folder with the client."""
 
+import json
+import os
 import zipfile
 
 import pytest
 
 from harness.environment import nigari, provider_mirror
+from harness.holding import use_backend
+from harness.moto import Moto
 from harness.waiting import wait_until
 
 CHAIN = """
@@ -32,6 +36,23 @@ CHAIN = """
 @pytest.fixture
 def cluster(start_cluster):
     return start_cluster(workers=2)
+
+
+def provision(project, command):
+    provisioner = f'provisioner "local-exec" {{ command = {json.dumps(command)} }}'
+    project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
+
+
+def latest(project):
+    return project.nigari("runs", "list", "-json").json()[0]
+
+
+def detach(project, command, *flags):
+    provision(project, command)
+    project.apply("-detach", *flags)
+    wait_until(lambda: latest(project)["status"] == "succeeded", "the run to end")
+    assert latest(project)["uncollected"]
+    return latest(project)["id"]
 
 
 def test_files_pass_between_providers_provisioners_functions_and_the_client(project, cluster):
@@ -79,11 +100,11 @@ def test_a_path_outside_the_bundle_names_the_flag_even_under_try(project, cluste
         assert project.outputs() == {"note": "far"}
 
 
-def test_a_link_out_of_the_bundle_is_refused(project, cluster):
+def test_a_link_out_of_the_bundle_cannot_be_read_even_under_try(project, cluster):
     project.write("../outside/note", "far")
-    project.write("main.tf", 'output "note" { value = file("link") }')
+    project.write("main.tf", 'output "note" { value = try(file("link"), "swallowed") }')
     (project.folder / "link").symlink_to("../outside/note")
-    assert "leaves the bundle" in project.plan(code=1).text
+    assert f"-include={project.folder.parent}/outside/note" in project.plan(code=1).text
     project.apply("-include=../outside/note")
     assert project.outputs() == {"note": "far"}
 
@@ -226,3 +247,94 @@ def test_a_worker_that_may_not_mount_warns_of_an_absolute_path(project, start_cl
     provisioner = 'provisioner "local-exec" { command = "touch ${path.cwd}/made" }'
     project.write("main.tf", f'resource "terraform_data" "a" {{\n{provisioner}\n}}')
     assert "allows it no mount namespace" in project.apply().text
+
+
+@pytest.mark.parametrize("is_detached", [False, True])
+def test_files_that_were_not_sent_are_not_lost(project, cluster, is_detached):
+    project.write("variables.tf", 'variable "token" { ephemeral = true }')
+    project.write(".terraformignore", "*.log\n*.zip\n*.key\n")
+    unsent = ["deploy.log", "same.log", "code.zip", ".git/config", "build/a.key", "build/sent"]
+    for name in unsent:
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text("old\n")
+    secret = project.write("terraform.tfvars", 'token = "one"').read_text()
+    command = (
+        "mkdir .git; echo new | tee -a deploy.log code.zip .git/config terraform.tfvars;"
+        "echo old >same.log; mv build moved"
+    )
+    if is_detached:
+        said = project.nigari("runs", "attach", detach(project, command)).text
+    else:
+        provision(project, command)
+        said = project.apply().text
+    assert project.read("terraform.tfvars") == secret
+    for name in ["deploy.log.nigari-old", ".git/config", "build/a.key", "moved/sent"]:
+        assert project.read(name) == "old\n"
+    for name in ["deploy.log", "code.zip", ".git/config.nigari-new", "terraform.tfvars.nigari-new"]:
+        assert project.read(name) == "new\n"
+    for words in ["deploy.log.nigari-old", "config.nigari-new", "tfvars.nigari-new", "are still here"]:
+        assert words in said
+    assert "code.zip:" not in said
+    assert "same.log:" not in said
+
+    provision(project, "test ! -e deploy.log.nigari-old && echo newer >>deploy.log")
+    project.apply("-replace=terraform_data.a")
+    assert [project.read(f"deploy.log{each}.nigari-old") for each in ("", ".2")] == ["old\n", "new\n"]
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_the_next_run_fetches_the_files_of_a_detached_one(project, start_cluster, processes, is_remote):
+    if is_remote:
+        use_backend(project, "s3", Moto(processes).arguments())
+        project.init()
+    start_cluster(workers=1)
+    run = detach(project, "echo one >made")
+    project.write("read.tf", 'output "made" { value = file("made") }')
+    assert "Fetched the files" in project.plan().text
+    assert project.read("made") == "one\n"
+    (project.folder / "made").write_text("mine")
+    project.nigari("runs", "attach", run)
+    assert project.read("made") == "mine"
+    assert not any(each["uncollected"] for each in project.nigari("runs", "list", "-json").json())
+
+
+def test_files_that_wait_are_told_of_and_spare_newer_ones(project, cluster):
+    project.write("../other/note", "")
+    project.write("removed", "")
+    run = detach(project, "echo one | tee made ../other/made; rm removed", "-include=../other")
+    for command in (["state", "list"], ["plan"]):
+        assert f"`nigari runs attach {run}` fetches them" in project.nigari(*command).text
+    for name in ("made", "removed"):
+        (project.folder / name).write_text("mine")
+    assert "made.nigari-new" in project.nigari("runs", "attach", run).text
+    assert [project.read("made"), project.read("removed")] == ["mine"] * 2
+    assert [project.read("made.nigari-new"), project.read("../other/made")] == ["one\n"] * 2
+
+
+def test_links_stay_links_in_both_directions(project, cluster):
+    project.write(".terraformignore", "hidden\n")
+    for name in ("real/one", "hidden"):
+        project.write(name, "old")
+    links = {"file": "real/one", "folder": project.folder / "real", "chain": "folder/one", "copy": "hidden"}
+    for name, target in (links | {"real/up": ".."}).items():
+        (project.folder / name).symlink_to(target)
+    provision(
+        project,
+        "set -e; echo new | tee file folder/two copy; cmp real/two chain; ln -s $PWD/real/two absolute;"
+        "mkdir venv; ln -s /bin/sh venv/sh",
+    )
+    project.apply()
+    assert [project.read(name) for name in ("real/one", "real/two", "hidden", "absolute")] == ["new\n"] * 4
+    assert all((project.folder / name).is_symlink() for name in [*links, "absolute"])
+
+    provision(project, "ln -s /bin/sh venv/sh")
+    assert "venv/sh: -include=" in project.apply("-replace=terraform_data.a").text
+    assert [each.name for each in (project.folder / "venv").iterdir()] == ["sh"]
+
+
+def test_files_keep_their_times_on_the_way_to_a_worker(project, cluster):
+    time = 1_600_000_000_123_456_789
+    os.utime(project.write("source", ""), ns=(time, time))
+    provision(project, "date -r source +%s%N >time")
+    project.apply()
+    assert int(project.read("time")) == time

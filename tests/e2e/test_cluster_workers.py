@@ -51,3 +51,16 @@ def test_a_client_says_that_it_waits_for_a_worker_and_for_a_leader(project, star
     cluster.leader().kill()
     for command in (project.start("workers"), apply):
         command.wait_for_log("Waiting for a coordinator to lead")
+
+
+def test_a_client_says_that_the_coordinator_waits_for_redis(project, start_cluster, valkey):
+    start_cluster(workers=0, coordinator_flags=["-lease=2s"])
+    valkey.process.kill()
+
+    def is_told():
+        command = project.start("workers")
+        command.wait_for(lambda: "Waiting" in command.log() or not command.running(), "an answer")
+        command.kill()
+        return "it waits for Redis" in command.log()
+
+    wait_until(is_told, "the lease to run out")

@@ -113,6 +113,25 @@ def test_wrong_values_are_refused(helm, setting, refusal):
     assert refusal in helm("template", CHART, f"--set={setting}", code=1).text
 
 
+def test_a_pool_has_its_own_security_contexts_over_the_charts(helm):
+    own = [
+        "podSecurityContext.seccompProfile.type=Unconfined",
+        "securityContext.readOnlyRootFilesystem=false",
+    ]
+    settings = [f"--set=extraPools.web.{each}" for each in own]
+    manifest = helm("template", CHART, *settings, "--show-only=templates/worker.yaml").stdout
+    pod, container, web_pod, web_container = map(json.loads, re.findall(r" securityContext: (.*)", manifest))
+    assert (pod["seccompProfile"], pod["runAsNonRoot"]) == ({"type": "RuntimeDefault"}, True)
+    assert (container["readOnlyRootFilesystem"], container["capabilities"]) == (True, {"drop": ["ALL"]})
+    assert web_pod == pod | {"seccompProfile": {"type": "Unconfined"}}
+    assert web_container == container | {"readOnlyRootFilesystem": False}
+
+
+def test_a_coordinator_has_a_memory_limit(helm):
+    manifest = helm("template", CHART, "--show-only=templates/coordinator.yaml").stdout
+    assert json.loads(re.search(r" resources: ({.*)", manifest)[1])["limits"] == {"memory": "4Gi"}
+
+
 def test_prometheus_scrapes_by_the_annotations_without_the_authority(helm, project, processes, valkey):
     manifest = helm("template", "r", CHART, EVERYTHING, "--show-only=templates/coordinator.yaml").stdout
     annotations = json.loads(re.search(r"annotations: (.*)", manifest)[1])

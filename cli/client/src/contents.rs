@@ -12,8 +12,8 @@ use nigari_state::Attributes;
 use nigari_value::addr::Mode;
 use nigari_value::{Diagnostic, Diagnostics, Value};
 
-use super::Submission;
 use super::home::Home;
+use super::{Submission, hints};
 
 /// What the tools themselves keep in a data directory. All else there is the configuration's.
 const TOOLS_OWN: [&str; 8] = [
@@ -34,6 +34,15 @@ pub(super) struct Contents {
     pub outline: Outline,
 }
 
+/// The files and folders that a job asks for, all absolute and in order.
+pub(super) fn bundled(job: &Job, submission: &Submission) -> Vec<PathBuf> {
+    let modules = job.inputs.snapshot.folders().map(|folder| normalize(&job.dir.join(folder)));
+    // A saved plan has its modules in it, and their folders need not be here.
+    let modules = modules.filter(|folder| !matches!(job.goal, Goal::ApplySaved(_)) || folder.exists());
+    let included = submission.include.iter().map(|path| normalize(&job.dir.join(path)));
+    Vec::from_iter(BTreeSet::from_iter(modules.chain(included).chain([job.dir.clone()])))
+}
+
 /// `real_cwd` is `path.cwd` without its links.
 pub(super) fn pack(
     run: RunId,
@@ -41,11 +50,7 @@ pub(super) fn pack(
     submission: &Submission,
     real_cwd: &Path,
 ) -> Result<Contents, Diagnostic> {
-    let modules = job.inputs.snapshot.folders().map(|folder| normalize(&job.dir.join(folder)));
-    // A saved plan has its modules in it, and their folders need not be here.
-    let modules = modules.filter(|folder| !matches!(job.goal, Goal::ApplySaved(_)) || folder.exists());
-    let included = submission.include.iter().map(|path| normalize(&job.dir.join(path)));
-    let bundled = Vec::from_iter(BTreeSet::from_iter(modules.chain(included).chain([job.dir.clone()])));
+    let bundled = bundled(job, submission);
     let data_dir = normalize(&job.dir.join(&submission.data_dir));
     let mut omitted = Home::own_files(&job.state);
     omitted.extend(TOOLS_OWN.map(|name| data_dir.join(name)));
@@ -108,12 +113,22 @@ pub(super) fn pack(
     Ok(Contents { archive, bundled, outline: Outline { paths, is_named } })
 }
 
+pub(super) fn warn_of_links(archive: &Archive) -> Option<Diagnostic> {
+    let links = archive.outward_links.iter();
+    let lines = links.map(|(link, target)| format!("{}: -include={}", link.display(), target.display()));
+    let detail = format!(
+        "They lead out of the bundle's folders. Send what each leads to, or name the link in .terraformignore:{}",
+        hints::listed(lines)
+    );
+    (!archive.outward_links.is_empty()).then(|| Diagnostic::warning("Some links are not sent", detail))
+}
+
 fn has_text(value: &Value, wanted: &dyn Fn(&str) -> bool) -> bool {
     value.as_str().is_some_and(wanted) || value.values().any(|inner| has_text(inner, wanted))
 }
 
 /// The names that a file of variables sets.
-fn assigned_in(path: &Path) -> Vec<String> {
+pub(super) fn assigned_in(path: &Path) -> Vec<String> {
     let name = path.to_string_lossy();
     let Ok(text) = nigari_config::read_text(path, &name) else { return Vec::new() };
     let parse =

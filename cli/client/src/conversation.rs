@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use nigari_coordinator::cluster::Secrets;
 use nigari_coordinator::cluster::wire::{FromClient, NewRun, ToClient};
-use nigari_coordinator::{Event, Goal, StateFile, Verdict};
+use nigari_coordinator::{Event, Goal, StateFile, Verdict, rescue};
 use nigari_graph::RunId;
-use nigari_value::Diagnostic;
+use nigari_value::{Diagnostic, Diagnostics};
 
 use super::hints::{self, Sent};
 use super::home::Home;
@@ -113,8 +113,11 @@ impl Conversation {
                     saved.unwrap_or_else(|| Err("this client does not hold the file".into())).err();
                 replies.push(FromClient::Saved { version, refusal: self.refusal.clone() });
             }
-            ToClient::Parting { files, bundled, rescue } => {
-                let problems = self.home.as_ref()?.receive(&files, &bundled, rescue.as_ref());
+            ToClient::Parting { files, rescue: unsaved } => {
+                let home = self.home.as_ref()?;
+                let mut problems: Diagnostics =
+                    unsaved.map(|state| rescue(&state, &home.state, &home.dir)).into_iter().collect();
+                problems.extend(home.receive(&files, self.files.as_ref()));
                 self.failed |= problems.has_errors();
                 events.extend((!problems.is_empty()).then_some(Event::Diagnostics(problems)));
                 replies.push(FromClient::Collected);

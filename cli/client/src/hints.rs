@@ -55,6 +55,11 @@ impl Sent {
     }
 }
 
+/// One to a line, for the end of a sentence.
+pub(super) fn listed(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| format!("\n  {line}")).collect()
+}
+
 /// A worker names itself, so any other error about credentials is the coordinator's.
 pub(super) fn name_the_coordinator(error: &mut Diagnostic, url: &str) {
     let is_about_a_state =

@@ -54,6 +54,29 @@ const CHOOSE_AN_ACCOUNT: &[&str] = &[
     "OS_PASSWORD",
     "VAULT_TOKEN",
 ];
+const KUBERNETES: &[&str] = &["helm", "kubectl", "kubernetes"];
+/// The same, but often set for other tools, so they count only with these providers or these backends. A backend's
+/// region and context travel as its arguments.
+const CHOOSE_FOR_SOME: &[(&str, &[&str], &[&str])] = &[
+    ("ARM_USE_MSI", &["azapi", "azuread", "azurerm"], &["azurerm"]),
+    ("AWS_DEFAULT_REGION", &["aws", "awscc"], &[]),
+    ("AWS_REGION", &["aws", "awscc"], &[]),
+    ("CLOUDSDK_CONFIG", &["google", "google-beta"], &[]),
+    ("DD_API_KEY", &["datadog"], &[]),
+    ("GITHUB_TOKEN", &["github"], &[]),
+    ("KUBE_CONFIG_PATHS", KUBERNETES, &["kubernetes"]),
+    ("KUBE_CTX", KUBERNETES, &[]),
+    ("KUBE_HOST", KUBERNETES, &["kubernetes"]),
+    ("LINODE_TOKEN", &["linode"], &[]),
+    ("NOMAD_TOKEN", &["nomad"], &[]),
+    ("OS_APPLICATION_CREDENTIAL_SECRET", &["openstack"], &[]),
+    ("OS_USERNAME", &["openstack"], &[]),
+    ("PGPASSWORD", &["postgresql"], &["pg"]),
+    ("PG_CONN_STR", &[], &["pg"]),
+    ("SCW_SECRET_KEY", &["scaleway"], &[]),
+    ("TFE_TOKEN", &["tfe"], &[]),
+    ("TF_HTTP_PASSWORD", &[], &["http"]),
+];
 /// Those that name a file. It is no choice of an account to have one of the first two set.
 const NAME_A_FILE: [&str; 7] = [
     "AWS_CONFIG_FILE",
@@ -78,7 +101,15 @@ pub fn left_behind(
     }
     let file_of =
         |name: &str| crate::context::variable(name).map(|path| job.dir.join(path)).filter(|it| it.is_file());
-    let set = CHOOSE_AN_ACCOUNT.iter().copied().filter(|name| crate::context::variable(name).is_some());
+    let used = CHOOSE_FOR_SOME.iter().filter(|(_, providers, backends)| {
+        job.inputs.plugins.iter().any(|plugin| providers.contains(&plugin.source.name.as_str()))
+            || backends.iter().any(|kind| opens_state_in(job, kind))
+    });
+    let set = CHOOSE_AN_ACCOUNT
+        .iter()
+        .copied()
+        .chain(used.map(|(name, ..)| *name))
+        .filter(|name| crate::context::variable(name).is_some());
     let files = NAME_A_FILE.into_iter().take(2).filter(|name| file_of(name).is_some());
     let names = set.chain(files).filter(|name| !is_decided(name)).collect::<Vec<_>>();
     if let Some(first) = names.first() {
@@ -107,6 +138,15 @@ pub fn left_behind(
         }
     }
     warnings
+}
+
+fn opens_state_in(job: &Job, backend: &str) -> bool {
+    let quoted = format!("\"{backend}\"");
+    let reads_one = |text: &str| {
+        text.contains("terraform_remote_state")
+            && text.lines().any(|line| line.contains("backend") && line.contains(&quoted))
+    };
+    job.state.backend.kind.as_str() == backend || job.inputs.snapshot.texts().any(reads_one)
 }
 
 fn may_log_in(job: &Job) -> bool {

@@ -144,10 +144,20 @@ pub enum ToClient {
     },
     /// What the run leaves for its directory: changed files, and a state that its backend refused.
     Parting {
-        files: Vec<Written>,
-        bundled: Vec<PathBuf>,
+        files: RunFiles,
         rescue: Option<State>,
     },
+}
+
+/// The files that a run has changed, and what tells a client which of its own the run has seen.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RunFiles {
+    pub written: Vec<Written>,
+    pub bundled: Vec<PathBuf>,
+    /// When the bundle was made, by its client's clock.
+    pub packed: Timestamp,
+    /// The names of the ephemeral variables that it was given.
+    pub ephemeral: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -177,6 +187,14 @@ pub enum Question {
         run: RunId,
         round: u16,
     },
+    /// What files wait from the runs on this state that the caller, as the user `who`, has started in `dir`?
+    Files {
+        state_key: String,
+        who: String,
+        dir: PathBuf,
+    },
+    /// The run's files are in its directory.
+    Fetched(RunId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -189,6 +207,8 @@ pub enum Answer {
     Done,
     Strays(Vec<LateResult>),
     Plan(Option<PlanView>),
+    /// The oldest first.
+    Files(Vec<(RunId, RunFiles)>),
 }
 
 /// A run's latest plan.
@@ -234,7 +254,7 @@ pub struct RunSummary {
     pub phase: Phase,
     pub progress: Option<Progress>,
     pub takeovers: u32,
-    /// Whether it has results that no state holds yet.
+    /// Whether it has results that no state holds yet, or files that no client has fetched.
     pub uncollected: bool,
     #[serde(default)]
     pub facts: RunFacts,

@@ -61,8 +61,11 @@ impl<C: Conversations> Service<C> {
                  the same nigari on both"
             )));
         }
-        let leads = self.coordinator.standing() == Standing::Leading;
-        leads.then_some(caller).ok_or_else(standby::answer)
+        match self.coordinator.standing() {
+            Standing::Leading => Ok(caller),
+            Standing::StandingBy => Err(standby::answer()),
+            Standing::WithoutRedis => Err(standby::answer_without_redis()),
+        }
     }
 }
 

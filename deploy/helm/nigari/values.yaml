@@ -22,6 +22,11 @@ coordinator:
   envFrom: []
   resources:
     requests: {cpu: 500m, memory: 1Gi}
+    # One run may use a third of this.
+    limits: {memory: 4Gi}
+  # These two are laid over the chart's own, which meet the "restricted" Pod Security Standard.
+  podSecurityContext: {}
+  securityContext: {}
   podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
@@ -52,6 +57,9 @@ worker:
   storageClassName: null
   resources:
     requests: {cpu: 500m, memory: 2Gi}
+  # Absolute paths into a run's files need a seccompProfile that allows user namespaces.
+  podSecurityContext: {}
+  securityContext: {}
   podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
@@ -110,6 +118,8 @@ valkey:
   resources:
     requests: {cpu: 250m, memory: 2Gi}
     limits: {memory: 4Gi}
+  podSecurityContext: {}
+  securityContext: {}
   podLabels: {}
   podAnnotations: {}
   nodeSelector: {}

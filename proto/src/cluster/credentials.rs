@@ -4,7 +4,7 @@ use nigari_value::Diagnostic;
 
 /// Providers and clouds have no code for it. Nothing but a hint depends on the answer.
 pub fn speaks_of_credentials(error: &Diagnostic) -> bool {
-    const WORDS: [&str; 17] = [
+    const WORDS: [&str; 25] = [
         "credential",
         "authenticat",
         "authoriz",
@@ -22,6 +22,14 @@ pub fn speaks_of_credentials(error: &Diagnostic) -> bool {
         "az login",
         "config profile",
         "(publickey",
+        "invalidclienttokenid",
+        "signaturedoesnotmatch",
+        "permission denied on resource",
+        "permission_denied",
+        "invalid_grant",
+        "vault token",
+        "token or password",
+        "no configuration has been provided",
     ];
     let text = format!("{} {}", error.summary, error.detail).to_lowercase();
     WORDS.iter().any(|word| text.contains(word))

@@ -7,7 +7,15 @@ use tonic::metadata::MetadataValue;
 const HEADER: &str = "nigari-standby";
 
 pub fn answer() -> Status {
-    let mut status = Status::unavailable("it is a standby");
+    because("it is a standby")
+}
+
+pub fn answer_without_redis() -> Status {
+    because("it waits for Redis")
+}
+
+fn because(why: &str) -> Status {
+    let mut status = Status::unavailable(why);
     status.metadata_mut().insert(HEADER, MetadataValue::from_static("true"));
     status
 }

@@ -2,23 +2,37 @@
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path};
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use nigari_proto::cluster::{Digest, FileChange, FileContent};
 
-use crate::{BundleError, at};
+use crate::{BundleError, at, link};
 
-pub(crate) fn read(path: &Path, metadata: &fs::Metadata) -> Option<FileContent> {
+/// A link to an absolute path below `top` is made relative, so that it holds on any machine.
+pub(crate) fn read(top: &Path, path: &Path, metadata: &fs::Metadata) -> Option<FileContent> {
     let mode = metadata.mode() & 0o777;
     if metadata.is_dir() {
         Some(FileContent::Folder { mode })
     } else if metadata.is_symlink() {
-        fs::read_link(path).ok().map(FileContent::Link)
+        let text = fs::read_link(path).ok()?;
+        Some(FileContent::Link(if text.starts_with(top) { link::relative(path, &text) } else { text }))
     } else if metadata.is_file() {
         Some(FileContent::File { bytes: fs::read(path).ok()?.into(), mode })
     } else {
         None
     }
+}
+
+/// When the file last changed in any way. Unlike its time of modification, no program can set it.
+pub(crate) fn changed_at(metadata: &fs::Metadata) -> SystemTime {
+    let seconds = metadata.ctime().try_into().unwrap_or_default();
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, metadata.ctime_nsec().try_into().unwrap_or_default())
+}
+
+/// A file that its mode lets nobody open keeps the time of its writing.
+pub(crate) fn set_modified(path: &Path, time: SystemTime) {
+    fs::File::open(path).and_then(|file| file.set_modified(time)).ok();
 }
 
 /// The mode with the kind of file in its upper bits, and a checksum of the content.

@@ -1,18 +1,19 @@
-//! Makes a run's bundle from the client's files, and brings back what the run changed in it.
+//! Makes a run's bundle from the client's files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fmt, fs};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use nigari_proto::cluster::{Digest, FileChange, FileContent};
+use nigari_proto::cluster::Digest;
 use nigari_value::Diagnostic;
 use walkdir::WalkDir;
 
-use crate::change::write_under;
-use crate::{BundleError, MAX_BUNDLE, at};
+use crate::arrival::{NEW, OLD};
+use crate::{BundleError, MAX_BUNDLE, at, link, normalize};
 
 const IGNORE_FILE: &str = ".terraformignore";
 /// Never part of a folder that is bundled whole.
@@ -36,6 +37,27 @@ pub struct Archive {
     pub file: fs::File,
     /// All that it holds, as absolute paths.
     pub paths: BTreeSet<PathBuf>,
+    /// The links that it lacks because they lead out of the bundled paths, with where to.
+    pub outward_links: BTreeMap<PathBuf, PathBuf>,
+}
+
+enum Entry {
+    Plain(fs::Metadata),
+    /// With its text.
+    Link(PathBuf),
+}
+
+#[derive(Default)]
+struct Listing {
+    entries: BTreeMap<PathBuf, Entry>,
+    outward_links: BTreeMap<PathBuf, PathBuf>,
+    size: u64,
+}
+
+impl Listing {
+    fn has_any_under(&self, path: &Path) -> bool {
+        self.entries.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
+    }
 }
 
 /// What goes into a bundle. All paths are absolute.
@@ -58,19 +80,23 @@ impl Packing<'_> {
             let advice = format!("Leave out what the run does not need with {IGNORE_FILE}.");
             Diagnostic::error("The run's files cannot be sent", format!("{cause}\n\n{advice}"))
         };
-        let entries = self.list().map_err(|cause| failure(&cause))?;
+        let Listing { entries, outward_links, .. } = self.list().map_err(|cause| failure(&cause))?;
         let mut bytes = archive(&entries).map_err(|cause| failure(&cause))?;
         bytes.extend(run.to_string().as_bytes());
         let mut file = tempfile::tempfile().map_err(|cause| failure(&cause))?;
         file.write_all(&bytes).map_err(|cause| failure(&cause))?;
         let (digest, root) = (Digest::of(&bytes), below_top(self.dir).to_owned());
-        Ok(Archive { digest, root, file, paths: entries.into_keys().collect() })
+        let paths = entries.into_keys().filter(|path| !outward_links.contains_key(path)).collect();
+        Ok(Archive { digest, root, file, paths, outward_links })
     }
 
-    fn ignored(&self) -> Result<Gitignore, ignore::Error> {
+    pub(crate) fn ignored(&self) -> Result<Gitignore, ignore::Error> {
         let mut rules = GitignoreBuilder::new(self.dir);
         for line in ALWAYS_IGNORED {
             rules.add_line(None, line)?;
+        }
+        for suffix in [OLD, NEW] {
+            rules.add_line(None, &format!("*.{suffix}"))?;
         }
         let file = self.dir.join(IGNORE_FILE);
         if let Some(error) = file.exists().then(|| rules.add(file)).flatten() {
@@ -79,98 +105,103 @@ impl Packing<'_> {
         rules.build()
     }
 
-    /// A link goes in as what it leads to, and only if that is among the bundled paths too.
-    fn list(&self) -> Result<BTreeMap<PathBuf, fs::Metadata>, Box<dyn std::error::Error>> {
-        let ignored = self.ignored()?;
-        let real = self
-            .bundled
-            .iter()
-            .map(|path| path.canonicalize().map_err(at(path)))
-            .collect::<Result<Vec<_>, _>>()?;
-        let is_wanted = |path: &Path, is_dir| {
-            !self.omitted.iter().any(|omitted| omitted == path)
-                && !ignored.matched(path, is_dir).is_ignore()
-                && (is_dir || !(self.is_secret)(path))
-        };
-        let (mut entries, mut total) = (BTreeMap::new(), 0);
-        for top in self.bundled.iter().chain(self.needed) {
-            let walk = WalkDir::new(top).follow_links(true).into_iter();
-            for entry in walk.filter_entry(|entry| {
-                entry.depth() == 0 || is_wanted(entry.path(), entry.file_type().is_dir())
-            }) {
-                let entry = match entry {
-                    // A link that leads nowhere, or round in a circle, holds nothing to send.
-                    Err(error)
-                        if error.io_error().is_none_or(|cause| cause.kind() == io::ErrorKind::NotFound) =>
-                    {
-                        continue;
-                    }
-                    Err(error) if error.path().is_some_and(|path| !is_wanted(path, true)) => continue,
-                    entry => entry?,
-                };
-                let (path, metadata) = (entry.path(), entry.metadata()?);
-                if entry.path_is_symlink() {
-                    let target = path.canonicalize().map_err(at(path))?;
-                    if !real.iter().any(|bundled| target.starts_with(bundled)) {
-                        let (path, target) = (path.display(), target.display());
-                        return Err(format!("The link {path} leaves the bundle's folders; -include={target} sends what it leads to.").into());
-                    }
-                }
-                let size = if metadata.is_file() { metadata.len() } else { 0 };
-                if (metadata.is_file() || metadata.is_dir())
-                    && entries.insert(path.to_owned(), metadata).is_none()
-                {
-                    total += size;
-                }
-                if total > MAX_BUNDLE {
-                    return Err(format!("With {}, {}.", path.display(), BundleError::TooLarge).into());
-                }
-            }
-        }
-        Ok(entries)
+    pub(crate) fn is_wanted(&self, ignored: &Gitignore, path: &Path) -> bool {
+        let is_dir = path.is_dir();
+        !self.omitted.iter().any(|omitted| omitted == path)
+            && !ignored.matched(path, is_dir).is_ignore()
+            && (is_dir || !(self.is_secret)(path))
     }
 
-    /// Makes a run's changes here. Returns the files that it wrote outside the bundled paths, which are left alone.
-    pub fn bring_back(&self, changes: &[FileChange]) -> Result<Vec<PathBuf>, BundleError> {
-        let mut strays = Vec::new();
-        for change in changes {
-            let path = Path::new("/").join(&change.path);
-            if matches!(change.content, FileContent::Outside) {
-                strays.push(path);
+    /// Each bundled path that exists, after the same without its links.
+    pub(crate) fn real_tops(&self) -> Vec<(PathBuf, &PathBuf)> {
+        self.bundled.iter().filter_map(|top| Some((top.canonicalize().ok()?, top))).collect()
+    }
+
+    /// A link goes in as a link if what it leads to goes in too, and as a copy if that is ignored.
+    fn list(&self) -> Result<Listing, Box<dyn std::error::Error>> {
+        let (ignored, tops, mut listing) = (self.ignored()?, self.real_tops(), Listing::default());
+        let mut links = BTreeSet::new();
+        for top in self.bundled.iter().chain(self.needed.iter().filter(|path| path.exists())) {
+            links.extend(self.walk(top, &ignored, &mut listing)?);
+        }
+        let mut copied = Vec::<(PathBuf, PathBuf)>::new();
+        while let Some(path) = links.pop_first() {
+            // A link that leads nowhere, or round in a circle, holds nothing to send.
+            let Ok(real) = path.canonicalize() else { continue };
+            if listing.entries.contains_key(&path) {
                 continue;
             }
-            let holder = self
-                .bundled
+            // As when a module's folder lies behind it.
+            let is_folder_there = listing.has_any_under(&path);
+            let names: Vec<_> = tops
                 .iter()
-                .filter(|top| path.starts_with(top))
-                .max_by_key(|top| top.as_os_str().len());
-            let folder = match holder {
-                _ if self.omitted.iter().any(|omitted| path.starts_with(omitted) && omitted.is_file()) => {
-                    continue;
+                .filter_map(|(top, name)| Some(normalize(&name.join(real.strip_prefix(top).ok()?))))
+                .collect();
+            let sent = names.iter().find(|name| matches!(listing.entries.get(*name), Some(Entry::Plain(_))));
+            if let Some(target) = sent.filter(|_| !is_folder_there) {
+                // A link to a link stays one, since a command may point the second elsewhere.
+                let next = normalize(&path.with_file_name(fs::read_link(&path).map_err(at(&path))?));
+                let is_inner = |link: &Path| {
+                    (links.contains(link) || listing.entries.contains_key(link))
+                        && link.is_symlink()
+                        && link.canonicalize().is_ok_and(|to| tops.iter().any(|(top, _)| to.starts_with(top)))
+                };
+                let is_chain =
+                    next.ancestors().any(is_inner) && next.canonicalize().is_ok_and(|to| to == real);
+                let text = link::relative(&path, if is_chain { &next } else { target });
+                listing.entries.insert(path, Entry::Link(text));
+            } else if names.is_empty() {
+                if !is_folder_there {
+                    listing.entries.insert(path.clone(), Entry::Link(link::unsent(&path).to_owned()));
                 }
-                Some(top) if *top == path && top.is_dir() => continue,
-                Some(top) if *top == path => top.parent(),
-                Some(top) => Some(top.as_path()),
-                None => None,
-            };
-            match folder.and_then(|folder| Some((folder, path.strip_prefix(folder).ok()?))) {
-                // The folder may hold files here that the bundle left out.
-                Some(_)
-                    if matches!(change.content, FileContent::Removed)
-                        && path.is_dir()
-                        && !path.is_symlink() =>
-                {
-                    fs::remove_dir(&path).ok();
-                }
-                Some((folder, below)) => {
-                    let change = FileChange { path: below.to_owned(), content: change.content.clone() };
-                    write_under(&folder.canonicalize().map_err(at(folder))?, &change)?;
-                }
-                None if matches!(change.content, FileContent::File { .. }) => strays.push(path),
-                None => {}
+                listing.outward_links.insert(path, real);
+            } else if !(self.is_secret)(&real)
+                && !copied.iter().any(|(above, to)| path.starts_with(above) && *to == real)
+            {
+                links.extend(self.walk(&path, &ignored, &mut listing)?);
+                copied.push((path, real));
             }
         }
-        Ok(strays)
+        Ok(listing)
+    }
+
+    /// Lists `top`, or what it leads to, and returns the links below it.
+    fn walk(
+        &self,
+        top: &Path,
+        ignored: &Gitignore,
+        listing: &mut Listing,
+    ) -> Result<Vec<PathBuf>, Box<dyn std::error::Error>> {
+        fs::metadata(top).map_err(at(top))?;
+        let mut links = Vec::new();
+        let walk = WalkDir::new(top).into_iter();
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || self.is_wanted(ignored, entry.path())) {
+            let entry = match entry {
+                Err(error)
+                    if error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound) =>
+                {
+                    continue;
+                }
+                Err(error) if error.path().is_some_and(|path| !self.is_wanted(ignored, path)) => continue,
+                entry => entry?,
+            };
+            let path = entry.path();
+            if entry.depth() > 0 && entry.path_is_symlink() {
+                links.push(path.to_owned());
+                continue;
+            }
+            let metadata = fs::metadata(path).map_err(at(path))?;
+            let size = if metadata.is_file() { metadata.len() } else { 0 };
+            if (metadata.is_file() || metadata.is_dir())
+                && listing.entries.insert(path.to_owned(), Entry::Plain(metadata)).is_none()
+            {
+                listing.size += size;
+            }
+            if listing.size > MAX_BUNDLE {
+                return Err(format!("With {}, {}.", path.display(), BundleError::TooLarge).into());
+            }
+        }
+        Ok(links)
     }
 }
 
@@ -178,29 +209,50 @@ fn below_top(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-fn archive(entries: &BTreeMap<PathBuf, fs::Metadata>) -> Result<Vec<u8>, BundleError> {
+fn archive(entries: &BTreeMap<PathBuf, Entry>) -> Result<Vec<u8>, BundleError> {
     let mut builder = tar::Builder::new(Vec::new());
-    for (path, metadata) in entries.iter().filter(|(path, _)| path.file_name().is_some()) {
-        let content = if metadata.is_dir() { Vec::new() } else { fs::read(path).map_err(at(path))? };
-        let mut header = tar::Header::new_gnu();
-        header.set_entry_type(if metadata.is_dir() {
-            tar::EntryType::Directory
-        } else {
-            tar::EntryType::Regular
-        });
-        header.set_mode(metadata.permissions().mode() & 0o777);
-        header.set_size(content.len() as u64);
-        builder.append_data(&mut header, below_top(path), &content[..]).map_err(at(path))?;
+    for (path, entry) in entries.iter().filter(|(path, _)| path.file_name().is_some()) {
+        append(&mut builder, path, entry).map_err(at(path))?;
     }
     builder.into_inner().map_err(at(Path::new("the bundle")))
+}
+
+fn append(builder: &mut tar::Builder<Vec<u8>>, path: &Path, entry: &Entry) -> io::Result<()> {
+    let mut header = tar::Header::new_gnu();
+    let metadata = match entry {
+        Entry::Plain(metadata) => metadata,
+        Entry::Link(text) => {
+            header.set_entry_type(tar::EntryType::Symlink);
+            header.set_mode(0o777);
+            header.set_size(0);
+            return builder.append_link(&mut header, below_top(path), text);
+        }
+    };
+    let (kind, content) = match metadata.is_dir() {
+        true => (tar::EntryType::Directory, Vec::new()),
+        false => (tar::EntryType::Regular, fs::read(path)?),
+    };
+    // The header has only whole seconds, which are too coarse for `make`.
+    if metadata.is_file()
+        && let Ok(time) = metadata.modified()?.duration_since(SystemTime::UNIX_EPOCH)
+    {
+        let time = format!("{}.{:09}", time.as_secs(), time.subsec_nanos());
+        builder.append_pax_extensions([("mtime", time.as_bytes())])?;
+    }
+    header.set_entry_type(kind);
+    header.set_mode(metadata.permissions().mode() & 0o777);
+    header.set_size(content.len() as u64);
+    builder.append_data(&mut header, below_top(path), &content[..])
 }
 
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
 
+    use nigari_proto::cluster::{FileChange, FileContent};
+
     use super::*;
-    use crate::Tree;
+    use crate::{Arrival, Remark, Tree};
 
     struct Client {
         _scratch: tempfile::TempDir,
@@ -249,10 +301,12 @@ mod tests {
     }
 
     #[test]
-    fn a_link_that_leaves_is_refused_with_the_flag_that_helps() {
+    fn a_link_that_leaves_is_not_sent() {
         let client = Client::with(&["live/main.tf", "modules/a/m.tf", "secret"]);
         symlink("../secret", client.top.join("live/link")).unwrap();
-        assert!(client.packing().pack(1).unwrap_err().detail.contains("-include="));
+        let bundle = client.packing().pack(1).unwrap();
+        assert_eq!(bundle.outward_links, [(client.top.join("live/link"), client.top.join("secret"))].into());
+        assert!(!bundle.paths.contains(&client.top.join("live/link")));
     }
 
     #[test]
@@ -262,9 +316,10 @@ mod tests {
             path: below_top(&client.top).join(path),
             content: FileContent::File { bytes: "new".into(), mode: 0o600 },
         };
-        let strays = client.packing().bring_back(&[write("live/out/x"), write("stray")]).unwrap();
-        assert_eq!(strays, [client.top.join("stray")]);
+        let arrival = Arrival { packing: client.packing(), since: SystemTime::now(), sent: None };
+        let remarks = arrival.bring_back(&[write("live/out/x"), write("stray")]);
+        assert!(matches!(&remarks[..], [Remark::Stray(path)] if *path == client.top.join("stray")));
         assert!(client.top.join("live/out/x").exists() && !client.top.join("stray").exists());
-        assert!(client.packing().bring_back(&[write("live/../escape")]).is_err());
+        assert!(matches!(arrival.bring_back(&[write("live/../escape")])[..], [Remark::Failed(_)]));
     }
 }

@@ -11,9 +11,9 @@ use std::time::{Duration, SystemTime};
 use nigari_proto::cluster::{Digest, FileChange, FileContent};
 use walkdir::WalkDir;
 
-use crate::change::{fingerprint, read, remove, write_under};
+use crate::change::{changed_at, fingerprint, read, remove, set_modified, write_under};
 use crate::watch::Watch;
-use crate::{BundleError, MAX_BUNDLE, at};
+use crate::{BundleError, MAX_BUNDLE, at, link};
 
 /// A file that changed this recently could change again without a new timestamp.
 const CLOCK_GRAIN: Duration = Duration::from_millis(50);
@@ -23,6 +23,8 @@ pub struct Tree {
     top: PathBuf,
     seen: BTreeMap<PathBuf, Seen>,
     watch: Watch,
+    /// Where the client has links that lead out of the bundle.
+    unsent_links: Vec<PathBuf>,
 }
 
 /// How much a look for changes takes in.
@@ -45,10 +47,11 @@ impl Tree {
     /// Unpacks `archive` into the folder `top`, in place of anything that was there.
     pub fn unpack(archive: &Path, top: &Path) -> Result<Self, BundleError> {
         remove(top).and_then(|()| fs::create_dir_all(top)).map_err(at(top))?;
-        let tree = Self {
+        let mut tree = Self {
             top: top.canonicalize().map_err(at(top))?,
             seen: BTreeMap::new(),
             watch: Watch::default(),
+            unsent_links: Vec::new(),
         };
         let mut entries =
             tar::Archive::new(io::BufReader::new(fs::File::open(archive).map_err(at(archive))?));
@@ -58,23 +61,41 @@ impl Tree {
             let path = entry.path().map_err(at(archive))?.into_owned();
             let mode = entry.header().mode().map_err(at(&path))?;
             total = total.saturating_add(entry.size());
+            let mut modified = None;
             let content = match entry.header().entry_type() {
                 _ if total > MAX_BUNDLE => return Err(BundleError::TooLarge),
                 tar::EntryType::Directory => FileContent::Folder { mode },
                 tar::EntryType::Regular => {
+                    modified = time_of(&mut entry);
                     let mut bytes = Vec::new();
                     entry.read_to_end(&mut bytes).map_err(at(&path))?;
                     FileContent::File { bytes: bytes.into(), mode }
                 }
+                tar::EntryType::Symlink => {
+                    let text = entry.link_name().map_err(at(&path))?.unwrap_or_default().into_owned();
+                    if !link::stays_under(&tree.top, &path, &text) {
+                        return Err(BundleError::Escapes(path));
+                    }
+                    tree.unsent_links.extend((text == link::unsent(&path)).then(|| path.clone()));
+                    FileContent::Link(text)
+                }
                 _ => return Err(BundleError::NotAFile(path)),
             };
-            write_under(&tree.top, &FileChange { path, content })?;
+            let change = FileChange { path, content };
+            write_under(&tree.top, &change)?;
+            if let Some(time) = modified {
+                set_modified(&tree.top.join(&change.path), time);
+            }
         }
         Ok(tree)
     }
 
-    /// Notes what is there now, from which [`Tree::changes`] then counts.
+    /// Notes what is there now, from which [`Tree::changes`] then counts. The marks of links that were not sent
+    /// go first, so that a command can make such a link anew.
     pub fn tracked(mut self) -> Result<Self, BundleError> {
+        for path in std::mem::take(&mut self.unsent_links) {
+            write_under(&self.top, &FileChange { path, content: FileContent::Removed })?;
+        }
         self.watch = Watch::new();
         self.scan(Path::new(""), &mut |_| Ok(())).map(|()| self)
     }
@@ -155,7 +176,7 @@ impl Tree {
                 failure = Err(BundleError::TooLarge);
             }
             let fresh = failure.is_ok() && known.as_ref().is_none_or(|known| known.stamp != stamp);
-            let content = if fresh { read(entry.path(), &metadata) } else { None };
+            let content = if fresh { read(&self.top, entry.path(), &metadata) } else { None };
             let Some(((mode, digest), content)) = content.and_then(|read| Some((fingerprint(&read)?, read)))
             else {
                 self.seen.extend(known.map(|known| (path.to_owned(), known)));
@@ -164,7 +185,7 @@ impl Tree {
             if known.is_none_or(|known| (known.mode, known.digest) != (mode, digest)) {
                 failure = report(FileChange { path: path.to_owned(), content });
             }
-            let settled = metadata.modified().is_ok_and(|time| time + CLOCK_GRAIN < SystemTime::now());
+            let settled = changed_at(&metadata) + CLOCK_GRAIN < SystemTime::now();
             self.seen.insert(path.to_owned(), Seen { stamp: stamp.filter(|_| settled), mode, digest });
         }
         failure?;
@@ -173,6 +194,14 @@ impl Tree {
             .rev()
             .try_for_each(|path| report(FileChange { path, content: FileContent::Removed }))
     }
+}
+
+fn time_of(entry: &mut tar::Entry<'_, impl Read>) -> Option<SystemTime> {
+    let record = entry.pax_extensions().ok()??.flatten().find(|record| record.key() == Ok("mtime"))?;
+    let (seconds, nanos) = record.value().ok()?.split_once('.')?;
+    let since =
+        Duration::from_secs(seconds.parse().ok()?).checked_add(Duration::from_nanos(nanos.parse().ok()?))?;
+    SystemTime::UNIX_EPOCH.checked_add(since)
 }
 
 #[cfg(test)]
@@ -201,7 +230,30 @@ mod tests {
         for name in ["../beside", "a/../../beside", absolute.to_str().unwrap()] {
             assert!(matches!(unpack(&top, name, tar::EntryType::Regular), Err(BundleError::Escapes(_))));
         }
-        assert!(matches!(unpack(&top, "link", tar::EntryType::Symlink), Err(BundleError::NotAFile(_))));
+        assert!(matches!(unpack(&top, "link", tar::EntryType::Link), Err(BundleError::NotAFile(_))));
+    }
+
+    #[test]
+    fn an_archives_links_cannot_lead_out() {
+        let scratch = tempfile::tempdir().unwrap();
+        let unpack = |links: &[(&str, &str)]| {
+            let archive = scratch.path().join("archive");
+            let mut builder = tar::Builder::new(fs::File::create(&archive).unwrap());
+            for (path, text) in links {
+                let mut header = tar::Header::new_gnu();
+                header.set_entry_type(tar::EntryType::Symlink);
+                header.set_mode(0o777);
+                header.set_size(0);
+                builder.append_link(&mut header, path, text).unwrap();
+            }
+            builder.finish().unwrap();
+            Tree::unpack(&archive, &scratch.path().join("top"))
+        };
+        let up = ("a/up", "..");
+        assert!(unpack(&[up, ("a/b", "../a/c")]).is_ok());
+        for out in [("b", "/"), ("b", ".."), ("a/b", "../.."), ("a/b", "up/.."), ("a/up/b", "..")] {
+            assert!(matches!(unpack(&[up, out]), Err(BundleError::Escapes(_))), "{out:?}");
+        }
     }
 
     #[test]

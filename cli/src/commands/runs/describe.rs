@@ -163,7 +163,7 @@ pub fn show(args: ShowArgs, context: &Context) -> Result {
     }
     if run.uncollected {
         context.ui.line(
-            "\nIts state lacks some of its results. `nigari runs attach` in its directory collects them.",
+            "\nSome of its results or files are only in the cluster. `nigari runs attach` in its directory collects them.",
         );
     }
     Ok(())

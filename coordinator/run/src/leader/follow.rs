@@ -15,7 +15,7 @@ use crate::feed::ends_run;
 use crate::live::Live;
 use crate::recovery::Receipt;
 use crate::relay;
-use crate::wire::{FromClient, NewRun, Role, Secrets, ToClient};
+use crate::wire::{FromClient, NewRun, Role, RunFiles, Secrets, ToClient};
 use crate::{Command, Event, LinkId};
 
 /// The version of the snapshot that an ended run hands over.
@@ -65,6 +65,28 @@ impl Leader {
 
     pub fn lose_client(&self, link: LinkId) {
         self.clients.borrow().get(&link).into_iter().for_each(|inbox| inbox.is_closed.set(true));
+    }
+
+    pub(super) async fn files_for_client(&self, entry: &Entry) -> Result<RunFiles, StoreError> {
+        let written = match self.changed_files(entry).await {
+            // Another client has just fetched them.
+            Err(_) if entry.record().files == 0 => Vec::new(),
+            read => read?,
+        };
+        let record = entry.record();
+        let ephemeral = record.secrets.iter().filter_map(|name| name.strip_prefix("var.")).map(str::to_owned);
+        Ok(RunFiles {
+            written,
+            bundled: record.bundled.clone(),
+            packed: record.lock.created,
+            ephemeral: ephemeral.collect(),
+        })
+    }
+
+    /// Drops an ended run's changed files, and with them the part that `also` names.
+    pub(super) async fn drop_files(&self, entry: &Entry, also: Option<String>) -> Result<(), StoreError> {
+        let count = self.update(entry, |record| std::mem::take(&mut record.files)).await?;
+        self.remove(entry.id, (0..count).map(|index| parts::files(index).name).chain(also).collect()).await
     }
 }
 
@@ -164,11 +186,7 @@ impl Conversation<'_> {
                     && relay.receipt == relay::Receipt::Wanted
                     && !std::mem::replace(&mut owes_receipt, true)
                 {
-                    Some(Next::Tell(vec![ToClient::Parting {
-                        files: Vec::new(),
-                        bundled: Vec::new(),
-                        rescue: None,
-                    }]))
+                    Some(Next::Tell(vec![ToClient::Parting { files: RunFiles::default(), rescue: None }]))
                 } else {
                     self.inbox.next().map(Next::Heard)
                 }
@@ -221,17 +239,13 @@ impl Conversation<'_> {
 
     /// Only once, since old files must not overwrite what the user has done since.
     async fn hand_over_files(&self, entry: &Entry) -> Result<(), Closed> {
-        let files = self.leader.changed_files(entry).await.map_err(refused)?;
+        let files = self.leader.files_for_client(entry).await.map_err(refused)?;
         let rescue = self.leader.get(entry.id, parts::rescue()).await.map_err(refused)?;
-        if files.is_empty() && rescue.is_none() {
+        if files.written.is_empty() && rescue.is_none() {
             return Ok(());
         }
-        let names =
-            (0..files.len()).map(|index| parts::files(index).name).chain([parts::rescue().name]).collect();
-        let bundled = entry.record().bundled.clone();
-        self.tell(vec![ToClient::Parting { files, bundled, rescue }]);
+        self.tell(vec![ToClient::Parting { files, rescue }]);
         while !matches!(self.next().await?, FromClient::Collected) {}
-        self.leader.update(entry, |record| record.files = 0).await.map_err(refused)?;
-        self.leader.remove(entry.id, names).await.map_err(refused)
+        self.leader.drop_files(entry, Some(parts::rescue().name)).await.map_err(refused)
     }
 }

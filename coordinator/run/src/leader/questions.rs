@@ -91,6 +91,30 @@ impl Leader {
                 }
                 Answer::Inspection(self.inspect(&state_key, None).await?)
             }
+            Question::Files { state_key, who, dir } => {
+                let has_files = |entry: &Entry| {
+                    let record = entry.record();
+                    record.has_ended()
+                        && record.files > 0
+                        && record.is_on(&state_key)
+                        && record.lock.who == who
+                        && record.bundled.contains(&dir)
+                        && record.facts.submitter.as_deref() == Some(caller.name())
+                };
+                let mut waiting = Vec::new();
+                for entry in self.entries(|entry| is_seen(entry) && has_files(entry)) {
+                    waiting.push((entry.id, self.files_for_client(&entry).await?));
+                }
+                Answer::Files(waiting)
+            }
+            Question::Fetched(run) => {
+                let entry = entry(run)?;
+                let has_files = entry.record().has_ended() && entry.record().files > 0;
+                if has_files {
+                    self.drop_files(&entry, None).await?;
+                }
+                Answer::Done
+            }
             Question::Strays(run) => Answer::Strays(self.strays.borrow().of(run)),
             Question::Discard(receipt) => {
                 self.entry(receipt.run).map(|known| entry(known.id)).transpose()?;

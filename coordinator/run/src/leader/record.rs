@@ -149,7 +149,7 @@ impl Entry {
             phase: record.phase.clone(),
             progress: self.live().and_then(|live| live.feed.borrow().progress.clone()),
             takeovers: record.takeovers,
-            uncollected: record.is_uncollected(),
+            uncollected: record.is_uncollected() || (record.has_ended() && record.files > 0),
             facts: record.facts.clone(),
             group: record.group.clone(),
             holds_lock: record.holds_lock,

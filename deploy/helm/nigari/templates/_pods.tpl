@@ -47,19 +47,14 @@ https://{{ $.Release.Name }}-coordinator-{{ $index }}.{{ $.Release.Name }}-coord
 {{- end }}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson (first .).Values.imagePullSecrets }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+{{- $context := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
+securityContext: {{ mergeOverwrite $context ((last .).podSecurityContext | default dict) | toJson }}
 {{- end }}
 
+{{/* Takes the values of the component. */}}
 {{- define "nigari.container" -}}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{- $context := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+securityContext: {{ mergeOverwrite $context (.securityContext | default dict) | toJson }}
 {{- end }}
 
 {{/* Takes the values of the component. */}}

@@ -44,7 +44,7 @@ spec:
       containers:
         - name: coordinator
           image: {{ quote .Values.image }}
-          {{- include "nigari.container" . | nindent 10 }}
+          {{- include "nigari.container" .Values.coordinator | nindent 10 }}
           args:
             - coordinator
             - -listen=0.0.0.0:7700

@@ -45,7 +45,7 @@ spec:
       containers:
         - name: valkey
           image: {{ quote .Values.valkey.image }}
-          {{- include "nigari.container" . | nindent 10 }}
+          {{- include "nigari.container" .Values.valkey | nindent 10 }}
           command: [valkey-server]
           args:
             [--dir, /data, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction,

@@ -27,7 +27,7 @@ spec:
       containers:
         - name: worker
           image: {{ quote $.Values.image }}
-          {{- include "nigari.container" . | nindent 10 }}
+          {{- include "nigari.container" $pool | nindent 10 }}
           args:
             - worker
             - -data-dir=/var/lib/nigari
