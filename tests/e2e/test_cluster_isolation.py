@@ -1,6 +1,7 @@
 """One run cannot hurt another: by its memory, by not ending, or by what it leaves in Redis."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -24,6 +25,36 @@ locals {
 }
 resource "terraform_data" "a" { input = sum(local.sums) }
 """
+SHARED = """
+locals {
+  n     = range(1000)
+  page  = format("%1000000s", "x")
+  ten   = join("", [for i in range(10) : local.page])
+  grid  = [for i in local.n : local.n]
+}
+"""
+AMPLIFIERS = [
+    'formatlist("%1000000s", local.n)',
+    "setproduct(local.n, local.n, range(3))",
+    "flatten([for i in local.n : local.grid])",
+    'split("", local.ten)',
+    '"' + "${local.ten}" * 80 + '"',
+    '"%{for i in local.n}${local.page}%{endfor}"',
+    "jsonencode([for i in local.n : local.page])",
+    'jsonencode(replace(local.ten, " ", "<"))',
+    'regexall(" ", local.ten)',
+    'replace(local.ten, " ", "' + "x" * 24 + '")',
+    "[for a in [1] : " + "[for a in [[a, a]] : " * 40 + "a == a" + "]" * 41,
+]
+
+
+def peak_megabytes(process):
+    with open(f"/proc/{process.pid}/status") as status:
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) >> 10
+
+
+def printing(command):
+    return f'resource "terraform_data" "a" {{\n provisioner "local-exec" {{ command = "{command}" }}\n}}'
 
 
 def latest(project):
@@ -41,6 +72,44 @@ def test_a_run_over_its_memory_budget_fails_alone(project, start_cluster):
     project.write("main.tf", ONE)
     assert "1 added" in project.apply().text
     assert len(terms(cluster.leader())) == 1
+
+
+def test_a_run_is_refused_memory_before_it_takes_it(project, start_cluster):
+    cluster = start_cluster(workers=1, coordinator_flags=["-run-memory=100MB"])
+    blocks = [f'output "a" {{ value = try(length({each}), 0) }}' for each in AMPLIFIERS] + [
+        'resource "terraform_data" "a" { count = 9000000 }',
+        'resource "terraform_data" "a" {\n count = 1000\n input = local.page\n}',
+        'output "a" { value = [for i in local.n : local.page] }',
+    ]
+    for block in blocks:
+        project.write("main.tf", SHARED + block)
+        assert "-run-memory" in project.plan(code=1).text, block
+        assert peak_megabytes(cluster.leader()) < 400, block
+    project.write("main.tf", ONE)
+    assert "1 added" in project.apply().text
+
+
+def test_a_cluster_refuses_a_hash_that_it_could_not_cancel(project, start_cluster):
+    start_cluster(workers=1)
+    project.write("main.tf", 'resource "terraform_data" "a" { input = try(bcrypt("a", 28), "") }')
+    assert "bcrypt costs too much" in project.apply(code=1).text
+
+
+def test_a_cluster_counts_the_lines_that_it_leaves_out_of_a_flood(project, start_cluster):
+    start_cluster(workers=1)
+    project.write("main.tf", printing("seq -f %0500g 60000"))
+    text = project.apply().stdout
+    shown = [int(number) for number in re.findall(r"\(local-exec\): (\d+)\n", text)]
+    left_out = sum(map(int, re.findall(r"\((\d+) lines left out\)", text)))
+    assert left_out > 0
+    assert len(shown) + left_out == 60000
+    assert shown == sorted(shown)
+
+
+def test_without_a_cluster_no_line_of_a_flood_is_lost(project):
+    project.write("main.tf", printing("seq -f %0500g 60000"))
+    shown = re.findall(r"\(local-exec\): (\d+)\n", project.apply().stdout)
+    assert list(map(int, shown)) == list(range(1, 60001))
 
 
 def test_one_cancel_ends_an_evaluation(project, start_cluster):

@@ -15,6 +15,7 @@ use nigari_value::addr::ProviderInstanceAddr;
 use nigari_value::{Diagnostic, Diagnostics, Severity};
 use tokio::sync::{Mutex, MutexGuard, watch};
 
+use crate::actor::Printer;
 use crate::cluster::Blobs;
 use crate::distance::{self, Distance};
 use crate::lifecycle::Report;
@@ -130,17 +131,12 @@ impl Run {
         self.activity.subscribe()
     }
 
-    pub async fn execute(
-        &self,
-        instance: Option<&Rc<Instance>>,
-        call: &Call,
-        print: impl Fn(String) + 'static,
-    ) -> Response {
+    pub async fn execute(&self, instance: Option<&Rc<Instance>>, call: &Call, printer: Printer) -> Response {
         let mut report = Report::default();
         let may_write = may_write_files(instance.map(|instance| instance.setup.traits()), call);
         let began = SystemTime::now();
         self.writers.update(|count| count + u32::from(may_write));
-        let result = guarded(call, self.perform(instance, call, print, &mut report)).await;
+        let result = guarded(call, self.perform(instance, call, printer, &mut report)).await;
         self.writers.update(|count| count - u32::from(may_write));
         let mut response = report.conclude(result);
         if let Some(view) = self.workspace.view().filter(|_| may_write) {
@@ -190,14 +186,14 @@ impl Run {
         &self,
         instance: Option<&Rc<Instance>>,
         call: &Call,
-        print: impl Fn(String) + 'static,
+        printer: Printer,
         report: &mut Report,
     ) -> Result<Outcome, Halt> {
         if let Call::Provision(call) = call {
             let site = self.workspace.site().await.map_err(|lack| lack.halt(Halt::Failed))?;
             let mut flag = self.interrupted.subscribe();
             let interrupted = async move { drop(flag.wait_for(|interrupted| *interrupted).await) };
-            return Box::pin(provision::provision(call, &site, print, interrupted, report)).await;
+            return Box::pin(provision::provision(call, &site, printer, interrupted, report)).await;
         }
         let instance = instance.ok_or_else(|| {
             Halt::error("Unknown provider instance", "The coordinator has not introduced it.")

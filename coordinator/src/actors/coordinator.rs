@@ -2,11 +2,12 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
 use foldhash::HashMap;
 use nigari_graph::RunId;
-use nigari_proto::cluster::{FromWorker, Link, Receiver, Sender, ToWorker};
+use nigari_proto::cluster::{FromWorker, Gauge, Link, Receiver, Sender, ToWorker};
 use nigari_run::evaluation::{Evaluated, Order};
 use nigari_run::wire::{Answer, FromClient, Question, ToClient};
 use nigari_run::{
@@ -16,9 +17,13 @@ use nigari_run::{
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
+use super::follower::Follower;
 use super::{Alarm, Timed};
 use crate::cluster::Blobs;
 use crate::evaluator::{self, Budget, Evaluator};
+
+/// How many batches of events may wait for an [`Audience`].
+const BACKLOG: usize = 256;
 
 pub(crate) struct CoordinatorActor {
     machine: Coordinator,
@@ -27,6 +32,8 @@ pub(crate) struct CoordinatorActor {
     evaluators: HashMap<RunId, Evaluator>,
     backends: HashMap<RunId, crossbeam_channel::Sender<Call<Backend>>>,
     audiences: HashMap<RunId, Audience>,
+    /// Whether provisioners are waiting for an audience to catch up.
+    is_held_up: bool,
     links: u64,
     connections: HashMap<LinkId, Connection>,
     questions: HashMap<LinkId, oneshot::Sender<Result<Answer, Refusal>>>,
@@ -51,11 +58,12 @@ pub(crate) struct Audience {
 struct Connection {
     peer: Peer,
     listener: AbortHandle,
+    incoming: Arc<Gauge>,
 }
 
 enum Peer {
     Worker(Sender<ToWorker>),
-    Client(Sender<ToClient>),
+    Client(Follower),
 }
 
 pub(crate) struct Feed(pub Input);
@@ -103,6 +111,7 @@ impl CoordinatorActor {
             evaluators: HashMap::default(),
             backends: HashMap::default(),
             audiences: HashMap::default(),
+            is_held_up: false,
             links: 0,
             connections: HashMap::default(),
             questions: HashMap::default(),
@@ -153,6 +162,8 @@ impl CoordinatorActor {
                 audience.events.send(events).ok();
                 if audience.has_ended {
                     self.audiences.remove(&run);
+                } else if audience.events.len() > BACKLOG && !self.is_held_up {
+                    self.wait_for_audiences(ctx);
                 }
             }
             Command::Worker(link, batch) => {
@@ -160,7 +171,7 @@ impl CoordinatorActor {
                 worker.send(batch);
             }
             Command::Client(link, batch) => {
-                let Peer::Client(client) = &self.connections.get(&link)?.peer else { return None };
+                let Peer::Client(client) = &mut self.connections.get_mut(&link)?.peer else { return None };
                 client.send(batch);
             }
             Command::Disconnect(link, why) => match &self.connections.remove(&link)?.peer {
@@ -172,6 +183,15 @@ impl CoordinatorActor {
             Command::Resign(_) => {}
         }
         Some(())
+    }
+
+    /// Holds up provisioners' output, and nothing else, for as long as a command is behind with showing it.
+    fn wait_for_audiences(&mut self, ctx: &mut Context<Self>) {
+        self.is_held_up = self.audiences.values().any(|audience| audience.events.len() > BACKLOG);
+        self.connections.values().for_each(|connection| connection.incoming.hold_up(self.is_held_up));
+        if self.is_held_up {
+            ctx.run_later(Duration::from_millis(5), Self::wait_for_audiences);
+        }
     }
 
     /// A backend has a thread of its own, since some cannot even be dropped on a runtime's.
@@ -197,15 +217,25 @@ impl CoordinatorActor {
         heard: fn(LinkId, Vec<T>) -> Input,
         ctx: &Context<Self>,
     ) {
-        let this = ctx.address();
+        let (this, incoming) = (ctx.address(), receiver.gauge());
         let listener = actix::spawn(async move {
             while let Ok(batch) = receiver.recv().await {
-                this.do_send(Feed(heard(link, batch)));
+                let input = heard(link, batch);
+                // Nothing else bounds output, so it waits on its link, where its sender can tell.
+                if has_output(&input) {
+                    this.send(Feed(input)).await.ok();
+                } else {
+                    this.do_send(Feed(input));
+                }
             }
             this.do_send(Feed(Input::Disconnected(link)));
         });
-        self.connections.insert(link, Connection { peer, listener: listener.abort_handle() });
+        self.connections.insert(link, Connection { peer, listener: listener.abort_handle(), incoming });
     }
+}
+
+fn has_output(input: &Input) -> bool {
+    matches!(input, Input::Worker(_, batch) if matches!(batch.first(), Some(FromWorker::Output { .. })))
 }
 
 /// The machine would wait for ever for a call that has panicked, so it stops.
@@ -300,7 +330,7 @@ impl Handler<Arrival> for CoordinatorActor {
                 Input::WorkerConnected(id)
             }
             Arrival::Client(link, caller) => {
-                self.listen(id, Peer::Client(link.sender), link.receiver, Input::Client, ctx);
+                self.listen(id, Peer::Client(Follower::new(link.sender)), link.receiver, Input::Client, ctx);
                 Input::ClientConnected(id, caller)
             }
             Arrival::Question(question, caller, answer) => {

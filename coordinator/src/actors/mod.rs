@@ -1,6 +1,7 @@
 //! The actors that own the machines of `nigari-run`, and carry out their commands.
 
 mod coordinator;
+mod follower;
 mod lease;
 
 use std::time::{Duration, Instant};

@@ -5,10 +5,13 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use nigari_value::Diagnostic;
+use nigari_value::watchdog::Claim;
 use rustix::process::{Resource, getrlimit};
 
 /// A meter is read after each expression, and adds to the total only in steps of this.
 const STEP: i64 = 1 << 20;
+/// What a process's own limits count though it is never touched: threads' stacks, and the allocator's reserve.
+const MAPPED: u64 = 256 << 20;
 
 thread_local! {
     /// What this thread has allocated, less what it has freed. An evaluator frees about as much of other threads'
@@ -81,15 +84,19 @@ impl Budget {
 }
 
 impl Meter {
-    pub fn objection(&self) -> Option<Diagnostic> {
-        let (held, Budget { each, together }) = (HELD.get().max(0), self.budget);
+    /// What is claimed counts as held until the next reading, so that two runs are not promised the same memory.
+    pub fn objection(&self, claim: Claim) -> Option<Diagnostic> {
+        let Budget { each, together } = self.budget;
+        let bytes = |amount: usize| i64::try_from(amount).unwrap_or(i64::MAX);
+        let held = HELD.get().max(0).saturating_add(bytes(claim.more));
+        let is_over = held.max(bytes(claim.weight)) > each;
         let change = held - self.counted.get();
-        if change.abs() < STEP && held <= each {
+        if change.abs() < STEP && !is_over {
             return None;
         }
-        self.counted.set(held);
-        let total = TOTAL.fetch_add(change, Ordering::Relaxed) + change;
-        let cause = if held > each {
+        // What is refused is never allocated, and must not fail another run.
+        let total = TOTAL.load(Ordering::Relaxed).saturating_add(change);
+        let cause = if is_over {
             format!(
                 "Its evaluation takes more than {} MB, which is the coordinator's -run-memory.",
                 each >> 20
@@ -100,6 +107,8 @@ impl Meter {
                 held >> 20
             )
         } else {
+            self.counted.set(held);
+            TOTAL.fetch_add(change, Ordering::Relaxed);
             return None;
         };
         let advice =
@@ -121,6 +130,7 @@ fn memory_limit() -> Option<u64> {
     let containers = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
     let containers = containers.map(|path| read(path)?.trim().parse().ok());
     let machine = || Some(read("/proc/meminfo")?.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10);
-    let own = [Resource::Data, Resource::As].map(|resource| getrlimit(resource).current);
+    let usable = |limit: u64| limit - MAPPED.min(limit / 2);
+    let own = [Resource::Data, Resource::As].map(|resource| getrlimit(resource).current.map(usable));
     containers.into_iter().chain(own).chain([machine()]).flatten().min()
 }

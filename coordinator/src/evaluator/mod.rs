@@ -2,6 +2,7 @@
 
 mod files;
 mod memory;
+mod priority;
 mod remote_state;
 mod session;
 
@@ -27,6 +28,7 @@ use nigari_value::{Diagnostic, Diagnostics};
 
 use self::files::BundleFiles;
 pub use self::memory::{Budget, Metered};
+use self::priority::Priority;
 use self::remote_state::Backends;
 use self::session::Session;
 use crate::actors::CoordinatorActor;
@@ -36,6 +38,7 @@ use crate::cluster::Blobs;
 pub(crate) struct Evaluator {
     inbox: Sender<Vec<Inbound>>,
     is_stopped: Arc<AtomicBool>,
+    priority: Arc<Priority>,
 }
 
 /// The thread's end.
@@ -45,13 +48,15 @@ pub(crate) struct Line {
     actor: Addr<CoordinatorActor>,
     inbox: Receiver<Vec<Inbound>>,
     is_stopped: Arc<AtomicBool>,
+    priority: Arc<Priority>,
 }
 
 pub(crate) fn connect(run: RunId, policy: Arc<Policy>, actor: Addr<CoordinatorActor>) -> (Evaluator, Line) {
     let ((sender, inbox), is_stopped) = (crossbeam_channel::unbounded(), Arc::<AtomicBool>::default());
+    let priority = Arc::<Priority>::default();
     (
-        Evaluator { inbox: sender, is_stopped: is_stopped.clone() },
-        Line { run, policy, actor, inbox, is_stopped },
+        Evaluator { inbox: sender, is_stopped: is_stopped.clone(), priority: priority.clone() },
+        Line { run, policy, actor, inbox, is_stopped, priority },
     )
 }
 
@@ -67,7 +72,9 @@ impl Evaluator {
 
 impl Drop for Evaluator {
     fn drop(&mut self) {
-        self.stop();
+        if self.is_stopped.swap(true, Ordering::Relaxed) {
+            self.priority.lower();
+        }
     }
 }
 

@@ -14,8 +14,8 @@ use nigari_planner::{Ticket, Workers};
 use nigari_run::evaluation::{Evaluated, Inbound, Order, Outlet, Work, Written, cancelled};
 use nigari_run::{Activity, Event, IdKey, Input, Step};
 use nigari_scheduler::{Demand, Effect, Policy};
-use nigari_value::Diagnostic;
 use nigari_value::addr::InstanceAddr;
+use nigari_value::{Diagnostic, watchdog};
 
 use super::files::BundleFiles;
 use super::{Budget, Line};
@@ -41,14 +41,17 @@ impl Session {
     pub fn open(line: Line, budget: Option<Budget>) -> Self {
         let (run, actor, is_stopped) = (line.run, line.actor.clone(), line.is_stopped.clone());
         let (meter, has_failed) = (budget.map(Budget::meter), Cell::new(false));
-        nigari_lang::watch_evaluation(move || {
+        if budget.is_some() {
+            line.priority.attach();
+        }
+        watchdog::install(budget.is_some(), move |claim| {
             if is_stopped.load(Ordering::Relaxed) {
                 return Some(Diagnostic::error(
                     "The run was interrupted",
                     "An expression was not evaluated.",
                 ));
             }
-            let error = meter.as_ref()?.objection()?;
+            let error = meter.as_ref()?.objection(claim)?;
             if !has_failed.replace(true) {
                 actor.do_send(Feed(Input::Evaluator(run, vec![Order::Fail(error.clone())])));
             }
@@ -136,6 +139,12 @@ impl Session {
         let call = self.calls.replace(self.calls.get() + 1);
         self.order(Order::Call { call, route: self.policy().route_of(&request), request: request.into() });
         call
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.line.priority.detach();
     }
 }
 

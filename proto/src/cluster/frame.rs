@@ -1,6 +1,7 @@
 //! Carries a [`Link`] over a gRPC stream: batches become MessagePack, cut into frames, between heartbeats.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -22,6 +23,8 @@ pub const MAX_MESSAGE: u64 = 1 << 30;
 pub const BACKLOG: usize = 8;
 /// A longer message is compressed. It is also encoded and decoded on another thread, where that delays no heartbeat.
 const LARGE: usize = 256 << 10;
+/// While more batches than this wait for their receiver, the network is not read, so the other end has to wait.
+const UNREAD: usize = 256;
 
 type Outgoing = mpsc::Sender<Result<Frame, Status>>;
 
@@ -124,6 +127,9 @@ async fn read<T: DeserializeOwned + Send + 'static>(
 ) -> Closed {
     let mut message = Vec::new();
     loop {
+        while batches.backlog() > UNREAD {
+            sleep(Duration::from_millis(2)).await;
+        }
         let Ok(Some(frame)) = timeout(SILENCE, incoming.next()).await else { return Closed::Lost };
         let (piece, remaining) = match frame.and_then(|frame| Ok((frame.content()?, frame.remaining))) {
             Ok((piece, _)) if piece.is_empty() => continue,

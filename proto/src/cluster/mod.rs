@@ -18,7 +18,7 @@ pub use blob::Digest;
 pub use credentials::speaks_of_credentials;
 pub use dial::{Coordinators, DialError, Door, SIZE_LIMIT};
 pub use files::{Bundle, FileChange, FileContent, Outline};
-pub use link::{Closed, Link, Receiver, Sender};
+pub use link::{Closed, Gauge, Link, Receiver, Sender};
 pub use worker::{Completion, FromWorker, Hello, RunContext, ToWorker, WorkerLink, Workspace};
 
 /// The generated gRPC client and server.
@@ -27,7 +27,7 @@ pub mod rpc {
 }
 
 /// Raised by any change to a message, since MessagePack encodes fields by position.
-pub const VERSION: &str = "3";
+pub const VERSION: &str = "4";
 /// The header that carries [`VERSION`].
 pub const VERSION_HEADER: &str = "nigari-protocol";
 

@@ -12,7 +12,7 @@ mod operator;
 mod template;
 mod traverse;
 
-use nigari_value::{Diagnostic, Diagnostics, MAX_DEPTH, Marks, Span, Type, Value, convert};
+use nigari_value::{Diagnostic, Diagnostics, MAX_DEPTH, Marks, Span, Type, Value, convert, watchdog};
 
 pub use self::access::{get_attribute, index};
 pub(crate) use self::collection::is_iterable;
@@ -163,11 +163,16 @@ impl<'a> Evaluator<'a> {
                 self.conditional(condition, if_true, if_false, bindings)
             }
         };
-        if let Some(error) = crate::watchdog::objection() {
+        if let Some(error) = watchdog::objection_to(&value) {
             return self.raise(Error::fatal(error.at(&expr.span)));
         }
         self.explain(earlier, expr, bindings);
         if value.depth() > MAX_DEPTH { self.too_deep(&expr.span) } else { value }
+    }
+
+    /// Whether the budget, if there is one, has room for `bytes` more. If not, the evaluation has failed.
+    pub fn affords(&mut self, span: &Span, bytes: impl FnOnce() -> usize) -> bool {
+        watchdog::afford(bytes).map_err(|error| self.raise(Error::fatal(error.at(span)))).is_ok()
     }
 
     fn too_deep(&mut self, span: &Span) -> Value {

@@ -11,7 +11,6 @@ mod scope;
 mod static_form;
 mod type_constraint;
 mod uses;
-mod watchdog;
 
 #[cfg(test)]
 mod tests;
@@ -38,4 +37,3 @@ pub use uses::{
     FunctionUse, Reference, body_functions, body_references, body_references_without_schema, functions,
     references,
 };
-pub use watchdog::watch_evaluation;

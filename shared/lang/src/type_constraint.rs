@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arcstr::ArcStr;
 use nigari_value::{
     Derivation, Diagnostic, Diagnostics, Kind, MAX_DEPTH, Marks, Type, Value, convert, did_you_mean, unify,
+    watchdog,
 };
 
 use crate::ast::Expr;
@@ -55,9 +56,17 @@ impl TypeConstraint {
     pub fn conform(&self, value: &Value, secrecy: Marks) -> Result<Value, String> {
         // The path to the fault can hold a secret's map keys.
         let secret = (secrecy | value.deep_marks()).is_secret();
-        convert(&self.defaults.apply(value), &self.ty)
-            .map_err(|error| if secret { error.message } else { error.to_string() })
+        let filled = self.defaults.apply(value);
+        if let Some(error) = over_budget(&filled) {
+            return Err(error.summary.to_lowercase());
+        }
+        convert(&filled, &self.ty).map_err(|error| if secret { error.message } else { error.to_string() })
     }
+}
+
+/// Defaults can make a value far larger than it was.
+fn over_budget(value: &Value) -> Option<Diagnostic> {
+    watchdog::has_budget().then(|| watchdog::objection_to(value)).flatten()
 }
 
 pub fn type_constraint(expr: &Expr) -> Result<TypeConstraint, Diagnostics> {
@@ -185,6 +194,7 @@ impl Shape {
     /// A value of the wrong shape is left for conversion to refuse.
     fn apply(&self, value: &Value) -> Value {
         let filled = match (self, value.as_items(), value.as_entries()) {
+            _ if over_budget(value).is_some() => return value.clone(),
             (Self::Elements(each), Some(items), _) => Value::tuple(items.iter().map(|item| each.apply(item))),
             (Self::Elements(each), _, Some(entries)) => {
                 Value::object(entries.iter().map(|(key, item)| (key, each.apply(item))))
@@ -227,6 +237,9 @@ fn as_collection_like(original: &Value, filled: Value) -> Value {
         Kind::Map(_) => Type::map,
         _ => return filled,
     };
+    if over_budget(&filled).is_some() {
+        return filled;
+    }
     if filled.is_empty() {
         return original.clone();
     }

@@ -179,6 +179,8 @@ fn unmark_null(value: Value) -> Value {
 }
 
 fn cast_child(parent: &Value, step: PathStep, child: &Value, to: &Type) -> Result<Value, PathError> {
+    // Optional attributes and the digits of numbers can make each part far larger than it was.
+    crate::watchdog::afford(|| 0).map_err(|error| PathError::new(error.summary.to_lowercase()))?;
     cast(child, to).map_err(|error| {
         if parent.is_sensitive() { PathError::new(error.message) } else { error.inside(step) }
     })

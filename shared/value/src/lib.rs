@@ -18,6 +18,7 @@ mod text;
 mod types;
 mod unify;
 mod value;
+pub mod watchdog;
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! The actor around the worker's [`Machine`]: it holds the link, the outbox and the runs' plugins.
 
+mod printer;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use nigari_proto::cluster::{Closed, Completion, FromWorker, Sender, ToWorker};
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 
+pub(crate) use self::printer::Printer;
 use crate::cluster::{Blobs, Outbox};
 use crate::machine::{Command, Holdings, Inheritance, Input, Job, Machine, Profile, refusal};
 use crate::plugin::{Instance, Pool};
@@ -235,13 +237,13 @@ impl Worker {
                 files: Vec::new(),
             }));
         }
-        let (worker, printer) = (ctx.address(), ctx.address());
+        let worker = ctx.address();
+        let printer = Printer { worker: ctx.address(), attempt, is_shared: self.outbox.is_some() };
         let address = ready.call.addr().map(tracing::field::display);
         let span = tracing::info_span!("execute", run = %attempt.run, %attempt, address);
         let task = async move {
             let Ready { call, run, instance, .. } = &ready;
-            let print = move |line| printer.do_send(Input::News(FromWorker::Output { attempt, line }));
-            let response = run.execute(instance.as_ref(), call, print).await;
+            let response = run.execute(instance.as_ref(), call, printer).await;
             tracing::debug!(succeeded = response.succeeded(), "finished");
             let mut completion = Completion { attempt, response, files: Vec::new() };
             let traits = instance.as_ref().map(|instance| instance.setup.traits());

@@ -39,7 +39,8 @@ impl Fitness {
     /// Stands between a link and the worker. It ends the link when the worker is fit again, since a leader gives
     /// work to one that joins.
     pub fn guard(this: Rc<RefCell<Self>>, mut leader: WorkerLink) -> WorkerLink {
-        let (near, mut worker) = Link::pair();
+        let (mut near, mut worker) = Link::pair();
+        near.sender.relay_to(&leader.sender);
         actix::spawn(async move {
             let (mut is_greeted, mut has_told) = (false, false);
             let mut probes = tokio::time::interval(PROBE_EVERY);

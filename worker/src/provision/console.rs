@@ -1,43 +1,58 @@
 //! A provisioner's output on its way to the user, withheld when its configuration has secrets.
 
+use std::time::Instant;
+
 use nigari_value::Marks;
 
+use super::ration::Ration;
+use crate::actor::Printer;
 use crate::output::{Lines, Tail};
 
 pub(super) struct Console {
-    print: Box<dyn Fn(String)>,
+    printer: Printer,
     /// `None` when the output is withheld.
     shown: Option<(Lines, Tail)>,
+    /// Only on a cluster.
+    ration: Option<Ration>,
+    began: Instant,
 }
 
 impl Console {
-    pub fn new(config_marks: Marks, print: Box<dyn Fn(String)>) -> Self {
-        if config_marks.is_empty() {
-            return Self { print, shown: Some(Default::default()) };
+    pub fn new(config_marks: Marks, printer: Printer) -> Self {
+        let shown = config_marks.is_empty().then(Default::default);
+        if shown.is_none() {
+            let kind = if config_marks.is_ephemeral() { "an ephemeral" } else { "a sensitive" };
+            printer.print(vec![format!("(output suppressed, because the configuration has {kind} value)")]);
         }
-        let kind = if config_marks.is_ephemeral() { "an ephemeral" } else { "a sensitive" };
-        print(format!("(output suppressed, because the configuration has {kind} value)"));
-        Self { print, shown: None }
+        Self { ration: printer.is_shared.then(Ration::default), printer, shown, began: Instant::now() }
     }
 
     /// A line of our own.
     pub fn say(&self, line: &str) {
         if self.shown.is_some() {
-            (self.print)(line.to_owned());
+            self.printer.print(vec![line.to_owned()]);
         }
     }
 
-    /// What the command printed.
-    pub fn write(&mut self, chunk: &[u8]) {
+    /// What the command printed. Returns when there is room for more.
+    pub async fn write(&mut self, chunk: &[u8]) {
+        let mut whole = Vec::new();
         if let Some((lines, tail)) = &mut self.shown {
-            lines.push(chunk, |line| show(&self.print, tail, line));
+            lines.push(chunk, |line| keep(&mut whole, tail, line));
         }
+        if let Some(ration) = &mut self.ration {
+            whole = ration.admit(whole, self.began.elapsed());
+        }
+        self.printer.print(whole);
+        self.printer.ready().await;
     }
 
     pub fn flush(&mut self) {
+        let mut rest = self.ration.as_mut().map(Ration::release).unwrap_or_default();
         if let Some((lines, tail)) = &mut self.shown {
-            lines.flush(|line| show(&self.print, tail, line));
+            lines.flush(|line| keep(&mut rest, tail, line));
         }
+        self.printer.print(rest);
     }
 
     /// The end of the output, to follow an error's text.
@@ -47,7 +62,7 @@ impl Console {
     }
 }
 
-fn show(print: &dyn Fn(String), tail: &mut Tail, line: &str) {
+fn keep(lines: &mut Vec<String>, tail: &mut Tail, line: &str) {
     tail.push(line);
-    print(line.to_owned());
+    lines.push(line.to_owned());
 }

@@ -60,7 +60,7 @@ async fn execute(
 
     let mut chunk = Vec::with_capacity(16 * 1024);
     while output.read_buf(&mut chunk).await? > 0 {
-        console.write(&chunk);
+        console.write(&chunk).await;
         chunk.clear();
     }
     console.flush();

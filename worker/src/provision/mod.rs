@@ -3,6 +3,7 @@
 mod arguments;
 mod console;
 mod local_exec;
+mod ration;
 mod ssh;
 
 use nigari_graph::{Outcome, ProvisionCall};
@@ -10,6 +11,7 @@ use nigari_value::{Diagnostic, Severity};
 
 use self::arguments::{Arguments, InvalidArgument};
 use self::console::Console;
+use crate::actor::Printer;
 use crate::lifecycle::Report;
 use crate::provider::Halt;
 use crate::site::Site;
@@ -28,15 +30,15 @@ enum ProvisionError {
     Interrupted,
 }
 
-/// Runs a provisioner until it ends or `interrupted` resolves, and gives each line of its output to `print`.
+/// Runs a provisioner until it ends or `interrupted` resolves, and gives each line of its output to `printer`.
 pub(crate) async fn provision(
     call: &ProvisionCall,
     site: &Site,
-    print: impl Fn(String) + 'static,
+    printer: Printer,
     interrupted: impl Future<Output = ()>,
     report: &mut Report,
 ) -> Result<Outcome, Halt> {
-    let mut console = Console::new(call.config.deep_marks(), Box::new(print));
+    let mut console = Console::new(call.config.deep_marks(), printer);
     let (arguments, connection) = (Arguments(&call.config), Arguments(&call.connection));
     let work = async {
         match call.provisioner.as_str() {
@@ -51,6 +53,7 @@ pub(crate) async fn provision(
         () = interrupted => Err(ProvisionError::Interrupted),
         result = work => result,
     };
+    console.flush();
     if let Err(error) = result {
         let tolerated = call.continue_on_failure && !matches!(error, ProvisionError::Interrupted);
         let severity = if tolerated { Severity::Warning } else { Severity::Error };

@@ -1,6 +1,7 @@
 //! Evaluates a program. Each variable, local and output of each module instance is evaluated when it is
 //! first read and then remembered, so the caller only has to ask in an order that the outline allows.
 
+mod budget;
 mod collections;
 mod conditions;
 mod configuration;
@@ -17,7 +18,7 @@ mod repetition;
 mod unknown_provider;
 mod watch;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -81,6 +82,8 @@ pub(crate) struct Evaluator<'a> {
     calls: RefCell<functions::Memory>,
     found: RefCell<Diagnostics>,
     watch: watch::Watch,
+    /// Under a budget, the bytes that copies of its values take on other threads.
+    copied: Cell<usize>,
 }
 
 #[derive(Default)]
@@ -93,9 +96,20 @@ struct Frames {
 impl<'a> Evaluator<'a> {
     pub fn new(program: Rc<Program<'a>>, settings: Settings) -> Self {
         let setups = program.providers.instances.iter().map(|_| OnceCell::new()).collect();
-        let (checks, frames, provider_users, splats, calls, found, watch) = Default::default();
-        let evaluator =
-            Self { program, settings, checks, frames, setups, provider_users, splats, calls, found, watch };
+        let (checks, frames, provider_users, splats, calls, found, watch, copied) = Default::default();
+        let evaluator = Self {
+            program,
+            settings,
+            checks,
+            frames,
+            setups,
+            provider_users,
+            splats,
+            calls,
+            found,
+            watch,
+            copied,
+        };
         evaluator.add_frame(None, ModuleId::ROOT, ModuleInstance::root());
         evaluator
     }

@@ -97,6 +97,9 @@ impl Evaluator<'_> {
                 self.fail(Diagnostic::error("Invalid output value", detail).at(&output.expr.span))
             })?;
         }
+        if is_root {
+            self.afford_copies(&value)?;
+        }
         let marks = value.deep_marks();
         let refusal = if is_root && (output.ephemeral || marks.is_ephemeral()) {
             (

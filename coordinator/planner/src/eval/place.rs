@@ -66,6 +66,7 @@ impl<'e, 'a> Place<'e, 'a> {
         let written = || body_references(body, schema);
         self.check_context(|| if body.is_overridden() { Vec::new() } else { written() })?;
         let value = self.eval.accept(nigari_lang::decode_explained(body, schema, self))?;
+        self.eval.afford_copies(&value)?;
         Ok(self.untraced(value, written))
     }
 

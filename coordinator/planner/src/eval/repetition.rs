@@ -24,6 +24,12 @@ impl Evaluator<'_> {
         let repetition = self.outline()[node].repetition();
         let Some(expr) = repetition.expr() else { return Ok(Some(vec![InstanceKey::None])) };
         let value = self.collection(frame, node, expr)?;
+        self.afford(|| match repetition {
+            Repetition::Count(_) => {
+                count(&value).ok().flatten().unwrap_or(0) as usize * size_of::<InstanceKey>()
+            }
+            _ => value.len() * (2 * size_of::<Value>() + size_of::<InstanceKey>()),
+        })?;
         let keys = match repetition {
             Repetition::Count(_) => {
                 count(&value).map(|count| count.map(|count| (0..count).map(InstanceKey::Int).collect()))

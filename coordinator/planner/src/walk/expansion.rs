@@ -10,12 +10,22 @@ use nigari_value::addr::{AbsResource, ConfigResource, InstanceKey, Mode};
 use super::{Purpose, Role, Task, Walk};
 use crate::checks::has_rules;
 use crate::errors::Attempt;
-use crate::eval::{Frame, Instance, unknown_keys};
+use crate::eval::{Evaluator, Frame, Instance, unknown_keys};
 use crate::outline::{Block, Kind, NodeId};
 
-/// Does all of the work even after a failure, so that one plan reports every instance's error.
-fn all<T>(items: impl IntoIterator<Item = T>, work: impl FnMut(T) -> Attempt<()>) -> Attempt<()> {
-    items.into_iter().map(work).fold(Ok(()), Result::and)
+/// Does all of the work even after a failure, so that one plan reports every instance's error. Only the budget
+/// ends it early.
+fn all<T>(
+    eval: &Evaluator,
+    items: impl IntoIterator<Item = T>,
+    mut work: impl FnMut(T) -> Attempt<()>,
+) -> Attempt<()> {
+    let mut result = Ok(());
+    for item in items {
+        eval.afford(|| 0)?;
+        result = result.and(work(item));
+    }
+    result
 }
 
 impl<'e, 'a> Walk<'e, 'a> {
@@ -27,21 +37,22 @@ impl<'e, 'a> Walk<'e, 'a> {
             let may_change =
                 outline[node].waits.iter().any(|first| self.findings.progress[first.index()].may_change);
             self.progress(node).may_change = may_change;
+            self.progress(node).awaits_root =
+                !matches!(outline[node].kind, Kind::Provider(..)) && self.reads_pending_root(node);
         }
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
                 eval.prefetch(frames.iter().map(|frame| (frame.clone(), node, InstanceKey::None)));
-                all(frames, |frame| self.settle(&frame, node, || eval.named(&frame, node)).map(drop))
+                all(eval, frames, |frame| self.settle(&frame, node, || eval.named(&frame, node)).map(drop))
             }
             Kind::Check(check) => {
-                all(frames, |frame| self.settle(&frame, node, || eval.assert(&frame, node, check)))
+                all(eval, frames, |frame| self.settle(&frame, node, || eval.assert(&frame, node, check)))
             }
-            Kind::Call(_) => all(frames, |frame| {
-                self.keys(&frame, node)?
-                    .into_iter()
-                    .flatten()
-                    .for_each(|key| eval.add_child(&frame, node, key));
-                Ok(())
+            Kind::Call(_) => all(eval, frames, |frame| {
+                all(eval, self.keys(&frame, node)?.into_iter().flatten(), |key| {
+                    eval.add_child(&frame, node, key);
+                    Ok(())
+                })
             }),
             Kind::Resource(block) => {
                 let queued = self.queue.len();
@@ -112,9 +123,11 @@ impl<'e, 'a> Walk<'e, 'a> {
 
     fn visit_block(&mut self, node: NodeId, block: &'e Block<'a>, frames: Vec<Rc<Frame>>) -> Attempt<()> {
         let mut imports = self.resolve_imports(node)?;
-        let blockers = self.blockers(node);
+        // No instance may be created while it may yet turn out to be imported.
+        self.progress(node).postponed |= imports.is_incomplete;
+        let (eval, blockers, mut has_new) = (self.eval, self.blockers(node), false);
         let mut declared = foldhash::HashMap::default();
-        all(frames, |frame| {
+        all(eval, frames, |frame| {
             let resource = AbsResource { module: frame.addr.clone(), resource: block.addr.resource.clone() };
             let keys = self.keys(&frame, node)?;
             // To an import, an object that is still to be created is unknown, where to a refresh it is missing.
@@ -127,9 +140,12 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             let waits = self.has_to_wait(node, &frame, &blockers);
             for key in keys.iter().flatten() {
+                // The queue may double.
+                eval.afford(|| 2 * self.queue.len() * size_of::<Task>())?;
                 let addr = resource.instance(key.clone());
                 let import = imports.take(&addr);
                 if addr.resource.mode == Mode::Ephemeral || self.brief.selection.has_instance(&addr) {
+                    has_new |= imports.is_incomplete && self.brief.stored.instance(&addr).is_none();
                     if block.has_conditions() {
                         self.eval.checks.borrow_mut().expect(node, [addr.to_string()].into_iter());
                     }
@@ -146,6 +162,10 @@ impl<'e, 'a> Walk<'e, 'a> {
             Ok(())
         })?;
         self.visit_stored(node, &block.addr, |resource| declared.get(&resource.module).map(Option::as_deref));
+        // A later round has to come, even if this one has no change to leave to it.
+        if imports.is_incomplete && !has_new && !self.progress(node).defers {
+            self.defer(node, format!("{}[*]", block.addr), DeferralReason::InstanceCountUnknown, None);
+        }
         let progress = self.progress(node);
         if progress.defers || progress.postponed { Ok(()) } else { self.eval.accept(imports.all_taken()) }
     }

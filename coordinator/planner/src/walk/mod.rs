@@ -80,6 +80,8 @@ pub(crate) struct Progress {
     defers: bool,
     /// The module instances in which it has something to do while applying.
     pending: HashSet<ModuleInstance>,
+    /// It is a link to a root with pending changes, or a named value or a module that reads one.
+    awaits_root: bool,
 }
 
 /// What a walk works from.
@@ -184,10 +186,13 @@ pub(crate) fn walk<'e>(eval: &'e Evaluator, brief: Brief<'e>) -> Findings {
 }
 
 impl Walk<'_, '_> {
-    /// `None` if the run was cancelled.
+    /// `None` if the run was cancelled, or its budget has failed it.
     fn run(&mut self) -> Option<()> {
         let host = self.eval.program.host;
         loop {
+            if self.eval.is_over_budget() {
+                return None;
+            }
             if let Some(node) = self.ready.pop() {
                 self.progress(node).open += 1;
                 let result = match self.brief.purpose {

@@ -6,6 +6,7 @@ use nigari_lang::CallError;
 use nigari_value::{Marks, Number, Span, Type, Value, convert};
 
 use crate::Context;
+use crate::budget::afford;
 
 pub type Outcome<T = Value> = Result<T, CallError>;
 
@@ -24,7 +25,8 @@ pub fn check_text_length(bytes: usize) -> Outcome<()> {
     if bytes > MAX_TEXT_BYTES {
         return Err(failed(format!("the result would be longer than {} MiB", MAX_TEXT_BYTES >> 20)));
     }
-    Ok(())
+    // The text is copied into the value.
+    afford(|| 2 * bytes)
 }
 
 pub struct Call<'a> {

@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use md5::Md5;
-use nigari_value::Type;
+use nigari_lang::{Error, ErrorKind};
+use nigari_value::{Diagnostic, Type, watchdog};
 use rsa::pkcs1::DecodeRsaPrivateKey;
 use rsa::pkcs8::DecodePrivateKey;
 use rsa::{Pkcs1v15Encrypt, PrivateKey};
@@ -45,6 +46,8 @@ pub fn functions() -> Vec<Function> {
 
 fn bcrypt(call: &Call) -> Outcome {
     const DEFAULT_COST: u32 = 10;
+    /// A few seconds. Each step doubles the time, and a hash cannot be interrupted.
+    const MOST_ON_A_CLUSTER: u32 = 16;
     let cost = match call.args.len() {
         1 => DEFAULT_COST,
         2 => match call.integer(1)? {
@@ -54,6 +57,15 @@ fn bcrypt(call: &Call) -> Outcome {
         },
         _ => return Err(failed("it takes one or two arguments")),
     };
+    if cost > MOST_ON_A_CLUSTER && watchdog::has_budget() {
+        let detail = format!(
+            "On a cluster the cost of bcrypt can be at most {MOST_ON_A_CLUSTER}, since a hash cannot be cancelled. \
+             Lower the cost, or pass the hash in as a variable."
+        );
+        return Err(
+            Error::new(ErrorKind::Uncatchable, Diagnostic::error("bcrypt costs too much", detail)).into()
+        );
+    }
     let password = Some(call.text(0)?).filter(|password| password.len() <= 72);
     let password = password.ok_or_else(|| bad_argument(0, "bcrypt cannot hash more than 72 bytes"))?;
     Ok(bcrypt::hash_with_result(password, cost)

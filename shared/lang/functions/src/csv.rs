@@ -2,6 +2,7 @@
 
 use nigari_value::{Type, Value};
 
+use crate::budget::{ELEMENT, afford};
 use crate::call::{Call, Outcome, bad_argument};
 use crate::function::{Function, STRING};
 use crate::scan::take_while;
@@ -36,6 +37,7 @@ fn csvdecode(call: &Call) -> Outcome {
     if ty.children().count() != header.len() {
         return Err(bad_argument(0, "two columns have the same name"));
     }
+    afford(|| rows.len() * header.len() * ELEMENT)?;
     Ok(Value::list(
         ty,
         rows.iter().map(|row| Value::object(header.iter().zip(row.iter().map(Value::string)))),

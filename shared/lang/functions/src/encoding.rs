@@ -7,7 +7,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use nigari_value::{Type, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::call::{Call, MAX_TEXT_BYTES, Outcome, bad_argument, check_text_length, failed};
+use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
 use crate::charset::Charset;
 use crate::function::{Function, STRING};
 
@@ -65,11 +65,11 @@ pub fn utf8(bytes: Vec<u8>) -> Outcome {
 
 fn gunzip(call: &Call) -> Outcome<Vec<u8>> {
     let (compressed, mut plain) = (base64_argument(call)?, Vec::new());
-    let mut reader = flate2::read::MultiGzDecoder::new(&compressed[..]).take(MAX_TEXT_BYTES as u64 + 1);
-    reader
-        .read_to_end(&mut plain)
-        .map_err(|error| bad_argument(0, format!("it is not gzip data: {error}")))?;
-    check_text_length(plain.len())?;
+    let mut reader = flate2::read::MultiGzDecoder::new(&compressed[..]);
+    let malformed = |error| bad_argument(0, format!("it is not gzip data: {error}"));
+    while reader.by_ref().take(1 << 20).read_to_end(&mut plain).map_err(malformed)? > 0 {
+        check_text_length(plain.len())?;
+    }
     Ok(plain)
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use nigari_value::{Diagnostic, watchdog};
 use walkdir::WalkDir;
 
 /// Paths come without `~`, `.` or inner `..`, and are absolute or relative to [`Files::cwd`]. Links are followed.
@@ -35,6 +36,8 @@ pub enum FileError {
     /// Whether the file exists cannot be told, so `try` and `can` do not catch this.
     #[error("it is not among the files that were sent to the cluster; add it with -include=PATH")]
     OutsideBundle,
+    #[error("it is larger than the memory that the run has left")]
+    OverBudget(Box<Diagnostic>),
     #[error(transparent)]
     Io(io::Error),
 }
@@ -61,7 +64,11 @@ impl Disk {
 
 impl Files for Disk {
     fn read(&self, path: &Path) -> Result<Vec<u8>, FileError> {
-        Ok(fs::read(self.cwd.join(path))?)
+        let path = self.cwd.join(path);
+        let size =
+            || fs::metadata(&path).map_or(0, |metadata| metadata.len().try_into().unwrap_or(usize::MAX));
+        watchdog::afford(size).map_err(|error| FileError::OverBudget(error.into()))?;
+        Ok(fs::read(path)?)
     }
 
     fn kind(&self, path: &Path) -> Result<FileKind, FileError> {

@@ -7,6 +7,7 @@ use globset::GlobBuilder;
 use nigari_lang::{CallError, Error, ErrorKind};
 use nigari_value::{Diagnostic, Type, Value};
 
+use crate::budget::afford;
 use crate::call::{Call, Outcome, bad_argument};
 use crate::encoding::BASE64;
 use crate::function::{Function, STRING};
@@ -25,7 +26,7 @@ pub fn functions() -> Vec<Function> {
         on_path("dirname", |_, path| Ok(clean(&path[..path.rfind('/').map_or(0, |slash| slash + 1)]))),
         on_path("pathexpand", expand_home),
         on_file("file", Type::String, |call| read_text(call).map(Value::from)),
-        on_file("filebase64", Type::String, |call| Ok(BASE64.encode(read(call)?).into())),
+        on_file("filebase64", Type::String, |call| Ok(BASE64.encode(read_to_copy(call, 3)?).into())),
         on_file("fileexists", Type::Bool, fileexists),
         Function::new("fileset", [STRING.marked(), STRING.marked()], Type::set(Type::String), fileset),
     ]
@@ -83,6 +84,7 @@ fn unreadable(call: &Call, error: FileError) -> CallError {
             let diagnostic = Diagnostic::error("File outside the bundle", format!("The run {message}."));
             Error::new(ErrorKind::Uncatchable, diagnostic).into()
         }
+        FileError::OverBudget(diagnostic) => Error::fatal(*diagnostic).into(),
         FileError::NotFound | FileError::Io(_) => bad_argument(0, message),
     }
 }
@@ -92,8 +94,15 @@ pub fn read(call: &Call) -> Outcome<Vec<u8>> {
     call.context.files.read(Path::new(&path_argument(call)?)).map_err(|error| unreadable(call, error))
 }
 
+/// As [`read`], for a result that takes the file's size so many `times` more.
+fn read_to_copy(call: &Call, times: usize) -> Outcome<Vec<u8>> {
+    let contents = read(call)?;
+    afford(|| times * contents.len())?;
+    Ok(contents)
+}
+
 pub fn read_text(call: &Call) -> Outcome<String> {
-    String::from_utf8(read(call)?).map_err(|_| {
+    String::from_utf8(read_to_copy(call, 1)?).map_err(|_| {
         bad_argument(0, format!("{} is not UTF-8 text; filebase64 reads any file", call.shown(0)))
     })
 }

@@ -3,6 +3,7 @@
 use dashu_base::{Sign, UnsignedAbs};
 use nigari_value::{Kind, Notation, Number, Refinements, Type, Value, convert, graphemes, json};
 
+use crate::budget::{self, afford};
 use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
 use crate::function::{ANY, Function, STRING};
 use crate::scan::take_while;
@@ -78,6 +79,7 @@ fn render(template: &str, values: &[Value]) -> Outcome {
         let value = values
             .get(position - 1)
             .ok_or_else(|| failed(format!("the verb at byte {offset} has no argument")))?;
+        afford(|| budget::to_encode(value).saturating_add(2 * out.len()))?;
         out.push_str(
             &verb
                 .apply(value)
@@ -88,6 +90,7 @@ fn render(template: &str, values: &[Value]) -> Outcome {
     if highest < values.len() {
         return Err(bad_argument(highest + 1, "no verb of the format uses it"));
     }
+    afford(|| 2 * (out.len() + rest.len()))?;
     Ok((out + rest).into())
 }
 

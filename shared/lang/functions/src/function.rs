@@ -5,6 +5,7 @@ use nigari_lang::CallError;
 use nigari_value::schema::{self, FunctionSignature};
 use nigari_value::{MAX_DEPTH, Marks, Span, Type, Value, convert};
 
+use crate::budget::{self, afford};
 use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::{Context, Impure};
 
@@ -170,6 +171,7 @@ impl Function {
     }
 
     pub fn call(&self, given: &[Value], span: &Span, context: &Context) -> Outcome {
+        afford(|| budget::estimate(self.name, given))?;
         let Arguments { values, marks, readiness } = prepare(&self.parameters, self.rest.as_ref(), given)?;
         let call = Call { args: &values, given, span, context };
         let withheld = self.impure && context.impure == Impure::Unknown;
@@ -200,6 +202,7 @@ pub fn call_with_signature(
     };
     let fixed: Vec<_> = signature.parameters.iter().map(parameter).collect();
     let rest = signature.variadic.as_ref().map(parameter);
+    afford(|| given.iter().map(budget::to_encode).fold(0, usize::saturating_add))?;
     let Arguments { values, marks, .. } = prepare(&fixed, rest.as_ref(), given)?;
     let mut pairs = values.iter().zip(fixed.iter().chain(rest.iter().cycle()));
     let ready = pairs.all(|(value, parameter)| parameter.unknown || value.is_wholly_known());

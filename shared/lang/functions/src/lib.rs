@@ -1,6 +1,7 @@
 //! The built-in functions of the language, and those of the built-in provider. `try` and `can` belong to the
 //! evaluator, since they need their arguments unevaluated.
 
+mod budget;
 mod call;
 mod charset;
 mod collection;

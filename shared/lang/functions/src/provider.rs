@@ -4,6 +4,7 @@ use nigari_lang::{CallError, evaluate_constant, parse_native};
 use nigari_value::schema::{Description, FunctionSignature, Parameter};
 use nigari_value::{ArcStr, Diagnostics, Kind, Type, Value, is_identifier, nearest_name, quote};
 
+use crate::budget::{self, afford};
 use crate::call::{Outcome, bad_argument};
 use crate::call_with_signature;
 
@@ -70,7 +71,9 @@ fn decode_tfvars(text: &Value) -> Outcome {
         let summary = errors.errors().next().map_or("", |error| &error.summary);
         bad_argument(0, format!("it is not a valid variables file ({summary})"))
     };
-    let body = parse_native(&"tfvars".into(), text.as_str().unwrap_or_default()).map_err(invalid)?;
+    let text = text.as_str().unwrap_or_default();
+    afford(|| budget::to_parse(text))?;
+    let body = parse_native(&"tfvars".into(), text).map_err(invalid)?;
     let mut diagnostics = Diagnostics::new();
     let attributes = body.attributes(&mut diagnostics).into_iter();
     let values = attributes.filter_map(|attribute| {

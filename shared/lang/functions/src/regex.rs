@@ -5,6 +5,7 @@ use std::rc::Rc;
 use nigari_value::{Type, Value};
 use regex::Captures;
 
+use crate::budget::{ELEMENT, afford};
 use crate::call::{Call, Outcome, bad_argument, check_text_length, failed};
 use crate::function::{Function, STRING};
 use crate::pattern::{self, Pattern};
@@ -19,6 +20,8 @@ pub fn functions() -> Vec<Function> {
 }
 
 fn compile(index: usize, source: &str) -> Outcome<Rc<Pattern>> {
+    // A pattern's syntax tree has a node for each character.
+    afford(|| 256 * source.len())?;
     pattern::compile(source)
         .map_err(|problem| bad_argument(index, format!("it is not a valid regular expression: {problem}")))
 }
@@ -45,6 +48,11 @@ fn match_value(pattern: &Pattern, found: Option<&Captures>) -> Value {
     }
 }
 
+/// Each group is copied, though groups may overlap.
+fn group_bytes(found: &Captures) -> usize {
+    found.iter().flatten().map(|group| group.len()).sum()
+}
+
 fn match_type(call: &Call) -> Outcome<Type> {
     if call.args[0].is_unknown() {
         Ok(Type::Dynamic)
@@ -59,12 +67,17 @@ fn regex(call: &Call) -> Outcome {
         .regex
         .captures(call.text(1)?)
         .ok_or_else(|| failed("the pattern matches no part of the string"))?;
+    afford(|| group_bytes(&found))?;
     Ok(match_value(&pattern, Some(&found)))
 }
 
 fn regexall(call: &Call) -> Outcome {
     let pattern = search_pattern(call)?;
-    let matches = pattern.regex.captures_iter(call.text(1)?).map(|found| match_value(&pattern, Some(&found)));
+    let mut matches = Vec::new();
+    for found in pattern.regex.captures_iter(call.text(1)?) {
+        afford(|| group_bytes(&found) + ELEMENT * matches.len())?;
+        matches.push(match_value(&pattern, Some(&found)));
+    }
     Ok(Value::list(match_type(call)?, matches))
 }
 

@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use nigari_value::{Refinements, Type, Value, convert, unify};
 
+use crate::budget::{PART, afford};
 use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::function::{ANY, Function, Parameter};
 
@@ -84,6 +85,12 @@ fn setproduct(call: &Call) -> Outcome {
     if total.saturating_mul(call.args.len()) > MAX_PRODUCT_VALUES {
         return Err(failed(format!("the product would hold more than {MAX_PRODUCT_VALUES} values")));
     }
+    afford(|| {
+        // A set is sorted by the text of its elements, in which nothing is shared.
+        let spelled_out = |factor: &Value| factor.weight().saturating_mul(total / factor.len().max(1));
+        let keys = call.args.iter().filter(|_| is_set).map(spelled_out);
+        keys.fold(total * (PART + call.args.len() * size_of::<Value>()), usize::saturating_add)
+    })?;
     let lists = elements
         .iter()
         .enumerate()

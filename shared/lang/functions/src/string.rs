@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use nigari_value::{Type, Value, graphemes};
 use regex::Regex;
 
+use crate::budget::{ELEMENT, afford};
 use crate::call::{Call, Outcome, check_text_length};
 use crate::function::{Function, NUMBER, Parameter, STRING};
 
@@ -113,6 +114,7 @@ fn join(call: &Call) -> Outcome {
 fn split(call: &Call) -> Outcome {
     let (separator, text) = (call.text(0)?, call.text(1)?);
     let parts = text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
+    afford(|| parts.clone().map(|part| ELEMENT + part.len()).sum())?;
     Ok(Value::list(Type::String, parts.map(Value::from)))
 }
 

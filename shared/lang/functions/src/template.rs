@@ -9,6 +9,7 @@ use nigari_value::{
     ArcStr, Diagnostic, Diagnostics, Sources, Span, Type, Value, did_you_mean, is_identifier, normalize,
 };
 
+use crate::budget::{self, afford};
 use crate::call::{Call, Outcome, bad_argument, failed};
 use crate::filesystem::read_text;
 use crate::function::{ANY, Function, STRING};
@@ -83,6 +84,7 @@ fn render(call: &Call, name: &str, text: ArcStr) -> Outcome {
             "templates are nested more than {MAX_TEMPLATE_DEPTH} deep, as when one includes itself"
         )));
     }
+    afford(|| budget::to_parse(&text))?;
     let (name, text) = (ArcStr::from(name), normalize(text));
     let scope = TemplateScope { variables: &call.args[1], call };
     DEPTH.set(DEPTH.get() + 1);

@@ -60,6 +60,7 @@ impl Decoder<'_, '_> {
         };
         let (any, veil) = (Value::DYNAMIC, self.evaluator.veil);
         self.evaluator.veil |= collection.marks();
+        let mut weight = 0_usize;
         for (key, value) in collection.iter().chain(collection.is_unknown().then_some((Value::DYNAMIC, &any)))
         {
             let iterator = Value::object([(literal!("key"), key), (literal!("value"), value.clone())]);
@@ -71,6 +72,14 @@ impl Decoder<'_, '_> {
                 let value = self.object(&dynamic.content, shape, origin, bindings);
                 Some(Decoded { label, value, origin, span: block.span.clone() })
             }));
+            // A set of blocks is sorted by their text, in which nothing is shared.
+            let all_so_far = || {
+                weight = weight.saturating_add(out.last().map_or(0, |block| block.value.weight()));
+                weight.saturating_mul(2)
+            };
+            if !self.evaluator.affords(&block.span, all_so_far) {
+                break;
+            }
         }
         self.evaluator.veil = veil;
     }

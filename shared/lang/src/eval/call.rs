@@ -6,7 +6,7 @@ use std::fmt::Write;
 use nigari_value::{Span, Type, Value};
 
 use super::{Attempt, Bindings, Evaluator, describe};
-use crate::ast::{Call, Expr};
+use crate::ast::{Call, Expr, ExprKind};
 use crate::scope::{CallError, Error, ErrorKind};
 use crate::type_constraint::type_constraint;
 
@@ -68,6 +68,9 @@ impl Evaluator<'_> {
             self.fail(&last.span, "Invalid expanding argument", detail);
             return None;
         }
+        // Each element becomes an expression, an argument, and that argument converted.
+        let each = size_of::<Expr>() + size_of::<ExprKind>() + 2 * size_of::<Value>();
+        self.affords(&last.span, || value.len() * each).then_some(())?;
         let literal = |item: &Value| Expr::literal(item.clone().with_marks(value.marks()), last.span.clone());
         Some(fixed.iter().cloned().chain(value.as_items()?.iter().map(literal)).collect())
     }

@@ -97,6 +97,9 @@ impl Evaluator<'_> {
         if collection.is_unknown() {
             return Value::DYNAMIC.with_marks(collection.marks() | condition_marks);
         }
+        if !self.affords(&each.collection.span, || 3 * collection.len() * size_of::<Value>()) {
+            return Value::DYNAMIC;
+        }
         let mut outline = Outline { marks: collection.marks(), ..Outline::default() };
         let (mut keys, mut values) = (Vec::new(), Vec::new());
         let veil = self.veil;

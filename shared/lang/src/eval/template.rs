@@ -20,7 +20,12 @@ impl Evaluator<'_> {
                 && let Some(string) = self.require(&value, &Type::String, "template value", &part.span)
                 && known
             {
-                text.push_str(string.as_str().unwrap_or_default());
+                let string = string.as_str().unwrap_or_default();
+                // The text doubles as it grows, and is copied into the value.
+                if !self.affords(&part.span, || 3 * (text.len() + string.len())) {
+                    return Value::DYNAMIC;
+                }
+                text.push_str(string);
             }
         }
         if known {
@@ -35,6 +40,9 @@ impl Evaluator<'_> {
         let strings = self.eval(each, bindings);
         if strings.is_unknown() {
             return Value::unknown(Type::String);
+        }
+        if !self.affords(&each.span, || strings.weight().saturating_mul(3)) {
+            return Value::DYNAMIC;
         }
         match strings.values().map(Value::as_str).collect::<Option<String>>() {
             Some(text) => Value::string(text).with_marks(strings.deep_marks()),

@@ -17,6 +17,8 @@ pub(super) struct Summary {
     pub depth: u16,
     /// How many values are inside, at any depth.
     pub size: u32,
+    /// The bytes of their strings and keys.
+    pub text: usize,
 }
 
 impl Summary {
@@ -28,6 +30,10 @@ impl Summary {
                 has_unknown: so_far.has_unknown || inner.has_unknown || value.is_unknown(),
                 depth: so_far.depth.max(inner.depth.saturating_add(1)),
                 size: so_far.size.saturating_add(inner.size).saturating_add(1),
+                text: so_far
+                    .text
+                    .saturating_add(inner.text)
+                    .saturating_add(value.as_str().map_or(0, str::len)),
             }
         })
     }
@@ -105,7 +111,8 @@ pub struct Entries(Arc<Storage<(ArcStr, Value)>>);
 
 impl Entries {
     pub(super) fn new(entries: Vec<(ArcStr, Value)>, ty: Option<Type>) -> Self {
-        let summary = Summary::of(entries.iter().map(|(_, value)| value));
+        let mut summary = Summary::of(entries.iter().map(|(_, value)| value));
+        summary.text = summary.text.saturating_add(entries.iter().map(|(key, _)| key.len()).sum());
         Self(Storage::new(entries, summary, ty))
     }
 

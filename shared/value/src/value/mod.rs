@@ -247,6 +247,13 @@ impl Value {
         self.summary().depth.into()
     }
 
+    /// About how many bytes it would take if none of its parts were shared, as in a message or a file. O(1).
+    pub fn weight(&self) -> usize {
+        let summary = self.summary();
+        let parts = (summary.size as usize).saturating_mul(size_of::<Self>());
+        self.as_str().map_or(parts.saturating_add(summary.text), str::len)
+    }
+
     fn summary(&self) -> container::Summary {
         match &self.kind {
             Kind::List(items) | Kind::Set(items) | Kind::Tuple(items) => items.summary(),

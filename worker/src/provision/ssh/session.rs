@@ -76,7 +76,9 @@ impl Session {
         let mut result = Err(SshError::NoStatus);
         while let Some(message) = channel.wait().await {
             match message {
-                ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } => console.write(&data),
+                ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } => {
+                    console.write(&data).await
+                }
                 ChannelMsg::ExitStatus { exit_status: 0 } => result = Ok(()),
                 ChannelMsg::ExitStatus { exit_status } => result = Err(SshError::Status(exit_status)),
                 _ => {}

@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use libyaml_safer::{EventData as Event, Mark, Parser, ScalarStyle};
-use nigari_value::{ArcStr, MAX_DEPTH, Number, Type, Value, convert};
+use nigari_value::{ArcStr, MAX_DEPTH, Number, Type, Value, convert, watchdog};
 
+use crate::budget::ELEMENT;
 use crate::datetime::Syntax;
 use crate::encoding::decode_base64;
 
@@ -141,6 +142,8 @@ impl Reader<'_> {
             match key {
                 Some(key) => entries.push((key, value)),
                 None => {
+                    watchdog::afford(|| ELEMENT * (entries.len() + value.len()))
+                        .map_err(|error| error.summary.to_lowercase())?;
                     entries.extend_from_slice(value.as_entries().ok_or("<< can merge only a single mapping")?)
                 }
             }
