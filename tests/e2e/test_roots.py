@@ -224,6 +224,15 @@ def test_two_roots_on_one_state_are_refused(estate, project):
     assert not (project.folder / "shared.tfstate").exists()
 
 
+def test_a_saved_plan_is_refused_in_another_folder(estate, project):
+    estate.root("a")
+    estate.root("b", ["a"])
+    project.init("-all")
+    project.plan("-all", "-out=saved")
+    assert "no folder for a, b" in estate.inside("a", "apply", "../saved", code=1).text
+    assert not (project.folder / "a/a").exists()
+
+
 def test_a_damaged_saved_plan_and_flags_for_one_root_are_refused(estate, project):
     estate.diamond()
     for flag in ("-target=a.b", "-replace=a.b", "-state=x", "-detach"):

@@ -12,6 +12,16 @@ def found(project, *flags):
     return {root["path"]: root["reads"] for root in project.nigari("roots", "-json", *flags).json()}
 
 
+def commit(project):
+    user = ["-c", "user.name=a", "-c", "user.email=a@example.test"]
+    for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        project.run(environment.program("git"), *user, *args)
+
+
+def remote_state(name, more='config = { path = "../base/terraform.tfstate" }'):
+    return f'data "terraform_remote_state" "{name}" {{\nbackend = "local"\n{more}\n}}\n'
+
+
 def test_roots_and_links_are_listed_and_drawn(estate, project):
     estate.diamond()
     assert found(project) == DIAMOND
@@ -91,17 +101,12 @@ def test_wrong_settings_stop_an_apply(estate, project, text, said):
 
 
 def test_changed_since_takes_the_changed_roots_and_their_readers(estate, project):
-    def git(*args):
-        project.run(environment.program("git"), "-c", "user.name=a", "-c", "user.email=a@example.test", *args)
-
     estate.diamond()
     estate.root("alone", more='module "part" { source = "../modules/part" }')
     project.write("modules/part/main.tf", "")
     project.write(".gitignore", ".terraform\n")
     project.init("-all")
-    git("init", "-q")
-    git("add", ".")
-    git("commit", "-qm", "first")
+    commit(project)
     project.apply("-all")
     assert "No root is chosen" in project.plan("-all", "-changed-since=HEAD").text
     project.write("y/queue/more.tf", "")
@@ -110,6 +115,96 @@ def test_changed_since_takes_the_changed_roots_and_their_readers(estate, project
     project.write("modules/part/main.tf", "# changed")
     assert list(found(project, "-changed-since=HEAD")) == ["alone"]
     assert "git says" in project.plan("-all", "-changed-since=--output=x", code=1).text
+
+
+def test_changed_since_follows_file_functions_and_names_what_it_leaves_out(estate, project):
+    estate.root("whole", value='file("${path.module}/../shared/v.txt")')
+    estate.root("partly", value='[for name in ["a"] : file("${path.module}/../texts/${name}.txt")]')
+    estate.root("named")
+    estate.root("same", value='file("../shared/same.txt")')
+    estate.root("deleted")
+    project.write("old/main.tf", 'terraform {\nbackend "local" {}\n}')
+    changing = ["shared/v.txt", "texts/a.txt", "named/remote.tfstate.tf", "stray.txt"]
+    for name in [*changing, "shared/same.txt"]:
+        project.write(name, "")
+    commit(project)
+    for name in changing:
+        project.write(name, "# changed")
+    for name in ("deleted", "old"):
+        shutil.rmtree(project.folder / name)
+    assert list(found(project, "-changed-since=HEAD")) == ["named", "partly", "whole"]
+    said = project.nigari("roots", "-changed-since=HEAD").text
+    assert "deleted or moved deleted, old." in said
+    assert "belong to no root stray.txt." in said
+
+
+def test_an_edited_backend_config_needs_another_init(estate, project):
+    def settings(*entries):
+        project.write("nigari.toml", f"[roots.a]\nbackend_config = {list(entries)}")
+
+    estate.root("a")
+    settings("path=stage.tfstate")
+    project.init("-all")
+    project.apply("-all")
+    for entries in (["path=prod.tfstate"], []):
+        settings(*entries)
+        assert "init -all -reconfigure" in project.destroy("-all", code=1).text
+        assert "init -all -reconfigure" in project.nigari("output", "-all", code=1).text
+    assert estate.applied() == {"a"}
+    settings("path=prod.tfstate")
+    project.init("-all", "-reconfigure")
+    assert "0 destroyed" in project.destroy("-all").text
+    project.init("-all", "-reconfigure", "-backend-config=path=stage.tfstate")
+    assert "1 destroyed" in project.destroy("-all").text
+
+
+def test_one_state_is_shared_even_if_only_one_root_names_its_server(estate, project):
+    def said(*ports):
+        for name, port in zip("ab", ports, strict=True):
+            server = {"endpoints": {"s3": f"http://127.0.0.1:{port}"}} if port else {}
+            estate.backends[name] = ("s3", {"bucket": "b", "key": "k", "region": "us-east-1", **server})
+            estate.root(name)
+        return project.nigari("roots").text
+
+    assert "Roots share a state a, b" in said(1, None)
+    assert "Roots share a state" not in said(1, 2)
+
+
+def test_a_root_that_is_called_as_a_module_is_named(estate, project):
+    estate.root("a")
+    estate.root("b")
+    project.write("a/examples/x/main.tf", 'module "m" { source = "../.." }')
+    assert "so they are left out: a." in project.nigari("roots").text
+    project.write("nigari.toml", "[roots.a]")
+    assert "left out" not in project.nigari("roots").text
+    assert list(found(project)) == ["a", "b"]
+
+
+def test_a_check_has_links_and_what_is_disabled_has_none(estate, project):
+    off = "lifecycle { enabled = false }"
+    holds = f'assert {{\ncondition = {read("base")} == 1\nerror_message = "Not one."\n}}'
+    estate.root("base")
+    estate.root("checker", more=f'check "it" {{\n{remote_state("base")}{holds}\n}}')
+    disabled = remote_state("base", f'config = {{ path = "../base/terraform.tfstate" }}\n{off}')
+    estate.root("off", more=f'{disabled}module "m" {{\nsource = "./m"\n{off}\n}}')
+    project.write("off/m/main.tf", remote_state("base"))
+    assert found(project) == {"base": [], "checker": ["base"], "off": []}
+    project.init("-all")
+    assert "Warning" not in project.apply("-all").text
+
+
+def test_an_unreadable_variable_file_and_old_syntax_hide_no_more_than_they_must(estate, project):
+    more = 'variable "path" { default = "x" }\n' + remote_state("given", "config = { path = var.path }")
+    estate.root("base")
+    estate.root("reader", ["base"], more=more + remote_state("old", 'config { path = "x" }'))
+    (project.folder / "reader/terraform.tfvars").write_bytes(b"\0GITCRYPT\0\xff\xfe")
+    _, reader = project.nigari("roots", "-json").json()
+    assert reader["reads"] == ["base"]
+    assert reader["state"].endswith("reader/terraform.tfstate")
+    assert "terraform.tfvars" in reader["problem"]
+    given, old = (it["reason"] for it in reader["unlinked"])
+    assert given == "its path is not known before planning"
+    assert "its config is a block" in old
 
 
 def test_terragrunt_s_units_are_named_and_left_out(estate, project):

@@ -42,6 +42,11 @@ impl InitArgs {
         self.backend
     }
 
+    /// Whether it takes the backend's arguments from what it is given, and keeps none from an earlier `init`.
+    pub(super) fn configures_anew(&self) -> bool {
+        self.backend && (self.reconfigure || !self.backend_config.is_empty())
+    }
+
     /// For one root of many, whose own `overrides` come first. The flags' files start from `top`.
     pub fn for_root(&self, overrides: &[String], top: &Path) -> Self {
         let flags = self.backend_config.iter().map(|text| match text.is_empty() || text.contains('=') {
@@ -127,7 +132,7 @@ pub fn expected(context: &Context, root: &RootModule, overrides: &[String]) -> R
 }
 
 /// The record for `block`. Without new overrides, an unchanged block keeps the earlier ones.
-fn wanted(
+pub(super) fn wanted(
     context: &Context,
     root: &RootModule,
     mut block: BackendArguments,

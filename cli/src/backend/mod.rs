@@ -4,6 +4,7 @@ mod init;
 mod migrate;
 mod remote_version;
 mod selection;
+mod settings;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use nigari_value::Diagnostic;
 pub use self::init::{InitArgs, expected, init};
 pub use self::remote_version::RemoteVersionArgs;
 pub use self::selection::{select, workspace, workspace_override};
+pub use self::settings::{check_settings, note_settings};
 use crate::configuration::Directory;
 use crate::context::{Context, variable};
 use crate::error::{Error, OrFail, Result};

@@ -96,10 +96,16 @@ fn all(args: &Args, top: &Context) -> Result {
         let backend = args.backend.for_root(backend_config, &top.dir);
         install(
             args,
-            &Given { variables, backend, input: InputArgs::default(), packages: packages.clone() },
+            &Given {
+                variables,
+                backend: backend.clone(),
+                input: InputArgs::default(),
+                packages: packages.clone(),
+            },
             top,
             context,
         )?;
+        backend::note_settings(context, &backend, backend_config)?;
         // So that a command in that root alone, of any tool, finds the same state.
         context.workspace.as_ref().map_or(Ok(()), |name| backend::select(context, name))
     })?;

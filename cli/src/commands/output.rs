@@ -69,6 +69,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 fn all(args: &Args, context: &Context) -> Result {
     let (ui, estate) = (&context.ui, Estate::find(context, &args.roots.choice, &args.variables)?);
     let results = estate.each(ui, |root| {
+        root.check_backend()?;
         let location = backend::load_and_locate(&root.context, &root.variables, &StateArgs::default())?;
         Ok(engine::read_state(&root.context, &location)?.outputs)
     })?;

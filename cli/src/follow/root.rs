@@ -33,7 +33,7 @@ pub fn follow_root(
     mut is_under_way: impl FnMut(),
 ) -> Result<RootEnding> {
     let mut views: Vec<Box<dyn View>> = Vec::new();
-    if ui.has_stream() {
+    if ui.has_stream() && presentation.purpose != super::Purpose::Inspect {
         views.push(Box::new(MessageView::new(ui.clone(), presentation).after_plan(is_told)));
     }
     if let Some(saved) = saved {

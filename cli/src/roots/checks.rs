@@ -1,5 +1,7 @@
 //! What stops a run of many roots, in words that name them.
 
+use std::path::Path;
+
 use nigari_roots::{Cycle, Direction, Kind, Machine, RootId, Standing, Verdict};
 
 use super::findings::names;
@@ -25,6 +27,17 @@ pub(super) fn flags(request: &Request) -> Result {
         }
         None => Ok(()),
     }
+}
+
+/// A saved plan has no folder but the one that it is applied in, and a missing root would get a new state.
+pub(super) fn folders(top: &Path, paths: &[String]) -> Result {
+    let missing = Vec::from_iter(paths.iter().map(String::as_str).filter(|path| !top.join(path).is_dir()));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let detail =
+        format!("There is no folder for {}. Apply the plan in the folder where it was made.", names(missing));
+    Err(Error::new("The plan's roots are not here", detail))
 }
 
 /// Refuses a shared state, and cuts or refuses each cycle.

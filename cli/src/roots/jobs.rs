@@ -1,32 +1,37 @@
 //! What is done for one root when the machine says so: its lock, its plan and its apply. Each blocks a thread.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use nigari_backend::StateLocation;
+use nigari_backend::{DEFAULT_WORKSPACE, StateLocation, locate_remote_state};
 use nigari_coordinator::{Applied, Goal, check_origin};
-use nigari_graph::{Action, Origin, Plan, PlanOptions, PlannedOutputs, PlannedState};
+use nigari_estate::StateAddress;
+use nigari_graph::{Origin, Plan, PlanOptions, PlannedOutputs, PlannedState};
 use nigari_planner::Inputs;
-use nigari_roots::{Direction, Proposal, RootId};
+use nigari_roots::{Direction, Kind, Proposal, RootId};
 use nigari_state::State;
+use nigari_value::Value;
 
 use super::locks::Lock;
 use super::report::Row;
 use super::saved::SavedPlan;
 use super::spool::Spool;
-use super::{Estate, Request, Root};
+use super::{Estate, Request, Root, outputs};
 use crate::backend::{self, StateArgs};
 use crate::configuration::{self, Directory};
 use crate::engine::{Engine, Job, Loan, Run};
 use crate::error::{Error, OrFail, Result};
 use crate::flags::{LockArgs, PlanningArgs};
-use crate::follow::follow_root;
+use crate::follow::{Presentation, follow_root};
 
 pub(super) struct Jobs<'a> {
     pub estate: &'a Estate,
     pub request: &'a Request<'a>,
     pub direction: Direction,
+    pub converges: bool,
     pub saved: Option<Saved<'a>>,
     pub engine: Engine,
     pub spool: Spool,
@@ -47,6 +52,9 @@ pub(super) struct Slot {
     lock: Option<Lock>,
     /// Between its plan and its apply, if they are not the stored ones.
     outputs: Option<PlannedOutputs>,
+    is_encrypted: bool,
+    /// Its last apply has left out an output that its plan had.
+    has_lost_output: bool,
 }
 
 impl Jobs<'_> {
@@ -70,7 +78,10 @@ impl Jobs<'_> {
                 location.backend.encryption = encryption.clone();
                 location
             }
-            None => backend::load_and_locate(context, variables, &StateArgs::default())?,
+            None => {
+                root.check_backend()?;
+                backend::load_and_locate(context, variables, &StateArgs::default())?
+            }
         };
         location.check_executes_locally().or_fail("The backend cannot be used")?;
         let given = self.request.run.lock;
@@ -113,16 +124,69 @@ impl Jobs<'_> {
     pub fn plan(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Proposal> {
         // Its readers are planned even if it fails, since they may have errors of their own.
         self.slot(id).outputs = Some(PlannedOutputs::UNKNOWN);
-        let Root { context, variables, .. } = self.root(id);
+        let root @ Root { context, variables, .. } = self.root(id);
+        root.check_backend()?;
         let directory = Directory::open_to_plan(context, variables, false)?;
         let (state, inputs) = (directory.locate(context, &StateArgs::default())?, directory.load(context)?);
         drop(directory);
+        self.slot(id).is_encrypted = state.backend.encryption.state.encrypts();
+        self.check_keys(id, &state)?;
         let planned_states = self.planned_states(id);
-        let is_open =
-            |state: &PlannedState| state.outputs.is_deferred || !state.outputs.values.is_wholly_known();
+        let is_open = |PlannedState { outputs, .. }: &PlannedState| {
+            outputs.is_deferred || outputs.has_pending || !outputs.values.is_wholly_known()
+        };
         let allow_deferral = self.request.options.allow_deferral || planned_states.iter().any(is_open);
         let goal = Goal::Plan(PlanOptions { planned_states, allow_deferral, ..self.request.options.clone() });
+        let plan = self.make_plan(id, inputs, goal, state, self.request.presentation, interrupts)?;
+        self.spool.put(id, &plan)?;
+        let mut slot = self.slot(id);
+        slot.row = Row { applied: slot.row.applied, ..Row::of(&plan) };
+        slot.outputs = PlannedOutputs::of(&plan);
+        Ok(Proposal { has_changes: plan.has_changes() })
+    }
 
+    /// A state that is not stored yet cannot be tried, but a reader without any key is sure to fail on it.
+    fn check_keys(&self, id: RootId, state: &StateLocation) -> Result {
+        let keys = &state.backend.encryption;
+        let has_key = keys.remote_default.is_configured() || !keys.remote_states.is_empty();
+        let is_unreadable = |target: &RootId| {
+            let slot = self.slot(*target);
+            slot.is_encrypted && slot.outputs.as_ref().is_some_and(|it| !it.is_stored)
+        };
+        let mut targets = self
+            .estate
+            .links
+            .of(id)
+            .map(|link| link.target)
+            .filter(|_| !has_key && self.direction == Direction::Forward);
+        targets.find(|target| is_unreadable(target) && !self.links_to(id, *target).is_empty()).map_or(Ok(()), |target| {
+            let detail = format!(
+                "The state of {} is encrypted, and this root has no key for it. Give its encryption block a \
+                 remote_state_data_sources block.",
+                self.estate.path(target)
+            );
+            Err(Error::new("Cannot read the remote state", detail))
+        })
+    }
+
+    /// The blocks by which it reads `target`.
+    pub fn links_to(&self, id: RootId, target: RootId) -> Vec<String> {
+        let readings = self.estate.roots[id].reads.iter();
+        readings
+            .filter(|it| it.target.as_deref() == Ok(self.estate.path(target)))
+            .map(|it| it.block.clone())
+            .collect()
+    }
+
+    fn make_plan(
+        &self,
+        id: RootId,
+        inputs: Inputs,
+        goal: Goal,
+        state: StateLocation,
+        presentation: Presentation,
+        interrupts: &Receiver<()>,
+    ) -> Result<Arc<Plan>> {
         let (mut held, mut lock) =
             (self.slot(id).lock.as_ref().map(|lock| lock.lend("plan")), self.request.run.lock);
         if held.is_some() && self.is_opened_by_coordinator(&state) {
@@ -130,13 +194,8 @@ impl Jobs<'_> {
         }
         let run = self.start(id, Job { inputs, goal, state, lock }, held)?;
         let ending =
-            follow_root(&context.ui, run, self.request.presentation, None, false, interrupts, || ())?;
-        let plan = ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)?;
-        self.spool.put(id, &plan)?;
-        let mut slot = self.slot(id);
-        slot.row = Row { applied: slot.row.applied, ..Row::of(&plan) };
-        slot.outputs = PlannedOutputs::of(&plan);
-        Ok(Proposal { has_changes: plan.has_changes() })
+            follow_root(&self.root(id).context.ui, run, presentation, None, false, interrupts, || ())?;
+        ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)
     }
 
     fn planned_states(&self, id: RootId) -> Vec<PlannedState> {
@@ -156,13 +215,41 @@ impl Jobs<'_> {
         states
     }
 
+    /// The root that has stored fewer outputs than this one's plan counted on, if a second plan shows that this
+    /// matters. Without `-converge` that is an error.
+    pub fn outdated_by(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Option<RootId>> {
+        let mut targets = self.estate.links.of(id).map(|link| link.target);
+        let Some(cause) = targets.find(|&target| self.slot(target).has_lost_output) else { return Ok(None) };
+        let (Root { context, variables, .. }, plan) = (self.root(id), self.spool.get(id)?);
+        let mut options = plan.options.clone();
+        options.planned_states.retain(|state| state.outputs.is_deferred);
+        if options.planned_states.len() == plan.options.planned_states.len() {
+            return Ok(None);
+        }
+        let inputs = configuration::load_saved(context, &plan, variables)?;
+        let state = self.slot(id).lock.as_ref().map(|lock| lock.location.clone()).ok_or_else(no_lock)?;
+        let later =
+            self.make_plan(id, inputs, Goal::Plan(options), state, Presentation::silent(), interrupts)?;
+        match (outputs::still_holds(&plan, &later), self.converges) {
+            (true, _) => Ok(None),
+            (false, true) => Ok(Some(cause)),
+            (false, false) => {
+                let detail = format!(
+                    "An output of {} has turned out null, so its state leaves it out, and this root's plan counted \
+                     on it. Nothing was changed here. Apply again.",
+                    self.estate.path(cause)
+                );
+                Err(Error::new("The plan no longer holds", detail))
+            }
+        }
+    }
+
     /// Returns what it leaves deferred. The lock stays with the command, unless a coordinator has had it.
     pub fn apply(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Vec<String>> {
         let Root { context, variables, .. } = self.root(id);
         let plan = Arc::new(self.spool.get(id)?);
         let inputs = configuration::load_saved(context, &plan, variables)?;
-        let lock =
-            self.slot(id).lock.take().ok_or_else(|| Error::new("Internal error", "The root has no lock."))?;
+        let lock = self.slot(id).lock.take().ok_or_else(no_lock)?;
         let is_offered = self.is_opened_by_coordinator(&lock.location);
         let outcome = self.apply_under(id, &lock, &plan, inputs, interrupts);
         self.slot(id).outputs = None;
@@ -180,7 +267,8 @@ impl Jobs<'_> {
         if self.direction == Direction::Forward
             && self.estate.links.roots().any(|it| self.estate.links.has(it, id))
         {
-            check_outputs(&plan, &applied)?;
+            outputs::check(&plan, &applied)?;
+            self.slot(id).has_lost_output = outputs::has_lost_one(&plan, &applied);
         }
         Ok(plan.deferred.iter().map(|deferred| deferred.address.clone()).collect())
     }
@@ -234,26 +322,43 @@ impl Jobs<'_> {
         let mut execution = self.request.run.execution.clone();
         execution.include.iter_mut().for_each(|path| *path = self.request.context.dir.join(&*path));
         // A coordinator reads a state file from the bundle. An empty one is only somebody's lock.
-        let linked =
-            self.estate.roots[id].reads.iter().filter(|it| it.target.as_ref().is_ok_and(|it| it != path));
-        let files = linked.filter_map(|reading| reading.address.as_ref()?.place.file());
-        execution.include.extend(files.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0)).cloned());
+        let files = self.linked_files(id, &job.goal).into_iter();
+        execution.include.extend(files.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0)));
         self.engine.start(context, path, job, held, &execution)
+    }
+
+    /// The state files of the roots that it reads. The survey for a saved plan may lack the variables, the
+    /// configuration and the other roots that the plan was made with, so the plan itself has a say.
+    fn linked_files(&self, id: RootId, goal: &Goal) -> BTreeSet<PathBuf> {
+        let (Root { context, path, .. }, roots) = (self.root(id), &self.estate.roots);
+        let linked = roots[id].reads.iter().filter(|it| it.target.as_ref().is_ok_and(|it| it != path));
+        let places = linked.filter_map(|reading| Some(&reading.address.as_ref()?.place));
+        let targets = self.estate.links.of(id).filter(|link| link.kind == Kind::Reads);
+        let places = places.chain(targets.filter_map(|link| roots[link.target].place.as_ref()));
+        let mut files = BTreeSet::from_iter(places.filter_map(StateAddress::file).cloned());
+        let Goal::ApplySaved(plan) = goal else { return files };
+        let file_of = |backend: &str, workspace: &str, config: &Value| {
+            let backend = if backend == "_local" { "local" } else { backend };
+            let location = locate_remote_state(backend, config, workspace, &context.dir).ok()?;
+            StateAddress::of(&location).ok()?.file().cloned()
+        };
+        let planned = plan.options.planned_states.iter();
+        files.extend(planned.filter_map(|it| file_of(&it.backend, &it.workspace, &it.config)));
+        let reads = plan.changes.iter().filter(|it| it.addr.resource.kind == "terraform_remote_state");
+        let read_later = reads.filter_map(|read| {
+            let given = read.after.unmarked_deep();
+            let workspace = given.get_attr("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
+            let config = given.get_attr("config").filter(|config| config.is_wholly_known())?;
+            file_of(given.get_attr("backend")?.as_str()?, workspace, config)
+        });
+        let own = roots[id].place.as_ref().and_then(StateAddress::file);
+        files.extend(
+            read_later.filter(|file| file.starts_with(&self.request.context.dir) && Some(file) != own),
+        );
+        files
     }
 }
 
-/// Other roots were planned against the outputs that the plan knew.
-fn check_outputs(plan: &Plan, applied: &Applied) -> Result {
-    let known = plan.outputs.iter().filter(|it| it.action != Action::Delete && it.after.is_wholly_known());
-    let mut differing = known.filter(|output| {
-        let stored = applied.outputs.get(&output.name);
-        !output.after.is_null() && stored.is_none_or(|it| it.value.known_equal(&output.after) == Some(false))
-    });
-    differing.next().map_or(Ok(()), |output| {
-        let detail = format!(
-            "The root is applied, but its output {:?} is not the value that its readers were planned with. Apply again.",
-            output.name
-        );
-        Err(Error::new("An output differs from its plan", detail))
-    })
+fn no_lock() -> Error {
+    Error::new("Internal error", "The root has no lock.")
 }

@@ -10,6 +10,7 @@ mod each;
 mod findings;
 mod jobs;
 mod locks;
+mod outputs;
 mod report;
 mod root;
 mod run;

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use nigari_config::{Sketch, VariableFlag};
 use nigari_settings::{RootSettings, Settings, normalize};
+use nigari_value::Diagnostics;
 
 use crate::context::Context;
+use crate::error::Result;
 use crate::flags::VarArgs;
 
 pub struct Root {
@@ -15,6 +17,8 @@ pub struct Root {
     pub variables: VarArgs,
     /// As `-backend-config` takes them.
     pub backend_config: Vec<String>,
+    /// Why the backend that `init` left is not the one that `backend_config` names.
+    pub(super) backend_fault: Option<Diagnostics>,
 }
 
 impl Root {
@@ -40,8 +44,14 @@ impl Root {
             path: path.to_owned(),
             variables: VarArgs(files.chain(flags).collect()),
             backend_config: tables.iter().flat_map(|table| table.backend_config.clone()).collect(),
+            backend_fault: None,
             context: context.of_root(path, dir.clone(), workspace),
         }
+    }
+
+    /// Before its state is used, unless a saved plan names that.
+    pub fn check_backend(&self) -> Result {
+        self.backend_fault.clone().map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     /// Those that its settings and flags name, which may lie outside its folder.

@@ -53,7 +53,8 @@ fn fresh(request: &Request, choice: &ChoiceArgs, goal: Goal, out: Option<&Path>)
         if request.options.mode == PlanMode::Destroy { Direction::Reverse } else { Direction::Forward };
     let mut estate = Estate::find(request.context, choice, &request.run.variables)?;
     checks::prepare(&request.context.ui, &mut estate, direction)?;
-    let jobs = jobs(request, &estate, direction, None)?;
+    let converges = matches!(goal, Goal::Apply { converges: true, .. });
+    let jobs = Jobs { converges, ..jobs(request, &estate, direction, None)? };
     let outcome = drive(&jobs, goal)?;
     out.map(|path| saved::write(path, &estate, direction, &jobs.spool)).transpose()?;
     Ok(outcome)
@@ -90,6 +91,7 @@ pub fn apply_saved(
     }
     checks::flags(request)?;
     let saved = SavedPlan::open(path)?;
+    checks::folders(&request.context.dir, &saved.paths())?;
     let mut estate = Estate::of(request.context, &saved.paths(), &request.run.variables)?;
     estate.links = saved.links();
     request.context.ui.check(&estate.shared_states())?;
@@ -104,7 +106,7 @@ fn jobs<'a>(
 ) -> Result<Jobs<'a>> {
     let (engine, spool) = (Engine::new(&request.run.execution)?, Spool::new()?);
     let slots = estate.roots.iter().map(|_| Default::default()).collect();
-    Ok(Jobs { estate, request, direction, saved, engine, spool, slots })
+    Ok(Jobs { estate, request, direction, converges: false, saved, engine, spool, slots })
 }
 
 fn drive(jobs: &Jobs, goal: Goal) -> Result<Outcome> {
@@ -190,6 +192,7 @@ impl<'a> Driver<'a> {
             if let Event::Locked { root, .. }
             | Event::Planned { root, .. }
             | Event::Applied { root, .. }
+            | Event::Outdated { root, .. }
             | Event::Unlocked(root) = &event
             {
                 self.running.remove(root);
@@ -323,9 +326,14 @@ fn perform(
             jobs.lock(root, may_wait, interrupts).map(|()| Event::Locked { root, succeeded: true })
         }
         Command::Plan(_) => jobs.plan(root, interrupts).map(|it| Event::Planned { root, proposal: Some(it) }),
-        Command::Apply(_) => {
-            jobs.apply(root, interrupts).map(|deferred| Event::Applied { root, succeeded: true, deferred })
-        }
+        Command::Apply(_) => match jobs.outdated_by(root, interrupts)? {
+            Some(cause) => Ok(Event::Outdated { root, cause, links: jobs.links_to(root, cause) }),
+            None => jobs.apply(root, interrupts).map(|deferred| Event::Applied {
+                root,
+                succeeded: true,
+                deferred,
+            }),
+        },
         _ => {
             if let Err(Error::Diagnostics(errors)) = jobs.unlock(root) {
                 errors.iter().for_each(|error| subject.context.ui.warn(&error.summary, &error.detail));

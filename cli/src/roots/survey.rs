@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use nigari_config::{LoadOptions, Sketch, VariableFlag};
+use nigari_config::{Inputs, LoadOptions, Sketch, VariableFlag};
 use nigari_estate::{Address, Site, Sketches, StateAddress};
 use nigari_roots::{Kind, Link, Links, RootId};
 use nigari_settings::{Settings, normalize};
-use nigari_value::{Diagnostic, Diagnostics};
+use nigari_value::{Diagnostic, Diagnostics, Value};
 
 use super::findings::names;
 use super::root::tables;
@@ -40,6 +40,8 @@ pub struct Surveyed {
     pub after: BTreeSet<String>,
     /// Its own and its modules'.
     pub(super) folders: BTreeSet<PathBuf>,
+    /// What its functions read.
+    pub(super) files: BTreeSet<PathBuf>,
 }
 
 /// One instance of a `terraform_remote_state`.
@@ -57,6 +59,7 @@ impl Estate {
         context.ui.diagnostics(&found.warnings);
         let paths = |dirs: &[PathBuf]| Vec::from_iter(dirs.iter().map(|dir| path_from(&context.dir, dir)));
         let (roots, units) = (paths(&found.roots), paths(&found.units));
+        warn_of_modules(&context.ui, &paths(&found.modules_with_state));
         check_kinds(&context.ui, &roots, &units)?;
         check_variables(variables, &found.roots, &sketches)?;
         let mut all = Self::survey(context, &settings, &sketches, &roots, variables)?;
@@ -163,12 +166,22 @@ impl Estate {
         for (place, path) in
             self.roots.iter().filter_map(|it| Some((it.place.as_ref()?, it.root.path.as_str())))
         {
-            owners.entry(place).or_default().push(path);
+            owners.entry(place.to_string()).or_default().push((place, path));
         }
-        let shared = owners.into_iter().filter(|(_, paths)| paths.len() > 1).map(|(place, paths)| {
-            let detail =
-                format!("{} all have {place}, so each would destroy the others' objects.", names(paths));
-            Diagnostic::error("Roots share a state", detail)
+        let shared = owners.into_iter().filter_map(|(name, mut owners)| {
+            let all = owners.clone();
+            owners.retain(|(place, path)| {
+                all.iter().any(|(other, owner)| owner != path && other.may_be(place))
+            });
+            let (first, _) = owners.first()?;
+            let hint = if owners.iter().all(|(place, _)| place == first) {
+                ""
+            } else {
+                " If they are on different servers, name the server in each."
+            };
+            let paths = names(owners.iter().map(|(_, path)| *path));
+            let detail = format!("{paths} all have {name}, so each would destroy the others' objects.{hint}");
+            Some(Diagnostic::error("Roots share a state", detail))
         });
         shared.collect()
     }
@@ -194,8 +207,15 @@ impl Surveyed {
     /// What is wrong here is reported in full by the command, if it comes to this root.
     fn of(root: Root, sketch: Option<&Sketch>, sketches: &Sketches) -> Self {
         let folders = [root.context.dir.clone()].into();
-        let mut surveyed =
-            Self { root, place: None, problem: None, reads: Vec::new(), after: BTreeSet::new(), folders };
+        let mut surveyed = Self {
+            root,
+            place: None,
+            problem: None,
+            reads: Vec::new(),
+            after: BTreeSet::new(),
+            folders,
+            files: BTreeSet::new(),
+        };
         let outcome = surveyed.read(sketch, sketches);
         let (mut said, _) = surveyed.root.context.ui.take_held();
         if let Err(error) = outcome {
@@ -213,20 +233,29 @@ impl Surveyed {
             self.place = StateAddress::of(&backend::initialised(context, &StateArgs::default())?).ok();
             return context.ui.loaded(Sketch::load(&context.dir)).map(drop);
         };
-        let (inputs, workspace) = (configuration::collect(context, variables)?, backend::workspace(context)?);
+        let (collected, workspace) =
+            (configuration::collect(context, variables), backend::workspace(context)?);
+        // A file that cannot be read may set any variable.
+        let unknown = || sketch.module.variables.keys().map(|name| (name.clone(), Value::DYNAMIC));
+        let inputs = collected.as_ref().map_or_else(|_| Inputs::from_values(unknown()), Clone::clone);
         let site =
             Site { dir: &context.dir, data_dir: &context.data_dir, workspace: &workspace, inputs: &inputs };
         let found = nigari_estate::reads(&site, sketch, sketches);
-        self.folders = found.folders;
+        (self.folders, self.files) = (found.folders, found.files);
         self.reads.extend(found.all.into_iter().map(|read| {
             let target = Err(read.address.as_ref().err().cloned().unwrap_or_default());
             Reading { block: read.block, address: read.address.ok(), target }
         }));
         let options = LoadOptions { inputs, workspace: workspace.as_str().into(), ..LoadOptions::default() };
-        let backend = backend::expected(context, &sketch.as_root(&context.dir, &options), backend_config)?;
+        let module = sketch.as_root(&context.dir, &options);
+        let backend = backend::expected(context, &module, backend_config)?;
         self.place =
             Some(StateAddress::of(&backend.locate(&workspace)).or_fail("Its state cannot be named")?);
-        Ok(())
+        collected?;
+        if let Err(Error::Diagnostics(fault)) = backend::check_settings(context, &module, backend_config) {
+            self.root.backend_fault = Some(fault);
+        }
+        self.root.check_backend()
     }
 
     /// The paths of the other roots whose states it reads.
@@ -243,9 +272,20 @@ impl Surveyed {
     }
 }
 
-fn path_from(top: &Path, dir: &Path) -> String {
+pub(super) fn path_from(top: &Path, dir: &Path) -> String {
     let below = dir.strip_prefix(top).unwrap_or(dir).to_string_lossy();
     if below.is_empty() { ".".to_owned() } else { below.into_owned() }
+}
+
+fn warn_of_modules(ui: &Ui, paths: &[String]) {
+    if !paths.is_empty() {
+        let detail = format!(
+            "These have a backend or a state, but something calls them as modules, so they are left out: {}.\n\nIn \
+             nigari.toml, name one as [roots.\"PATH\"] to make it a root, or exclude it.",
+            names(paths.iter().map(String::as_str))
+        );
+        ui.warn("Some modules look like roots", detail);
+    }
 }
 
 fn check_kinds(ui: &Ui, roots: &[String], units: &[String]) -> Result {

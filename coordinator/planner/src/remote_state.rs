@@ -18,16 +18,37 @@ pub(crate) fn read(
     config: &Value,
     states: &dyn RemoteStates,
 ) -> Option<Response> {
-    is_remote_state(block).then(|| match found(block, addr, config, states) {
-        Ok((found, state)) => Response {
-            diagnostics: deprecations(outline, block, &state),
-            ..Response::new(Outcome::Read(found))
-        },
-        Err(error) => Response::failure(error),
+    let found = |state: State| {
+        let outputs = state.outputs.iter().map(|(name, output)| (name.as_str(), output.value.clone()));
+        Ok((read_from(block, config, &Value::object(outputs))?, state))
+    };
+    is_remote_state(block).then(|| {
+        match stored(addr, config, states).and_then(|state| state).and_then(found) {
+            Ok((found, state)) => Response {
+                diagnostics: deprecations(outline, block, &state),
+                ..Response::new(Outcome::Read(found))
+            },
+            Err(error) => Response::failure(error),
+        }
     })
 }
 
-fn is_remote_state(block: &Block) -> bool {
+/// What reading it would say, but for there being no state.
+pub(crate) fn rehearse(
+    outline: &Outline,
+    block: &Block,
+    addr: &InstanceAddr,
+    config: &Value,
+    states: &dyn RemoteStates,
+) -> Diagnostics {
+    match stored(addr, config, states) {
+        Ok(Ok(state)) => deprecations(outline, block, &state),
+        Ok(Err(_)) => Diagnostics::new(),
+        Err(error) => error.into(),
+    }
+}
+
+pub(crate) fn is_remote_state(block: &Block) -> bool {
     block.config.provider.config.source.is_builtin() && block.addr.resource.kind == "terraform_remote_state"
 }
 
@@ -67,12 +88,12 @@ fn error(argument: &'static str, detail: String) -> Diagnostic {
     Diagnostic::error("Cannot read the remote state", detail).with_path(Path::attr(argument))
 }
 
-fn found(
-    block: &Block,
+/// The inner error says that there is no such state.
+fn stored(
     addr: &InstanceAddr,
     config: &Value,
     states: &dyn RemoteStates,
-) -> Result<(Found, State), Diagnostic> {
+) -> Result<Result<State, Diagnostic>, Diagnostic> {
     let argument = |name| config.get_attr(name).map_or(Value::NULL, Value::unmarked_deep);
     let (backend, workspace, defaults) = (argument("backend"), argument("workspace"), argument("defaults"));
     let backend =
@@ -94,11 +115,9 @@ fn found(
     };
     let state = states.read(addr, backend, &argument("config"), workspace);
     let state = state.map_err(|cause| error("config", hidden(cause)))?;
-    let state = state.ok_or_else(|| {
+    Ok(state.ok_or_else(|| {
         error("workspace", hidden(format!("That backend has no state for the workspace \"{workspace}\".")))
-    })?;
-    let outputs = state.outputs.iter().map(|(name, output)| (name.as_str(), output.value.clone()));
-    Ok((read_from(block, config, &Value::object(outputs))?, state))
+    }))
 }
 
 /// A warning at each reference that names an output which the other configuration has deprecated.

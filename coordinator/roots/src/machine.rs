@@ -64,6 +64,13 @@ pub enum Event {
         succeeded: bool,
         deferred: Vec<String>,
     },
+    /// Instead of an apply, under `-converge`: its plan does not hold for what `cause` has stored, and `links` are to
+    /// be read again.
+    Outdated {
+        root: RootId,
+        cause: RootId,
+        links: Vec<String>,
+    },
     Unlocked(RootId),
     Interrupted,
 }
@@ -82,7 +89,7 @@ pub enum Standing {
     Failed,
     /// By the failure of this root.
     HeldBack(RootId),
-    /// It must come after all of this root's work, of which some is deferred.
+    /// It must come after all of this root's work, of which some is deferred, or be planned again against it.
     Postponed(RootId),
 }
 
@@ -192,6 +199,10 @@ impl Machine {
             Event::Applied { root, succeeded, deferred } => {
                 self.standings[root] = if succeeded { Standing::Applied } else { Standing::Failed };
                 self.deferred[root] = if succeeded { deferred } else { Vec::new() };
+                self.stage.end(root);
+            }
+            Event::Outdated { root, cause, links } => {
+                (self.standings[root], self.deferred[root]) = (Standing::Postponed(cause), links);
                 self.stage.end(root);
             }
             Event::Unlocked(root) => self.stage.end(root),

@@ -157,6 +157,12 @@ impl BackendConfig {
         self.kind == other.kind && self.arguments == other.arguments
     }
 
+    /// Whether it has every argument that `other` sets, with the same value.
+    pub fn includes_arguments(&self, other: &Self) -> bool {
+        let mut pairs = self.arguments.values().zip(other.arguments.values());
+        self.kind == other.kind && pairs.all(|(own, theirs)| theirs.is_null() || own == theirs)
+    }
+
     pub fn naming(&self) -> Naming {
         match self.kind {
             BackendKind::Http => Naming::DefaultOnly,

@@ -1,6 +1,7 @@
 //! What a root is told of another that is planned with it, in place of that one's stored state.
 
 use nigari_value::Value;
+use nigari_value::addr::Mode;
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Plan};
@@ -13,6 +14,13 @@ pub struct PlannedOutputs {
     pub sensitive: Vec<String>,
     /// Whether some are stored only by a later round, so that this one cannot read them.
     pub is_deferred: bool,
+    /// Whether its objects, or those of a root that it reads, are going to change. What a known output names may then
+    /// not be there yet.
+    #[serde(default)]
+    pub has_pending: bool,
+    /// Whether it has a state already.
+    #[serde(default)]
+    pub is_stored: bool,
 }
 
 /// The outputs that a `terraform_remote_state` with these arguments is planned against.
@@ -28,13 +36,23 @@ pub struct PlannedState {
 }
 
 impl PlannedOutputs {
-    pub const UNKNOWN: Self = Self { values: Value::DYNAMIC, sensitive: Vec::new(), is_deferred: true };
+    pub const UNKNOWN: Self = Self {
+        values: Value::DYNAMIC,
+        sensitive: Vec::new(),
+        is_deferred: true,
+        has_pending: true,
+        is_stored: false,
+    };
 
-    /// `None` if the stored state has them all already.
+    /// `None` if the stored state has them all already, and nothing is pending.
     pub fn of(plan: &Plan) -> Option<Self> {
         let is_deferred =
             |name: &str| plan.postponed.iter().any(|it| it.strip_prefix("output.") == Some(name));
-        let mut planned = Self { is_deferred: false, ..Self::UNKNOWN };
+        let has_pending =
+            plan.changes.iter().any(|it| it.addr.resource.mode == Mode::Managed && it.action != Action::NoOp)
+                || plan.options.planned_states.iter().any(|state| state.outputs.has_pending);
+        let is_stored = plan.origin.lineage.is_some();
+        let mut planned = Self { is_deferred: false, has_pending, is_stored, ..Self::UNKNOWN };
         let mut values = Vec::new();
         for output in &plan.outputs {
             let is_deferred = is_deferred(&output.name);
@@ -44,7 +62,7 @@ impl PlannedOutputs {
             values.extend((!value.is_null()).then_some((output.name.as_str(), value)));
         }
         let changes = plan.outputs.iter().any(|output| output.action != Action::NoOp);
-        (changes || planned.is_deferred || plan.origin.lineage.is_none())
+        (changes || planned.is_deferred || has_pending || !is_stored)
             .then(|| Self { values: Value::object(values), ..planned })
     }
 }

@@ -27,6 +27,7 @@ impl Reference {
 pub struct FunctionUse {
     pub name: ArcStr,
     pub span: Span,
+    pub first_argument: Option<Expr>,
 }
 
 /// In source order; a reference inside a key comes after the traversal that has the key.
@@ -126,7 +127,11 @@ impl Walk {
                 steps.iter().for_each(|step| self.step(step));
             }
             ExprKind::Call(call) => {
-                self.functions.push(FunctionUse { name: call.name.clone(), span: call.name_span.clone() });
+                self.functions.push(FunctionUse {
+                    name: call.name.clone(),
+                    span: call.name_span.clone(),
+                    first_argument: call.arguments.first().cloned(),
+                });
                 let is_typed = matches!(call.name.as_str(), "convert" | "core::convert");
                 self.all(call.arguments.iter().take(if is_typed { 1 } else { usize::MAX }));
             }

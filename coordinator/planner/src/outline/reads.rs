@@ -128,7 +128,7 @@ impl<'o, 'a> Reader<'o, 'a> {
 
     /// A provider's function runs in that provider's configuration, if the module has one.
     fn functions(&mut self, uses: Vec<FunctionUse>) {
-        for FunctionUse { name, span } in &uses {
+        for FunctionUse { name, span, .. } in &uses {
             if let Some((local, _)) = provider_function(name)
                 && !self.module.required_providers.contains_key(&local.name)
             {

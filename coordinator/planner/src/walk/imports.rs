@@ -28,14 +28,22 @@ pub(super) fn index<'a>(outline: &Outline<'a>) -> Index<'a> {
     index
 }
 
-/// The ids or identities for one block's instances, each with the place that asks for it.
+/// What is to be imported into one block.
 #[derive(Default)]
-pub(super) struct Imports(BTreeMap<InstanceAddr, (Value, Option<Span>)>);
+pub(super) struct Imports {
+    /// The ids or identities, each with the place that asks for it.
+    ids: BTreeMap<InstanceAddr, (Value, Option<Span>)>,
+    /// Some are not known yet, and are deferred.
+    pub is_incomplete: bool,
+}
 
 impl Imports {
     /// A block whose id is empty imports nothing, which is how a configuration turns an import off.
     pub fn take(&mut self, addr: &InstanceAddr) -> Option<Value> {
-        self.0.remove(addr).filter(|(id, block)| id.as_str() != Some("") || block.is_none()).map(|(id, _)| id)
+        self.ids
+            .remove(addr)
+            .filter(|(id, block)| id.as_str() != Some("") || block.is_none())
+            .map(|(id, _)| id)
     }
 
     pub fn all_taken(self) -> Result<(), Diagnostics> {
@@ -43,7 +51,7 @@ impl Imports {
             let detail = format!("The configuration has no instance {addr} to import into.");
             Diagnostic { span, ..Diagnostic::error("Import target is not declared", detail) }
         };
-        if self.0.is_empty() { Ok(()) } else { Err(self.0.into_iter().map(undeclared).collect()) }
+        if self.ids.is_empty() { Ok(()) } else { Err(self.ids.into_iter().map(undeclared).collect()) }
     }
 }
 
@@ -74,18 +82,28 @@ impl Walk<'_, '_> {
         if let Purpose::Import { addr, id } = self.brief.purpose
             && eval.outline().block_of(&addr.config()) == Some(node)
         {
-            imports.0.insert(addr.clone(), (id.into(), None));
+            imports.ids.insert(addr.clone(), (id.into(), None));
         }
         let imports_blocks =
             matches!(self.brief.purpose, Purpose::Plan) && self.brief.options.mode == PlanMode::Normal;
         if !imports_blocks || self.progress(node).postponed {
             return Ok(imports);
         }
+        let may_defer = self.brief.options.allow_deferral;
         for import in self.imports.get(&node).into_iter().flatten() {
-            for each in repetitions(&Place::new(eval, &root, Each::None), import)? {
+            let all = repetitions(&Place::new(eval, &root, Each::None), import, may_defer)?;
+            imports.is_incomplete |= all.is_none();
+            for each in all.into_iter().flatten() {
                 let place = Place::new(eval, &root, each);
-                let addr = target(&place, import)?;
+                let Some(addr) = target(&place, import, may_defer)? else {
+                    imports.is_incomplete = true;
+                    continue;
+                };
                 let id = import_blocks::id(&place, import)?;
+                if !id.is_wholly_known() && may_defer {
+                    imports.is_incomplete |= self.brief.stored.instance(&addr).is_none();
+                    continue;
+                }
                 if !id.is_wholly_known() {
                     let error = Diagnostic::error(
                         import_blocks::invalid_id(import),
@@ -93,7 +111,7 @@ impl Walk<'_, '_> {
                     );
                     return Err(place.refuse(&import.id, error));
                 }
-                if imports.0.insert(addr.clone(), (id, Some(import.to.span.clone()))).is_some() {
+                if imports.ids.insert(addr.clone(), (id, Some(import.to.span.clone()))).is_some() {
                     let detail = format!("{addr} is the target of more than one import.");
                     return Err(eval.fail(Diagnostic::error("Duplicate import", detail).at(&import.span)));
                 }
@@ -103,25 +121,33 @@ impl Walk<'_, '_> {
     }
 }
 
-fn repetitions(place: &Place, import: &Import) -> Attempt<Vec<Each>> {
-    import_blocks::repetitions(place, import)?.ok_or_else(|| {
-        let error =
-            Diagnostic::error("Invalid for_each", "The keys of an import must be known while planning.");
-        place.refuse(import.for_each.as_ref().unwrap_or(&import.id), error)
-    })
+/// `None` if they are unknown and may be deferred.
+fn repetitions(place: &Place, import: &Import, may_defer: bool) -> Attempt<Option<Vec<Each>>> {
+    let all = import_blocks::repetitions(place, import)?;
+    if all.is_some() || may_defer {
+        return Ok(all);
+    }
+    let error = Diagnostic::error("Invalid for_each", "The keys of an import must be known while planning.");
+    Err(place.refuse(import.for_each.as_ref().unwrap_or(&import.id), error))
 }
 
-fn target(place: &Place, import: &Import) -> Attempt<InstanceAddr> {
+/// `None` if a key is unknown and may be deferred.
+fn target(place: &Place, import: &Import, may_defer: bool) -> Attempt<Option<InstanceAddr>> {
     let key = |expr: &Option<Expr>| {
-        let Some(expr) = expr else { return Ok(InstanceKey::None) };
+        let Some(expr) = expr else { return Ok(Some(InstanceKey::None)) };
         let value = place.evaluate(expr)?;
-        InstanceKey::from_value(&value).filter(|_| value.marks().is_empty()).ok_or_else(|| {
+        if value.is_unknown() && value.marks().is_empty() && may_defer {
+            return Ok(None);
+        }
+        InstanceKey::from_value(&value).filter(|_| value.marks().is_empty()).map(Some).ok_or_else(|| {
             let detail = "A key in the target of an import must be a known string or number, and neither sensitive nor ephemeral.";
             place.eval.fail(Diagnostic::error("Invalid import target", detail).at(&expr.span))
         })
     };
-    let descend =
-        |module: ModuleInstance, (name, expr): &(arcstr::ArcStr, _)| Ok(module.child(name, key(expr)?));
-    let module = import.to.module.iter().try_fold(ModuleInstance::root(), descend)?;
-    Ok(InstanceAddr { module, resource: import.to.resource.clone(), key: key(&import.to.key)? })
+    let mut module = ModuleInstance::root();
+    for (name, expr) in &import.to.module {
+        let Some(key) = key(expr)? else { return Ok(None) };
+        module = module.child(name, key);
+    }
+    Ok(key(&import.to.key)?.map(|key| InstanceAddr { module, resource: import.to.resource.clone(), key }))
 }

@@ -6,7 +6,7 @@ use nigari_graph::{
 };
 use nigari_state::Edit;
 use nigari_value::addr::Mode;
-use nigari_value::{Marks, Value};
+use nigari_value::{Diagnostics, Marks, Value};
 
 use super::{Pass, Purpose, Role, Sent, Task, Walk};
 use crate::checks::Round;
@@ -39,6 +39,18 @@ impl Walk<'_, '_> {
         if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
             && (can_read || planned.is_deferred)
         {
+            self.progress(sent.task.node).awaits_root |= planned.has_pending;
+            // What another root is still to make may be the very role that the state is read with.
+            let diagnostics = if can_read && planned.is_stored && !self.reads_pending_root(sent.task.node) {
+                let states = eval.program.host.remote_states;
+                remote_state::rehearse(eval.outline(), block, &sent.task.addr, &config, states)
+            } else {
+                Diagnostics::new()
+            };
+            if diagnostics.has_errors() {
+                return self.finish_reading(sent, Response { diagnostics, ..Response::new(Outcome::Failed) });
+            }
+            eval.report(diagnostics);
             return self.read_planned(sent, block, planned);
         }
         if !can_read {

@@ -82,7 +82,15 @@ crate::stored! {
         open: Vec<String>,
         outputs: PlannedOutputs,
     }
-    struct PlannedOutputs for crate::PlannedOutputs { values: Value, sensitive: Vec<String>, is_deferred: bool }
+    struct PlannedOutputs for crate::PlannedOutputs {
+        values: Value,
+        sensitive: Vec<String>,
+        is_deferred: bool,
+        #[serde(default)]
+        has_pending: bool,
+        #[serde(default)]
+        is_stored: bool,
+    }
     enum Refresh for crate::Refresh { Full, Minimal { older_than: Option<Duration> }, Drift }
     enum PlanMode for crate::PlanMode { Normal, Destroy, RefreshOnly }
     enum Dependencies for crate::Dependencies { Instance, Block, Auto }
