@@ -75,6 +75,24 @@ def test_a_rate_holds_across_the_workers(trial, project, cluster):
     assert all(arrival >= index / 4 for index, arrival in enumerate(arrivals))
 
 
+def test_a_rate_holds_across_the_runs_of_a_pool(project, new_project, ledger, cluster):
+    projects = [project, new_project("other")]
+    for each in projects:
+        each.env = project.env
+        each.write("main.tf", CONFIGURATION)
+        each.init()
+    applies = [each.start("apply", "-no-color", "-var=size=6", "-rate=restapi=4/s") for each in projects]
+    for apply in applies:
+        apply.wait_for_log("to add")
+    approved = time.monotonic()
+    for apply in applies:
+        apply.answer("yes")
+    assert [apply.wait() for apply in applies] == [0, 0]
+    arrivals = sorted(created.received - approved for created in ledger.all())
+    assert len(arrivals) == 12
+    assert all(arrival >= index / 4 for index, arrival in enumerate(arrivals))
+
+
 def test_a_run_says_which_pool_it_waits_for_and_uses_workers_as_they_join(trial, project, cluster):
     trial.prepare()
     trial.ledger.hold()

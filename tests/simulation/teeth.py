@@ -57,8 +57,8 @@ RULES = [
     Rule(
         "an ephemeral value that was lost in use fails the run",
         "coordinator/run/src/evaluation/execution.rs",
-        "if is_new_value &&",
-        "if !OFF && is_new_value &&",
+        "*is_in_use = self",
+        "*is_in_use = !OFF && self",
     ),
     Rule(
         "a damaged record costs only its own run",

@@ -22,7 +22,7 @@ pub(crate) async fn perform(
         return lifecycle::perform(real, &setup.addr, call, report).await;
     };
     let mock = Mock { real, given };
-    if let Call::OpenEphemeral { addr, config } = call {
+    if let Call::OpenEphemeral { addr, config, .. } = call {
         let subject = lifecycle::subject_at(real, addr, &None, &mut report.diagnostics)?;
         return mock.object(&subject, &config.unmarked_deep()).map(Outcome::Value);
     }

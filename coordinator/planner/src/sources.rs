@@ -30,7 +30,7 @@ impl Evaluator<'_> {
     ) -> Attempt<Reading> {
         let (block, addr) = (self.outline()[node].block().ok_or(Failed)?, addr.clone());
         if addr.resource.mode == Mode::Ephemeral {
-            return Ok(Reading::Call(Call::OpenEphemeral { addr, config }));
+            return Ok(Reading::Call(Call::OpenEphemeral { addr, config, is_in_use: false }));
         }
         let mocks = self.program.config.mocks.as_ref();
         let mocked = mocks.and_then(|mocks| mocks.given(&block.config.provider.config, &addr));

@@ -105,7 +105,7 @@ impl World {
                 _ => {
                     let command =
                         history.pending.swap_remove(self.rng.random_range(0..history.pending.len()));
-                    self.carry_out(command, is_stormy, &mut history)
+                    self.carry_out(command, goal, is_stormy, &mut history)
                 }
             };
             commands = machine.handle(event);
@@ -158,7 +158,7 @@ impl World {
         assert!(history.pending.len() <= self.width);
     }
 
-    fn carry_out(&mut self, command: Command, is_stormy: bool, history: &mut History) -> Event {
+    fn carry_out(&mut self, command: Command, goal: Goal, is_stormy: bool, history: &mut History) -> Event {
         match command {
             Command::Lock { root, .. } => {
                 let succeeded = self.roots[root].lock != Lock::Foreign;
@@ -180,6 +180,12 @@ impl World {
                 Event::Answered { approved: history.is_approved }
             }
             Command::Apply(root) => {
+                let converges = matches!(goal, Goal::Apply { converges: true, .. })
+                    && self.direction == Direction::Forward;
+                let cause = self.links.of(root).find(|link| link.kind == Kind::Reads).map(|link| link.target);
+                if let Some(cause) = cause.filter(|_| is_stormy && converges && self.rng.random_bool(0.05)) {
+                    return Event::Outdated { root, cause, links: vec![cause.to_string()] };
+                }
                 let Root { fails, steps_left, .. } = &mut self.roots[root];
                 assert!(history.applied.insert(root), "{root} was applied twice in a round");
                 history.failed.extend(fails.then_some(root));

@@ -35,9 +35,12 @@ impl StateFile {
         let stored = &self.stored;
         if (self.in_step || stored.notes.is_of_unfinished(run))
             && stored.serial >= state.serial
-            && !state.same_content(stored)
             && stored.notes.detached_run().is_none()
         {
+            if state.same_content(stored) {
+                self.in_step = true;
+                return Ok(());
+            }
             return Err(format!("it has serial {} of the run, which Redis has lost", stored.serial));
         }
         let (lineage, serial) = if self.in_step { (stored.lineage.clone(), stored.serial) } else { base };

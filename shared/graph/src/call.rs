@@ -41,7 +41,12 @@ pub enum Call {
     ReadData(Box<ReadCall>),
     /// Validates and opens: `Value` or `Deferred`. The worker renews it, and keeps its process, until it
     /// is closed or its provider is.
-    OpenEphemeral { addr: InstanceAddr, config: Value },
+    OpenEphemeral {
+        addr: InstanceAddr,
+        config: Value,
+        /// Changes have been made with its value, so it is not opened anew: if it is not open, the outcome is `Done`.
+        is_in_use: bool,
+    },
     /// `Done`. Goes to the worker that opened it; closing what is not open there is no error.
     CloseEphemeral { addr: InstanceAddr },
     /// `Value`. The arguments are known, unmarked and converted. It takes no slot.

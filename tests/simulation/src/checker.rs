@@ -132,6 +132,11 @@ impl Checker {
         assert!(attempt.fence >= highest, "worker {worker} obeys an earlier leader");
     }
 
+    /// As an empty Redis has.
+    pub fn forget_fences(&mut self) {
+        self.runs.values_mut().for_each(|run| run.journal_writer = Fence::default());
+    }
+
     pub fn stopped(&mut self, attempt: Attempt) {
         self.running.remove(&attempt);
     }

@@ -179,7 +179,11 @@ impl World {
         match fault {
             Fault::RedisLosesWrites => self.redis.server().lose_writes(amount),
             Fault::RedisIsDamaged => self.redis.server().damage(amount),
-            _ => self.redis.server().lose_everything(),
+            _ => {
+                self.check_stores();
+                self.checker.forget_fences();
+                self.redis.server().lose_everything();
+            }
         }
         if fault == Fault::RedisIsDamaged || self.chance(0.7) {
             self.crash(leader);

@@ -226,7 +226,7 @@ impl Applier for JobApplier {
         let change = change.map(|change| (change, instance_of(&self.job, &change.addr).1));
         let call = match (operation, change) {
             (Operation::OpenEphemeral(_), _) => {
-                Call::OpenEphemeral { addr: ephemeral_addr(), config: Value::NULL }
+                Call::OpenEphemeral { addr: ephemeral_addr(), config: Value::NULL, is_in_use: false }
             }
             (Operation::CloseEphemeral(_), _) => Call::CloseEphemeral { addr: ephemeral_addr() },
             (Operation::FinalPlan(_), _) => harmless_call(),

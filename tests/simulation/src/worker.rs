@@ -242,8 +242,9 @@ impl World {
         let fresh = Value::number(self.up_to(u64::from(u32::MAX)));
         let ephemerals = &mut self.workers[worker].ephemerals;
         let response = match &call {
-            Call::OpenEphemeral { .. } => Response::new(match ephemerals.get(&attempt.run) {
+            Call::OpenEphemeral { is_in_use, .. } => Response::new(match ephemerals.get(&attempt.run) {
                 Some(value) => Outcome::StillOpen(value.clone()),
+                None if *is_in_use => Outcome::Done,
                 None => Outcome::Value(ephemerals.entry(attempt.run).or_insert(fresh).clone()),
             }),
             Call::CloseEphemeral { .. } => {

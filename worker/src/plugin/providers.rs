@@ -46,10 +46,12 @@ impl Providers {
         report: &mut Report,
     ) -> Result<Outcome, Halt> {
         let setup = &instance.setup;
-        if let Call::OpenEphemeral { addr, config } = call
-            && let Some(value) = instance.ephemerals.still_open(addr, config)
-        {
-            return Ok(Outcome::StillOpen(value));
+        if let Call::OpenEphemeral { addr, config, is_in_use } = call {
+            match instance.ephemerals.still_open(addr, config) {
+                Some(value) => return Ok(Outcome::StillOpen(value)),
+                None if *is_in_use => return Ok(Outcome::Done),
+                None => {}
+            }
         }
         if let Call::CloseEphemeral { addr } = call {
             report.diagnostics = instance.ephemerals.close(addr).await;
@@ -83,7 +85,7 @@ impl Providers {
             Call::Function { name, arguments } => {
                 client.call_function(name, arguments).await.map(Outcome::Value)
             }
-            Call::OpenEphemeral { addr, config } if mock::given(setup, call).is_none() => instance
+            Call::OpenEphemeral { addr, config, .. } if mock::given(setup, call).is_none() => instance
                 .ephemerals
                 .open(&client, lease.again(Purpose::Pin), addr, config, &mut report.diagnostics)
                 .await

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nigari_graph::{Action, Half, OpId, Operation, Outcome, Plan, Plugin, Response, Task};
+use nigari_graph::{Action, Call, Half, OpId, Operation, Outcome, Plan, Plugin, Response, Task};
 use nigari_planner::{Ending, Impure, Step};
 use nigari_scheduler::{
     Cause, Forecast, Policy, Record, Summary, Workload, half_used_ephemerals, remote_create, results,
@@ -132,11 +132,9 @@ impl<A: Applier, O: Outlet> Execution<A, O> {
             Inbound::Abandoned { cause: Cause::Cancelled, .. } => {}
             inbound => {
                 let awaited = matches!(inbound, Inbound::Response(..));
-                let is_new_value =
-                    matches!(&inbound, Inbound::Response(_, it) if matches!(it.outcome, Outcome::Value(_)));
                 let (task, mut response) = inbound.into_response()?;
                 let operation = task.operation()?;
-                if is_new_value && self.half_used.contains(&operation) {
+                if matches!(response.outcome, Outcome::Done) && self.half_used.contains(&operation) {
                     response = Response::failure(lost_ephemeral());
                 }
                 let succeeded = self.finish(operation, response);
@@ -152,7 +150,10 @@ impl<A: Applier, O: Outlet> Execution<A, O> {
         let step = self.applier.start(operation);
         self.journal_impure();
         match step {
-            Step::Call(request) => {
+            Step::Call(mut request) => {
+                if let Call::OpenEphemeral { is_in_use, .. } = &mut request.call {
+                    *is_in_use = self.half_used.contains(&operation);
+                }
                 let task = match request.call.changes_the_world() {
                     true => Task::Change { round: self.round, operation },
                     false => Task::Read(operation),

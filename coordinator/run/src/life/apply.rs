@@ -74,7 +74,8 @@ impl<P: Persistence> Life<'_, P> {
                     (state.outputs.clone(), state.check_results.clone());
             }
         });
-        if journaled.is_none() {
+        // With another serial, an earlier leader has written this already, and later runs may have followed.
+        if journaled.is_none() && self.stored.serial == plan.origin.serial {
             self.write_unjournaled(state).await?;
         }
         Ok(succeeded)
