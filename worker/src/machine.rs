@@ -283,6 +283,10 @@ impl Machine {
                     .retain(|id, (_, told)| self.runs.contains_key(id) || now < *told + FORGET_RUN_AFTER);
                 self.witnessed.insert(run, (serial, now));
             }
+            ToWorker::Resend(run) => {
+                let held = self.held.values().filter(|completion| completion.attempt.run == run).cloned();
+                self.commands.extend(held.map(|completion| Command::Send(FromWorker::Completed(completion))));
+            }
             ToWorker::Drained if self.duty == Duty::Draining => self.duty = Duty::Drained,
             ToWorker::Drained => {}
             ToWorker::CloseRun(run) => self.close_run(run, now),

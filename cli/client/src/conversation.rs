@@ -88,17 +88,7 @@ impl Conversation {
         replies: &mut Vec<FromClient>,
     ) -> Option<Event> {
         match message {
-            ToClient::Joined if self.detach => {
-                let applies = self.new.as_ref().is_some_and(|new| !matches!(new.spec.goal, Goal::Plan(_)));
-                if let Some(Err(cause)) =
-                    self.file().filter(|_| applies).map(|file| file.detach(run, jiff::Timestamp::now()))
-                {
-                    let warning =
-                        Diagnostic::warning("The state file does not show the run", cause.to_string());
-                    events.push(Event::Diagnostics(warning.into()));
-                }
-                return Some(Event::Detached(run));
-            }
+            ToClient::Joined if self.detach => return Some(Event::Detached(run)),
             ToClient::Joined => {
                 self.awaits_plan |=
                     self.new.as_ref().is_some_and(|new| matches!(new.spec.goal, Goal::Plan(_)));
@@ -157,7 +147,7 @@ impl Conversation {
         None
     }
 
-    fn file(&mut self) -> Option<&mut StateFile> {
+    pub fn file(&mut self) -> Option<&mut StateFile> {
         self.home.as_mut()?.file.as_mut()
     }
 

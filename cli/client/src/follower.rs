@@ -11,7 +11,9 @@ use nigari_backend::{Error, LockInfo};
 use nigari_coordinator::cluster::RunSummary;
 use nigari_coordinator::cluster::wire::{Answer, FromClient, Question, Role, ToClient};
 use nigari_coordinator::recovery::Notifier;
-use nigari_coordinator::{ClusterStatus, Event, Job, Report, Run, Signal, StateFile, Verdict, unusable};
+use nigari_coordinator::{
+    ClusterStatus, Event, Goal, Job, Report, Run, Signal, StateFile, Verdict, unusable,
+};
 use nigari_graph::RunId;
 use nigari_proto::cluster::{DialError, Door, Link, SIZE_LIMIT};
 use nigari_value::Diagnostic;
@@ -84,10 +86,21 @@ impl Follower {
             prepare(&self.client, self.run, job, submission, self)?;
         let mut blobs = binaries(&new.spec.plugins)?;
         blobs.push(bundle);
+        let leaves_file = detach && !matches!(new.spec.goal, Goal::Plan(_));
         let mut conversation = Conversation::about(secrets, blobs, Some(home));
         (conversation.new, conversation.files) = (Some(Arc::new(new)), Some(sent));
         (conversation.sent, conversation.detach) = (false, detach);
-        self.follow(conversation)
+        // The file has to say so before the run can create anything.
+        if let Some(file) = conversation.file().filter(|_| leaves_file) {
+            file.detach(self.run, jiff::Timestamp::now()).map_err(unusable)?;
+        }
+        let last = self.follow(&mut conversation);
+        if let Some(file) =
+            conversation.file().filter(|_| leaves_file && !matches!(last, Ok(Event::Detached(_))))
+        {
+            file.take_back(self.run).map_err(unusable)?;
+        }
+        last
     }
 
     pub fn attach(&self, Attachment { home, mut secrets, plugins }: Attachment) -> Result<Event, Diagnostic> {
@@ -108,14 +121,14 @@ impl Follower {
                 Err(cause) => return Err(unusable(cause)),
             }
         }
-        self.follow(Conversation::about(secrets, binaries(&plugins)?, home))
+        self.follow(&mut Conversation::about(secrets, binaries(&plugins)?, home))
     }
 
-    /// Returns the last event, once the state file has been let go.
-    fn follow(&self, mut conversation: Conversation) -> Result<Event, Diagnostic> {
+    /// Returns the last event.
+    fn follow(&self, conversation: &mut Conversation) -> Result<Event, Diagnostic> {
         let (mut since, mut said) = (None, None);
         loop {
-            let error = match self.client.runtime.block_on(self.converse(&mut conversation)) {
+            let error = match self.client.runtime.block_on(self.converse(conversation)) {
                 Ok(last) => return Ok(last),
                 Err(error) => error,
             };
@@ -126,7 +139,7 @@ impl Follower {
             let since = *since.get_or_insert_with(Instant::now);
             let interrupted = !self.pause(RETRY_EVERY);
             match error {
-                _ if error.is_transient() && conversation.sent => self.check_not_futile(&conversation)?,
+                _ if error.is_transient() && conversation.sent => self.check_not_futile(conversation)?,
                 _ if !interrupted && is_worth_retrying(&error, since) => {}
                 _ => return Err(unreachable(error)),
             }

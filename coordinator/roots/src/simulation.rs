@@ -184,6 +184,7 @@ impl World {
                     && self.direction == Direction::Forward;
                 let cause = self.links.of(root).find(|link| link.kind == Kind::Reads).map(|link| link.target);
                 if let Some(cause) = cause.filter(|_| is_stormy && converges && self.rng.random_bool(0.05)) {
+                    history.applied.insert(root);
                     return Event::Outdated { root, cause, links: vec![cause.to_string()] };
                 }
                 let Root { fails, steps_left, .. } = &mut self.roots[root];

@@ -110,6 +110,8 @@ nigari_graph::stored! {
         group: Option<Group>,
         #[serde(default)]
         awaits_client: bool,
+        #[serde(default)]
+        is_incomplete: bool,
     }
     enum Kept for leader::Kept { Nothing, Journal, Precaution, Result }
     enum Trial for leader::Trial { Together, Waiting, Alone }

@@ -54,6 +54,8 @@ pub enum ToWorker {
     /// This run's state file may have got this serial, or any if it is the highest. A new leader hears it back, in case Redis has
     /// lost that and the client has gone.
     Witness(RunId, u64),
+    /// Asks for all that the outbox holds of a run once more, since Redis may have lost it.
+    Resend(RunId),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -210,7 +210,7 @@ impl Sim {
     }
 
     pub async fn consult(&self, estate: usize) -> Consulted {
-        let (runs, mut strays) = (self.runs().await, BTreeMap::new());
+        let (mut runs, mut strays) = (self.runs().await, BTreeMap::new());
         let own: Vec<_> =
             self.world().jobs.values().filter(|job| job.estate == estate).map(|job| job.run).collect();
         for run in own {
@@ -222,6 +222,8 @@ impl Sim {
         else {
             unreachable!()
         };
+        let still_known = self.runs().await;
+        runs.retain(|run| still_known.iter().any(|known| known.id == run.id));
         Consulted { inspection, runs, strays, receipts: Mutex::default(), notices: Mutex::default() }
     }
 
@@ -266,6 +268,10 @@ impl Sim {
             file = Some(StateFile::new(store, state));
         }
         let mut base = Some(file.as_ref().map(|file| file.state().clone()));
+        if let Some(file) = file.as_mut().filter(|_| manner.detaches && !manner.only_plans) {
+            let now = self.world().wall();
+            file.detach(run, now).ok()?;
+        }
         let env = BTreeMap::from_iter(manner.has_secrets.then(|| ("KEY".to_owned(), String::new())));
         let (secrets, role) = (
             Secrets { env, ..Secrets::default() },
@@ -292,11 +298,7 @@ impl Sim {
                         self.world().trace(|| format!("the client of run {run} is refused: {why}"));
                         return None;
                     }
-                    Some(Ok(ToClient::Joined)) if manner.detaches => {
-                        let now = self.world().wall();
-                        file.filter(|_| !manner.only_plans).map(|mut file| file.detach(run, now));
-                        return None;
-                    }
+                    Some(Ok(ToClient::Joined)) if manner.detaches => return None,
                     Some(Ok(ToClient::Joined)) => base = None,
                     Some(Ok(ToClient::Snapshot { version, base, state })) => {
                         let refusal = file.as_mut().unwrap().save(run, base, state).err();

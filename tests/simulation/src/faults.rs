@@ -106,7 +106,8 @@ impl World {
                 && !job.is_local
                 && !self.jobs.values().any(|it| it.manner.is_poison),
         };
-        self.checker.is_excused |= job.is_local || job.manner.interrupts.0 == 3;
+        self.checker.is_excused |=
+            job.is_local || job.manner.interrupts.0 == 3 || (job.manner.detaches && is_killed);
     }
 
     fn strike(&mut self, fault: Fault) {

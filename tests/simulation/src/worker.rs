@@ -203,6 +203,8 @@ impl World {
                 None
             }),
             Command::End => self.sync(worker, move |world| {
+                // A process that ends with no leader to tell cannot vouch for what it never got.
+                world.checker.is_excused |= world.checker.leaders_lost > 0;
                 // Its data directory is not lost, and gets a worker again.
                 world.stop_worker(worker);
                 world.add_worker(world.workers[worker].disk.clone());

@@ -208,6 +208,7 @@ impl Worker {
             | ToWorker::Release(_)
             | ToWorker::Keep(_)
             | ToWorker::Witness(..)
+            | ToWorker::Resend(_)
             | ToWorker::Drained => tracing::error!("the worker's machine has passed on an order of its own"),
         }
     }

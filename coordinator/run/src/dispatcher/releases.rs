@@ -44,6 +44,10 @@ impl Dispatcher {
         self.release_if(run, |attempt, _| !except.contains(attempt));
     }
 
+    pub fn release_late(&mut self, run: RunId, attempts: &[Attempt]) {
+        self.release_if(run, |attempt, _| attempts.contains(attempt));
+    }
+
     fn release_if(&mut self, run: RunId, may_go: impl Fn(&Attempt, Until) -> bool) {
         for (worker, mut kept) in self.withheld.remove(&run).unwrap_or_default() {
             let released = kept.extract_if(.., |attempt, until| may_go(attempt, *until));
@@ -66,6 +70,11 @@ impl Dispatcher {
         let kept = self.withheld.entry(run).or_default().entry(worker).or_default();
         kept.extend(attempts.iter().map(|&attempt| (attempt, until)));
         self.tell(worker, ToWorker::Keep(attempts));
+    }
+
+    /// Each result then comes as a late one, and is judged by itself.
+    pub fn ask_again(&mut self, run: RunId) {
+        self.peers.values_mut().for_each(|peer| peer.tell(ToWorker::Resend(run)));
     }
 
     /// See [`ToWorker::Witness`]. It has to come before the releases that rest on it.

@@ -2,6 +2,7 @@
 
 use nigari_graph::RunId;
 use nigari_scheduler::LateResult;
+use nigari_state::State;
 use nigari_store::StoreError;
 use nigari_value::Diagnostic;
 
@@ -35,13 +36,26 @@ impl Leader {
                 },
                 Kept::Result => {
                     let (lineage, serial) = record.base.unwrap_or_default();
-                    let state = self.require(run, parts::state()).await;
+                    let state = self.last_snapshot(&entry).await;
                     state.map(|state| Results::Uncollected { lineage, serial, state: state.into() })
                 }
             })?;
+            entry.record.borrow_mut().is_incomplete |=
+                matches!(results, Results::Journal(_) | Results::Damaged(_));
             ended.push(EndedRun { run, lock: Some(record.lock.id), results, late: record.late });
         }
         Ok(Inspection::Free(ended))
+    }
+
+    /// Of an ended run on a state file. The store may have gone back to an earlier one.
+    pub(super) async fn last_snapshot(&self, entry: &Entry) -> Result<State, StoreError> {
+        let state = self.require(entry.id, parts::state()).await?;
+        let mut record = entry.record.borrow_mut();
+        if record.base.as_ref().is_some_and(|(_, serial)| *serial == state.serial) {
+            return Err(StoreError::Lost("a run's snapshots"));
+        }
+        record.is_incomplete |= state.notes.is_of_unfinished(entry.id);
+        Ok(state)
     }
 
     pub(super) async fn discard(&self, Receipt { run, late }: Receipt) -> Result<(), StoreError> {
@@ -53,6 +67,7 @@ impl Leader {
         if !entry.record().has_ended() {
             return Ok(());
         }
+        let had_results = entry.record().kept != Kept::Nothing;
         let collected = self.update(&entry, |record| {
             (record.kept, record.holds_lock) = (Kept::Nothing, false);
             record.late.retain(|result| !late.contains(&result.attempt));
@@ -60,7 +75,12 @@ impl Leader {
         collected.await?;
         let others: Vec<_> =
             entry.record().late.iter().map(|result| result.attempt).chain(strays()).collect();
-        self.cx.dispatcher().release_withheld(run, &others);
+        if entry.record().is_incomplete && had_results {
+            self.cx.dispatcher().release_late(run, &late);
+            self.cx.dispatcher().ask_again(run);
+        } else {
+            self.cx.dispatcher().release_withheld(run, &others);
+        }
         self.insist(move |store| store.remove_journal(run)).await?;
         self.remove(run, vec![parts::state().name]).await
     }

@@ -220,7 +220,7 @@ impl Conversation<'_> {
     async fn hand_over_state(&self, entry: &Entry) -> Result<(), Closed> {
         let base = entry.record().base.clone().filter(|_| entry.record().kept == Kept::Result);
         let Some(base) = base else { return Ok(()) };
-        let state = self.leader.require(entry.id, parts::state()).await.map_err(refused)?;
+        let state = self.leader.last_snapshot(entry).await.map_err(refused)?;
         self.tell(vec![ToClient::Snapshot { version: LAST, base, state }]);
         loop {
             match self.next().await? {

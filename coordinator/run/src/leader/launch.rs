@@ -55,6 +55,7 @@ impl Leader {
             group: spec.rules.group.clone(),
             asked: None,
             trial: None,
+            is_incomplete: false,
             // A client that detaches writes a note of its own.
             awaits_client: state.is_some() && role == Role::Keeper,
         };

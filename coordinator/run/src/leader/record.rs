@@ -51,6 +51,8 @@ pub(crate) struct RunRecord {
     pub trial: Option<Trial>,
     /// Whether its state file has yet to say anything of it.
     pub awaits_client: bool,
+    /// Whether what the store kept of it may lack results.
+    pub is_incomplete: bool,
 }
 
 /// What the store still holds of an ended run's work.
@@ -104,10 +106,11 @@ impl RunRecord {
         self.has_ended() && (self.holds_lock || self.kept != Kept::Nothing || !self.late.is_empty())
     }
 
-    /// Whether it may have ended without knowing all of an earlier leader's attempts. Only its state can tell then.
+    /// Whether a worker may hold a result that no state has. Only the state can tell then.
     pub fn may_have_missed_results(&self) -> bool {
-        self.takeovers > 0
-            && matches!(&self.phase, Phase::Ended { report, .. } if report.verdict != Verdict::Succeeded)
+        let has_stopped =
+            matches!(&self.phase, Phase::Ended { report, .. } if report.verdict != Verdict::Succeeded);
+        self.is_incomplete || (self.takeovers > 0 && has_stopped)
     }
 
     pub fn is_on(&self, state: &str) -> bool {

@@ -49,9 +49,12 @@ impl<S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'_, S, A, W> {
 
     /// Drops the note of a detached run that has ended and left nothing more.
     pub(super) async fn take_back(&self, stored: &mut State) -> Result<(), Diagnostic> {
-        // One that ended only just now has not been collected.
-        if is_known_as(Standing::Ended, stored.notes.detached_run(), self.archives).await
+        // One that ended only just now has not been collected, and a Redis that was just emptied has nothing either.
+        let has_ended =
+            async || is_known_as(Standing::Ended, stored.notes.detached_run(), self.archives).await;
+        if has_ended().await
             && matches!(self.inspect().await, Ok(Ok(found)) if found.is_empty())
+            && has_ended().await
         {
             stored.notes.unfinished = None;
             self.save(stored).await?;

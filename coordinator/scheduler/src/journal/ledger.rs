@@ -164,8 +164,10 @@ impl Ledger {
                 self.lost.entry(*attempt).and_modify(|loss| loss.worker = None);
             }
             Record::Withdrawn { attempt } => {
-                self.end(attempt, age != Age::Held);
-                if self.lost.remove(attempt).is_some() && age != Age::Held {
+                // After a gap, its worker may hold nothing of it because that was released.
+                let ends_doubt = age == Age::New && !self.has_gap;
+                self.end(attempt, ends_doubt);
+                if self.lost.remove(attempt).is_some() && ends_doubt {
                     late::settle(*attempt, &[], &mut self.state);
                 }
             }

@@ -139,7 +139,7 @@ fn in_doubt(state: &State) -> Vec<InstanceAddr> {
 fn what_a_note_names_is_in_doubt_unless_a_whole_journal_knows_better() {
     let (mut snapshot, records) = run_with_a_note();
     assert_eq!(in_doubt(&fold(snapshot.clone(), &records).unwrap().state), [addr(2)]);
-    assert_eq!(in_doubt(&fold(snapshot.clone(), &records[..2]).unwrap().state), [0, 1, 2, 3].map(addr));
+    assert_eq!(in_doubt(&fold(snapshot.clone(), &records[..2]).unwrap().state), [1, 2, 3].map(addr));
     assert_eq!(in_doubt(&fold(snapshot.clone(), &records[..3]).unwrap().state), [1, 2, 3].map(addr));
     snapshot.notes.presume_begun();
     assert_eq!(in_doubt(&snapshot), [1, 2, 3].map(addr));
@@ -209,6 +209,7 @@ fn an_ephemeral_value_is_needed_between_its_first_user_and_its_last() {
     let is_needed = |records: &[Record]| half_used_ephemerals(&graph, records, 0).contains(&OpId(0));
     assert!(!is_needed(&[]));
     assert!(is_needed(&[started(1), completed(1)]));
-    assert!(!is_needed(&[started(1), completed(1), started(2)]));
+    assert!(is_needed(&[started(1), completed(1), started(2)]));
+    assert!(!is_needed(&[started(1), completed(1), started(2), completed(2)]));
     assert!(is_needed(&[started(1), completed(1), started(2), Record::Withdrawn { attempt: attempt(2) }]));
 }
