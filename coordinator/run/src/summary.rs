@@ -7,6 +7,7 @@ use nigari_facts::{Changes, Kind};
 use serde_json::{Map, Value, json};
 
 use crate::Verdict;
+use crate::recovery::Standing;
 use crate::wire::{Phase, RunSummary, WorkerSummary};
 
 impl Verdict {
@@ -21,6 +22,16 @@ impl Verdict {
 }
 
 impl RunSummary {
+    pub fn standing(&self) -> Standing {
+        match &self.phase {
+            Phase::Ended { report, .. } if self.takeovers > 0 && report.verdict == Verdict::Failed => {
+                Standing::Unknown
+            }
+            Phase::Ended { .. } => Standing::Ended,
+            _ => Standing::Running,
+        }
+    }
+
     pub fn status(&self) -> &'static str {
         match &self.phase {
             Phase::WaitingForLock => "waiting",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use nigari_graph::{Attempt, Call, Fence, OpId, Operation, Outcome, Plan, Response, RunId, WorkerId, Write};
 use nigari_proto::cluster::Completion;
 use nigari_scheduler::Record;
-use nigari_state::{Edit, State, Status};
+use nigari_state::{Doubt, Edit, State, Status};
 use nigari_value::addr::InstanceAddr;
 use nigari_value::{Diagnostic, Value};
 
@@ -334,11 +334,12 @@ impl World {
         let plan = run.plan.as_ref().unwrap();
         let mut changes = plan.graph.ids().filter(|&id| plan.graph.get(id).unwrap().changes_the_world());
         assert!(changes.all(|id| run.begun.contains(&id)), "an apply succeeds with a change undone");
-        assert!(
-            plan.prior_state.notes.doubts.is_empty()
-                || self.checker.sights.contains("a result after its attempt was given up"),
-            "an apply succeeds while doubts remain"
-        );
+        let bucket = self.estates[job.estate].backend.bucket();
+        let mut doubts = bucket.state.iter().flat_map(|state| state.notes.doubts.values());
+        let is_old = |doubt: &Doubt| {
+            plan.prior_state.notes.doubts.get(&doubt.addr).is_some_and(|old| old.run == doubt.run)
+        };
+        assert!(!doubts.any(is_old), "an apply succeeds while doubts remain");
     }
 
     /// After the last job, which has succeeded with nothing else going on.

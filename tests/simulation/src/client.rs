@@ -9,7 +9,7 @@ use nigari_graph::{Origin, PlanOptions, RunId};
 use nigari_proto::cluster::{Bundle, Closed, Digest};
 use nigari_run::recovery::{Archive, Claim, Inspection, Locking, Notifier, Receipt, Standing};
 use nigari_run::wire::{
-    Answer, FromClient, NewRun, Phase, Places, Question, Role, RunSummary, Secrets, Spec, ToClient,
+    Answer, FromClient, NewRun, Places, Question, Role, RunSummary, Secrets, Spec, ToClient,
 };
 use nigari_run::{Approval, Caller, Event, Goal, Input, LinkId, Rounds, StateFile, Verdict};
 use nigari_scheduler::LateResult;
@@ -61,11 +61,7 @@ impl Archive for Consulted {
     }
 
     fn standing(&self, run: RunId) -> Standing {
-        match self.runs.iter().find(|known| known.id == run).map(|known| &known.phase) {
-            Some(Phase::Ended { .. }) => Standing::Ended,
-            Some(_) => Standing::Running,
-            None => Standing::Unknown,
-        }
+        self.runs.iter().find(|known| known.id == run).map_or(Standing::Unknown, RunSummary::standing)
     }
 
     fn place(&self) -> String {

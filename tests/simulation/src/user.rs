@@ -27,6 +27,11 @@ pub async fn work(sim: Sim, estate: usize) {
     let left = (CALM + 2 * GRACE).saturating_sub(sim.world().now);
     sim.sleep(left).await;
     await_quiet(&sim).await;
+    if sim.world().weather.is_lossy {
+        // The command that finds a loss has the workers asked again, and the next takes in what they bring.
+        recover(&sim, estate).await.0.unlock().unwrap();
+        sim.sleep(100).await;
+    }
     let (mut store, state) = recover(&sim, estate).await;
     sim.world().check_recovered(estate, &state);
     let resolved = sim.world().resolve(estate, state);

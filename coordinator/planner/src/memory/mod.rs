@@ -26,7 +26,7 @@ use crate::Host;
 use crate::eval::Evaluator;
 
 /// Another layout of [`Records`] takes another name.
-const FORMAT: &str = "plans 2";
+const FORMAT: &str = "plans 3";
 const NO_OP_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The default remembers nothing.

@@ -35,6 +35,8 @@ pub(crate) struct Difference {
     pub found: Option<Digest>,
     /// By their places in the schema.
     pub attributes: Vec<usize>,
+    /// These also count a null in place of something empty, which only an expression can tell apart.
+    pub unequal: Vec<usize>,
     /// Whether it bore on the configuration of that time.
     pub matters: bool,
 }

@@ -36,26 +36,25 @@ impl Walk<'_, '_> {
         if found.is_some_and(|found| found.value == before.value) {
             return memory.note_reading(self.eval, sent.provider, addr, forms, None);
         }
-        let matters = found.is_none_or(|found| {
-            let differing = differing(&before.value, &found.value);
-            match plan.map(|plan| plan.action) {
+        let differing = found.map(|found| differing(&before.value, &found.value)).unwrap_or_default();
+        let matters = found.is_none()
+            || match plan.map(|plan| plan.action) {
                 Some(Action::NoOp) => {
                     differing.iter().any(|(_, name)| self.is_argument(sent, name) || self.is_used(sent, name))
                 }
                 Some(_) => true,
                 None => !differing.is_empty(),
-            }
-        });
+            };
         if !matters {
             self.incidental.insert(addr.clone());
         }
-        // A null in place of something empty counts here, since an expression may tell them apart.
         let entries = before.value.as_entries().unwrap_or_default().iter().enumerate();
         let unequal =
             entries.filter(|(_, (name, was))| found.is_some_and(|it| it.value.get_attr(name) != Some(was)));
         let difference = Difference {
             found: found.and_then(|found| memory.content(&found.object)),
-            attributes: unequal.map(|(place, _)| place).collect(),
+            attributes: differing.into_iter().map(|(place, _)| place).collect(),
+            unequal: unequal.map(|(place, _)| place).collect(),
             matters,
         };
         memory.note_reading(self.eval, sent.provider, addr, forms, Some(difference));

@@ -94,15 +94,16 @@ impl Walk<'_, '_> {
     /// Whether what is remembered of the object does.
     fn is_suspect(&self, sent: &Sent, block: &Block, object: &Object, record: &Record) -> bool {
         let memory = self.brief.memory;
-        let is_used = |place: &usize| {
-            let name =
-                block.schema.block.implied_type().as_object().and_then(|ty| ty.attributes().get(*place));
-            name.is_none_or(|(name, _)| self.is_used(sent, name))
-        };
+        let attributes = block.schema.block.implied_type().as_object().map(|ty| ty.attributes());
+        let name = |place: &usize| attributes?.get(*place).map(|(name, _)| name);
+        let is_used = |place| name(place).is_none_or(|name| self.is_used(sent, name));
+        let is_read = |place| name(place).is_none_or(|name| self.read_attributes().has(sent.task.node, name));
         memory.is_of_another(record, object)
             || memory.has_other_target(self.eval, sent.provider, record)
             || record.difference.as_ref().is_some_and(|difference| {
-                (difference.matters || difference.attributes.iter().any(is_used))
+                (difference.matters
+                    || difference.attributes.iter().any(is_used)
+                    || difference.unequal.iter().any(is_read))
                     && difference.found != memory.content(object)
             })
     }

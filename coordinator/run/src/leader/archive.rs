@@ -109,7 +109,7 @@ impl ArchiveAccess for LeaderArchive<'_> {
     async fn standing(&self, run: RunId) -> Standing {
         match self.leader.entry(run) {
             Some(entry) if entry.is_live() => Standing::Running,
-            Some(_) => Standing::Ended,
+            Some(entry) => entry.summary().standing(),
             None => Standing::Unknown,
         }
     }

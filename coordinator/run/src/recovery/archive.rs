@@ -33,6 +33,7 @@ pub trait Archive: Send + Sync {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Running,
+    /// And it has accounted for all its changes.
     Ended,
     Unknown,
 }

@@ -92,10 +92,16 @@ impl Results {
     pub fn onto(self, stored: &State, run: RunId) -> Result<Option<(State, String)>, String> {
         let mut stored = stored.clone();
         // Such a note marks the state that the run builds on, and no snapshot of its own.
-        stored.notes.unfinished.take_if(|note| note.detached && note.run == run.to_string());
+        let detached = stored.notes.unfinished.take_if(|note| note.detached && note.run == run.to_string());
         let stored = &stored;
         let from_journal = |records: &[Record]| -> Result<_, RecoveryError> {
-            let folded = fold(stored.clone(), records)?;
+            let mut folded = fold(stored.clone(), records)?;
+            // It names no creates, so nothing else would show that some may be missing.
+            if records.iter().any(|record| matches!(record, Record::Saving { has_gap: true, .. }))
+                && detached.is_some()
+            {
+                folded.state.notes.unfinished.clone_from(&detached);
+            }
             let mut notice =
                 format!("Recovered run {run} from its journal, with {}.", count(folded.results, "result"));
             if folded.doubts > 0 {
@@ -117,9 +123,13 @@ impl Results {
             {
                 Ok(None)
             }
-            Self::Uncollected { lineage, serial, state }
+            Self::Uncollected { lineage, serial, mut state }
                 if is_runs || (lineage == stored.lineage && serial == stored.serial) =>
             {
+                // A run whose first snapshot Redis has lost makes up a second lineage.
+                if is_runs {
+                    state.lineage.clone_from(&stored.lineage);
+                }
                 Ok(Some((*state, format!("Collected the result of run {run}."))))
             }
             Self::Uncollected { serial, .. } => Err(format!(
