@@ -22,6 +22,8 @@ pub(crate) struct Child {
 pub(crate) enum Role {
     /// It has to outlast a signal to the job's process group, to tell what it has made.
     Plugin,
+    /// One without remote objects, which has no login to ask for. A run of many roots starts hundreds.
+    QuietPlugin,
     /// It and its children are part of the user's job, and get the job's signals.
     Provisioner,
 }
@@ -32,6 +34,8 @@ enum Group {
     Ours,
     /// A signal to our group misses the child.
     Own,
+    /// It shares one with other children.
+    Guarded,
 }
 
 type Launch = (Command, Handle, oneshot::Sender<io::Result<process::Child>>);
@@ -55,6 +59,12 @@ pub fn is_in_foreground() -> bool {
 
 impl Child {
     pub async fn start(mut command: Command, role: Role, site: &Site) -> io::Result<Self> {
+        if let (User::Present, Role::QuietPlugin) = (&site.user, role)
+            && let Some(group) = platform::guarded_group()
+        {
+            command.process_group(group);
+            return Ok(Self { process: command.spawn()?, group: Group::Guarded, _tether: None });
+        }
         // A prompt from outside the foreground group must fail, not suspend the child for ever.
         const PROMPTS: &[libc::c_int] = &[libc::SIGTTIN, libc::SIGTTOU];
         let (group, ignored) = match (&site.user, role) {
@@ -85,11 +95,13 @@ impl Child {
         Ok(Self { process, group, _tether: tether })
     }
 
-    /// Kills it and all that it started. Does nothing once it has been waited for.
+    /// Kills it and all that it started, which in a guarded group ends with this process instead.
+    /// Does nothing once it has been waited for.
     pub fn kill(&self) {
         let Some(id) = id_of(&self.process) else { return };
         match self.group {
             Group::Own => drop(kill_process_group(id, Signal::KILL)),
+            Group::Guarded => drop(kill_process(id, Signal::KILL)),
             Group::Ours => {
                 for member in platform::family(id, platform::parents()) {
                     let _ = kill_process(member, Signal::KILL);

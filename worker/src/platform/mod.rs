@@ -6,6 +6,7 @@ mod linux;
 mod portable;
 #[cfg(test)]
 mod tests;
+mod warden;
 
 use rustix::process::Pid;
 
@@ -13,6 +14,7 @@ use rustix::process::Pid;
 pub(crate) use self::linux::{Tether, is_memory_short, parents};
 #[cfg(not(target_os = "linux"))]
 pub(crate) use self::portable::{Tether, is_memory_short, parents};
+pub(crate) use self::warden::guarded_group;
 
 /// A process and all below it, given every process with its parent.
 pub(crate) fn family(root: Pid, mut parents: Vec<(Pid, Pid)>) -> Vec<Pid> {

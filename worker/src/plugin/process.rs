@@ -73,7 +73,8 @@ impl Process {
             |error: std::io::Error| PluginError::Launch(format!("{}: {error}.", executable.display()));
         let is_large = executable.metadata().map_err(failed)?.len() > LARGE_BINARY;
         let (command, sockets) = launch::command(executable, plugin, site, &logs).map_err(failed)?;
-        let child = Child::start(command, Role::Plugin, site).await.map_err(failed)?;
+        let role = if plugin.traits().no_remote_objects { Role::QuietPlugin } else { Role::Plugin };
+        let child = Child::start(command, role, site).await.map_err(failed)?;
 
         let (greet, greeting) = oneshot::channel();
         let (end, mut ended) = watch::channel(None);
