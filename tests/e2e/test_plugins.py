@@ -128,7 +128,9 @@ def test_a_plugin_gets_none_of_nigaris_secrets(project, lab):
     assert [event["secrets"] for event in lab.events("start")] == [[]]
 
 
-def test_a_plugin_does_not_outlive_a_killed_nigari(project, lab):
+@pytest.mark.parametrize("traits", [[], ["no_remote_objects"]])
+def test_a_plugin_does_not_outlive_a_killed_nigari(project, lab, traits):
+    lab.give_traits(*traits)
     lab.configure(HANGING)
     apply = project.start_apply()
     apply.wait_for(lambda: lab.events("apply"), "the create began")

@@ -114,7 +114,9 @@ def build(copy: Path, profile: str) -> Path:
     for number, rule in enumerate(RULES):
         (copy / rule.file).write_text(patch(number, rule, (copy / rule.file).read_text()))
     target = Path(os.environ.get("CARGO_TARGET_DIR", TOP / "target/teeth")).resolve()
-    command = ["cargo", "build", "--quiet", f"--profile={profile}", "--package=nigari-simulation"]
+    # These targets give the dependencies the features that the tests' build has, so that one can be reused.
+    targets = ["--workspace", "--examples", "--bin=nigari-simulation"]
+    command = ["cargo", "build", "--quiet", f"--profile={profile}", *targets]
     subprocess.run([*command, f"--target-dir={target}"], cwd=copy, check=True)
     return target / ("debug" if profile == "dev" else profile) / "nigari-simulation"
 
