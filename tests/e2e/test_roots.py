@@ -263,3 +263,13 @@ def test_drift_is_found_in_every_root_that_can_be_read(estate, project, ledger):
     result = project.nigari("drift", "-all", code=1)
     assert (row(result, "b"), row(result, "c")) == (["2", "1"], ["2", "0"])
     assert "a/broken.tf" in result.stderr
+
+
+def test_roots_pass_on_a_process_that_has_nothing_to_configure(estate, project):
+    for index in range(6):
+        estate.link(f"r{index}", [f"r{index - 1}"] if index else [])
+        project.write(f"r{index}/random.tf", 'resource "random_id" "a" { byte_length = 8 }')
+    project.init("-all")
+    project.env["TF_LOG_PROVIDER"] = "debug"
+    assert 0 < project.apply("-all").stderr.count("plugin address") < 6
+    assert len({estate.instances(f"r{index}")["random_id.a"]["hex"] for index in range(6)}) == 6

@@ -27,5 +27,5 @@ mod workspace;
 
 pub use child::is_in_foreground;
 pub use cluster::{ClusterOptions, WorkerError, serve_cluster};
-pub use local::serve_local;
+pub use local::{Roots, serve_local};
 pub use view::Mounts;

@@ -47,7 +47,8 @@ impl Engine {
             (execution.cluster.client_if_any()?, execution.rules(DEFAULT_POOL).parallelism);
         let slots =
             parallelism.unwrap_or(if client.is_some() { MOST_ROOTS_AT_ONCE } else { DEFAULT_PARALLELISM });
-        let machine = client.is_none().then(|| super::machine(slots)).transpose()?;
+        let machine =
+            client.is_none().then(|| super::machine(slots, nigari_worker::Roots::Many)).transpose()?;
         let room = execution.max_providers.filter(|_| client.is_none()).map_or(u32::MAX, u32::from);
         Ok(Self {
             id: RunId::random(),

@@ -18,6 +18,7 @@ use nigari_coordinator::{Goal, Machine};
 use nigari_graph::Schemas;
 use nigari_planner::{Host, Inputs, SchemaScope};
 use nigari_state::State;
+use nigari_worker::Roots;
 
 use self::group::Membership;
 pub use self::group::{Engine, Loan};
@@ -126,7 +127,7 @@ fn on_this_machine(
     };
     job.dir = context.named_dir();
     let slots = *job.rules.parallelism.get_or_insert(DEFAULT_PARALLELISM);
-    let machine = shared.map_or_else(|| machine(slots), Ok)?;
+    let machine = shared.map_or_else(|| machine(slots, Roots::One), Ok)?;
     Ok(match redis {
         Some(redis) => machine.run(job, redis, vec![Box::new(disk)], own_folder(context))?,
         None => machine.run(job, Arc::new(disk), Vec::new(), own_folder(context))?,
@@ -148,17 +149,17 @@ pub fn start_aside(
     let (locking, dir) = (Locking::Skip, context.named_dir());
     let job =
         nigari_coordinator::Job { goal, inputs, state, locking, rules, max_providers: None, dir, held: None };
-    Ok(machine(DEFAULT_PARALLELISM)?.run(job, journals, Vec::new(), folder.to_owned())?)
+    Ok(machine(DEFAULT_PARALLELISM, Roots::One)?.run(job, journals, Vec::new(), folder.to_owned())?)
 }
 
-fn machine(slots: u32) -> Result<Machine> {
-    Ok(Machine::start(move |link| nigari_worker::serve_local(slots, link))?)
+fn machine(slots: u32, roots: Roots) -> Result<Machine> {
+    Ok(Machine::start(move |link| nigari_worker::serve_local(slots, roots, link))?)
 }
 
 /// Lends a worker in this process to the planner's entry points that make no run.
 pub fn with_host<T: Send>(context: &Context, work: impl FnOnce(&Host) -> T + Send) -> Result<T> {
     let rules = ExecutionArgs::default().rules(DEFAULT_POOL);
-    Ok(machine(DEFAULT_PARALLELISM)?.lend(&context.named_dir(), rules, work)?)
+    Ok(machine(DEFAULT_PARALLELISM, Roots::One)?.lend(&context.named_dir(), rules, work)?)
 }
 
 /// Asks the providers of the configuration and the state for their schemas.

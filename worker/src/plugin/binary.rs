@@ -16,6 +16,7 @@ use super::client::invalid_schema;
 use super::method::{self, Protocol};
 use super::pool::{Lease, Member, Pool, Purpose};
 use super::process::PluginError;
+use super::reserve::Kind;
 use super::schema_cache::SchemaEntry;
 use super::wire;
 use crate::site::Site;
@@ -122,7 +123,8 @@ impl Binary {
     }
 
     async fn start(&self) -> Result<Lease, Diagnostics> {
-        let start = || self.pool.start(&self.executable, &self.plugin, &self.site, self.cap);
+        let kind = || Kind::of(&self.plugin, &self.catalog.get()?.base, &self.site);
+        let start = || self.pool.start(&self.executable, &self.plugin, &self.site, self.cap, kind());
         // Once more, because what killed a process as it started is rarely still there.
         let lease = match start().await {
             Err(_) => start().await.map_err(|error| self.failure(&error))?,

@@ -14,6 +14,7 @@ mod method;
 mod pool;
 mod process;
 mod providers;
+mod reserve;
 mod schema_cache;
 mod tls;
 mod wire;

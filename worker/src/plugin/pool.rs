@@ -10,6 +10,7 @@ use nigari_graph::Plugin;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 use super::process::{PluginError, Process};
+use super::reserve::{Kind, Reserve};
 use crate::platform;
 use crate::site::Site;
 
@@ -27,10 +28,13 @@ pub(crate) struct Pool {
     /// Orders the members by their last use.
     clock: Cell<u64>,
     changed: Notify,
+    reserve: Reserve,
 }
 
 pub(super) struct Member {
-    pub process: Process,
+    pub process: Rc<Process>,
+    /// While another run could use it.
+    pub kind: Cell<Option<Kind>>,
     /// Whether it has logged in, and is not known to be able to do so again. Such a one is stopped last.
     pub is_precious: Cell<bool>,
     /// The cap of the run that it serves.
@@ -77,9 +81,14 @@ impl Member {
 
 impl Pool {
     pub fn new(cap: Option<u32>, cache: Option<Cache>) -> Rc<Self> {
-        let (members, stopping, clock, changed) = Default::default();
+        let (members, stopping, clock, changed, reserve) = Default::default();
         let [starts, early_starts] = [STARTS_AT_ONCE; 2].map(Semaphore::new);
-        Rc::new(Self { cap, cache, members, starts, early_starts, stopping, clock, changed })
+        Rc::new(Self { cap, cache, members, starts, early_starts, stopping, clock, changed, reserve })
+    }
+
+    /// See [`Reserve`].
+    pub fn reuse_processes(&self) {
+        self.reserve.open();
     }
 
     /// The most processes that there should be: no more than now if memory is short.
@@ -109,15 +118,28 @@ impl Pool {
         plugin: &Plugin,
         site: &Site,
         run_cap: Option<u32>,
+        kind: Option<Kind>,
     ) -> Result<Lease, PluginError> {
         let _turn = self.starts.acquire().await;
         let room = self.room(run_cap);
         self.trim(room);
         self.until(|| self.stopping.get() == 0 || self.occupied() + self.stopping.get() <= room).await;
-        let process = Process::start(executable, plugin, site).await?;
+        let process = match kind.as_ref().and_then(|kind| self.reserve.take(kind)) {
+            Some(process) => process,
+            None => Process::start(executable, plugin, site).await?.into(),
+        };
+        // One that is kept would not count against a cap.
+        let kind = kind.filter(|_| room == usize::MAX).into();
         let (is_precious, leases, last_used, retired) = Default::default();
-        let member =
-            Rc::new(Member { process, is_precious, cap: self.cap(run_cap), leases, last_used, retired });
+        let member = Rc::new(Member {
+            process,
+            kind,
+            is_precious,
+            cap: self.cap(run_cap),
+            leases,
+            last_used,
+            retired,
+        });
         self.members.borrow_mut().push(member.clone());
         Ok(self.lease(member, Purpose::Read))
     }
@@ -135,10 +157,17 @@ impl Pool {
         else {
             return;
         };
-        let (pool, member) = (self.clone(), members.swap_remove(position));
+        let member = members.swap_remove(position);
+        if !member.kind.take().is_some_and(|kind| self.reserve.keep(kind, &member.process)) {
+            self.stop(member.process.clone());
+        }
+    }
+
+    fn stop(self: &Rc<Self>, process: Rc<Process>) {
+        let pool = self.clone();
         pool.stopping.update(|count| count + 1);
         actix::spawn(async move {
-            member.process.stop().await;
+            process.stop().await;
             pool.stopping.update(|count| count - 1);
             pool.changed.notify_waiters();
         });
@@ -146,6 +175,7 @@ impl Pool {
 
     /// Returns when every process has ended. A call that is still running is waited for.
     pub async fn shut_down(self: &Rc<Self>) {
+        self.reserve.close().for_each(|process| self.stop(process));
         let members = self.members.borrow().clone();
         members.iter().for_each(|member| self.retire(member));
         self.until(|| self.members.borrow().is_empty() && self.stopping.get() == 0).await;

@@ -120,6 +120,7 @@ impl Providers {
     pub fn stop(&self) {
         self.stopped.set(true);
         for member in self.processes() {
+            member.kind.take();
             // Whether it heeds the request shows in the calls' own answers.
             actix::spawn(async move {
                 member.process.call::<_, pb::Empty>(method::STOP, pb::Empty {}).await.ok()
@@ -128,7 +129,10 @@ impl Providers {
     }
 
     pub fn kill(&self) {
-        self.processes().iter().for_each(|member| member.process.kill());
+        for member in self.processes() {
+            member.kind.take();
+            member.process.kill();
+        }
     }
 
     fn processes(&self) -> Vec<Rc<Member>> {
