@@ -93,6 +93,7 @@ impl Machine {
             facts: RunFacts { kind: Some(job.goal.kind()), ..RunFacts::default() },
             group: job.rules.group,
             holds_lock: false,
+            is_incomplete: false,
         };
         let (evaluator, line) = evaluator::connect(run, policy.clone(), coordinator.clone());
         line.serve_here(job.inputs, job.dir.clone(), job.state.backend.encryption.clone())?;

@@ -54,7 +54,7 @@ nigari_graph::stored! {
     }
     struct Limitation for crate::Limitation { what: String, lasted: Duration, advice: Option<String> }
 
-    pub struct RunSummary for wire::RunSummary without(holds_lock) {
+    pub struct RunSummary for wire::RunSummary without(holds_lock, is_incomplete) {
         id: RunId,
         state: String,
         pool: String,

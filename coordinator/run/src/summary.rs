@@ -24,9 +24,7 @@ impl Verdict {
 impl RunSummary {
     pub fn standing(&self) -> Standing {
         match &self.phase {
-            Phase::Ended { report, .. } if self.takeovers > 0 && report.verdict == Verdict::Failed => {
-                Standing::Unknown
-            }
+            Phase::Ended { .. } if self.is_incomplete => Standing::Unknown,
             Phase::Ended { .. } => Standing::Ended,
             _ => Standing::Running,
         }

@@ -263,6 +263,9 @@ pub struct RunSummary {
     pub group: Option<nigari_scheduler::Group>,
     #[serde(default)]
     pub holds_lock: bool,
+    /// Whether what the store kept of it may lack results.
+    #[serde(default)]
+    pub is_incomplete: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -220,6 +220,9 @@ impl Sim {
         };
         let still_known = self.runs().await;
         runs.retain(|run| still_known.iter().any(|known| known.id == run.id));
+        runs.iter_mut().for_each(|run| {
+            run.is_incomplete |= still_known.iter().any(|it| it.id == run.id && it.is_incomplete)
+        });
         Consulted { inspection, runs, strays, receipts: Mutex::default(), notices: Mutex::default() }
     }
 

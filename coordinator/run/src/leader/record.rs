@@ -156,6 +156,7 @@ impl Entry {
             facts: record.facts.clone(),
             group: record.group.clone(),
             holds_lock: record.holds_lock,
+            is_incomplete: record.is_incomplete,
         }
     }
 }
