@@ -89,7 +89,7 @@ fn setproduct(call: &Call) -> Outcome {
         // A set is sorted by the text of its elements, in which nothing is shared.
         let spelled_out = |factor: &Value| factor.weight().saturating_mul(total / factor.len().max(1));
         let keys = call.args.iter().filter(|_| is_set).map(spelled_out);
-        keys.fold(total * (PART + call.args.len() * size_of::<Value>()), usize::saturating_add)
+        keys.fold(total * (PART + size_of_val(call.args)), usize::saturating_add)
     })?;
     let lists = elements
         .iter()
