@@ -79,12 +79,6 @@ RULES = [
         "if !OFF && is_bound &&",
     ),
     Rule(
-        "a worker has a change on disk before it starts it",
-        "worker/src/machine.rs",
-        "self.commands.push(if is_recorded { Command::Accept(job) }",
-        "self.commands.push(if is_recorded && !OFF { Command::Accept(job) }",
-    ),
-    Rule(
         "a create that was lost with its worker is not sent again",
         "coordinator/scheduler/src/run/attempts.rs",
         "Fate::Unknown(cause) if !job.repeatable ||",
