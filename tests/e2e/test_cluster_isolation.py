@@ -136,6 +136,8 @@ def test_a_run_that_two_leaders_die_with_is_failed(project, start_cluster):
         in project.nigari("runs", "attach", latest(project)["id"], code=1).text
     )
     project.write("main.tf", ONE)
+    assert "runs discard" in project.apply(code=1).text
+    project.nigari("runs", "discard", "-force", latest(project)["id"])
     assert "1 added" in project.apply().text
 
 

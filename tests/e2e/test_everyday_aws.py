@@ -20,7 +20,7 @@ def test_a_release_costs_only_its_change_and_drift_is_only_what_matters():
             return run([tool, *arguments], folder, estate.env)
 
         cold, warm = (estate.release(folder, tool, MINIMAL).requests for _ in range(2))
-        assert cold == warm <= 20
+        assert warm <= cold <= 20
 
         estate.control("drift", {"kind": "parameter", "name": "/estate-1/role", "set": {"Value": "s3cret"}})
         found = nigari("drift", "-json")

@@ -88,9 +88,9 @@ impl Memory {
         self.records().get(&self.content(object)?).or(own)
     }
 
-    /// Whether the record's reading is of another object or form, since something else has written the state.
+    /// Whether the record is of another object or form, since something else has written the state.
     pub fn is_of_another(&self, record: &Record, object: &Object) -> bool {
-        record.read_at.is_some() && !record.seen.contains(&self.content(object))
+        record.seen[0].is_some() && !record.seen.contains(&self.content(object))
     }
 
     /// `None` for a time that is still to come, as by another machine's clock.
@@ -155,13 +155,13 @@ impl Memory {
     }
 
     /// Notes the provider's settings for an object that is not read, so that a change to them shows.
-    pub fn note_unread(&self, eval: &Evaluator, provider: ProviderId, addr: &InstanceAddr) {
+    pub fn note_unread(&self, eval: &Evaluator, provider: ProviderId, addr: &InstanceAddr, object: &Object) {
         let Some(Settings { target, .. }) = self.settings(eval, provider) else { return };
         if !self
             .record(addr)
             .is_some_and(|record| record.target == Some(target) && record.is_recent(self.now))
         {
-            self.note(addr, News::Unread(target));
+            self.note(addr, News::Unread(target, self.content(object)));
         }
     }
 

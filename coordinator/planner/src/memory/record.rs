@@ -19,7 +19,7 @@ const LIFE: Millis = 90 * DAY;
 pub(crate) struct Record {
     met_at: Millis,
     pub read_at: Option<Millis>,
-    /// The object's content in the state at that time, and as it was found.
+    /// The object's content in the state at that time, or when it was first met, and as it was found.
     pub(super) seen: Seen,
     /// What that reading found.
     pub difference: Option<Box<Difference>>,
@@ -52,7 +52,8 @@ pub(super) struct Target {
 
 pub(super) enum News {
     Read(Target, Seen, Option<Box<Difference>>),
-    Unread(Target),
+    /// With its stored content.
+    Unread(Target, Option<Digest>),
     NoOp(Digest),
 }
 
@@ -73,7 +74,10 @@ pub(super) fn merge(records: &mut Records, news: Vec<(Digest, News)>, now: Milli
                 record.seen = seen;
                 (record.read_at, record.target, record.difference) = (Some(now), Some(target), difference);
             }
-            News::Unread(target) => record.target = Some(target),
+            News::Unread(target, content) => {
+                record.target = Some(target);
+                record.seen[0] = record.seen[0].or(content);
+            }
             News::NoOp(question) => record.no_op = Some((question, now)),
         }
     }

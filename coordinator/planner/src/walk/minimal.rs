@@ -59,7 +59,7 @@ impl Walk<'_, '_> {
         {
             return self.ask_to_plan(sent, prior, goal, false);
         }
-        memory.note_unread(eval, sent.provider, addr);
+        memory.note_unread(eval, sent.provider, addr, object);
         self.minimal.unread.insert(addr.clone(), age);
 
         let Object { schema_version, attributes, sensitive_paths, private, identity, .. } = &**object;
