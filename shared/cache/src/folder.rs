@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use nigari_atomic::Staged;
@@ -20,17 +20,21 @@ const KEY_LENGTH: usize = 32;
 const MOST_FILES: u64 = 4096;
 /// A process that is frozen with the lock holds the others up for no longer.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// For so long after it has looked at all files, a process counts only what it adds itself.
+const SURVEY_LASTS: Duration = Duration::from_secs(10);
 
 pub(crate) struct Folder {
     path: PathBuf,
     secret: Option<String>,
     key: OnceLock<Option<Key>>,
     room: u64,
+    /// When the files were last looked at, and how much of the room is taken as far as this process knows.
+    survey: Mutex<Option<(Instant, u64)>>,
 }
 
 impl Folder {
     pub fn new(parent: PathBuf, secret: Option<String>, room: u64) -> Self {
-        Self { path: parent.join(LAYOUT), secret, key: OnceLock::new(), room }
+        Self { path: parent.join(LAYOUT), secret, key: OnceLock::new(), room, survey: Mutex::new(None) }
     }
 
     pub fn key(&self) -> Option<&Key> {
@@ -70,11 +74,21 @@ impl Folder {
     }
 
     pub fn write(&self, name: &str, parts: [&[u8]; 2]) -> io::Result<()> {
-        if parts.iter().map(|part| part.len() as u64).sum::<u64>() > self.room {
+        let size = self.weigh(parts.iter().map(|part| part.len() as u64).sum());
+        if size > self.room {
             return Err(ErrorKind::FileTooLarge.into());
         }
         replace(&self.entries().join(name), parts)?;
-        self.evict()
+        let mut survey = self.survey.lock().unwrap_or_else(PoisonError::into_inner);
+        match &mut *survey {
+            Some((at, taken)) if at.elapsed() < SURVEY_LASTS && *taken + size <= self.room => *taken += size,
+            _ => *survey = Some((Instant::now(), self.evict()?)),
+        }
+        Ok(())
+    }
+
+    fn weigh(&self, length: u64) -> u64 {
+        length.max(self.room / MOST_FILES)
     }
 
     /// Held until it is dropped. Without it the worst is a lost update.
@@ -95,31 +109,35 @@ impl Folder {
         self.path.join("entries")
     }
 
-    /// Another process may be evicting too, so a file may be gone at any step.
-    fn evict(&self) -> io::Result<()> {
+    /// Returns how much of the room stays taken. A full cache gives up a tenth, so that the next writes fit. Another
+    /// process may be evicting too, so a file may be gone at any step.
+    fn evict(&self) -> io::Result<u64> {
         let is_entry =
             |name: &[u8]| name.get(..64).is_some_and(|name| name.iter().all(u8::is_ascii_hexdigit));
         // A restored cache may have a link here, to a folder that is not ours.
         if !fs::symlink_metadata(self.entries())?.is_dir() {
-            return Ok(());
+            return Ok(0);
         }
         let files = fs::read_dir(self.entries())?
             .flatten()
             .filter(|file| is_entry(file.file_name().as_encoded_bytes()));
         let files = files.filter_map(|file| {
             let found = file.metadata().ok()?;
-            Some((found.modified().ok()?, found.len().max(self.room / MOST_FILES), file.path()))
+            Some((found.modified().ok()?, self.weigh(found.len()), file.path()))
         });
         let mut files: Vec<_> = files.collect();
         files.sort_unstable();
-        let mut taken = 0_u64;
-        for (_, size, path) in files.iter().rev() {
-            taken = taken.saturating_add(*size);
-            if taken > self.room {
-                fs::remove_file(path).ok();
+        let mut taken = files.iter().fold(0_u64, |sum, (_, size, _)| sum.saturating_add(*size));
+        let bound = if taken > self.room { self.room - self.room / 10 } else { taken };
+        let newest = files.len().saturating_sub(1);
+        for (_, size, path) in &files[..newest] {
+            if taken <= bound {
+                break;
             }
+            fs::remove_file(path).ok();
+            taken = taken.saturating_sub(*size);
         }
-        Ok(())
+        Ok(taken.min(self.room))
     }
 }
 
