@@ -215,13 +215,30 @@ def test_roots_that_read_each_other_need_a_stored_state(estate, project):
     assert estate.outputs() == {"a": 2, "b": 2}
 
 
+@pytest.mark.parametrize(("grown", "other"), ["ab", "ba"])
+def test_a_cycle_is_cut_where_the_outputs_are_stored_and_converges(estate, project, grown, other):
+    estate.root(grown)
+    estate.root(other)
+    project.init("-all")
+    project.apply("-all")
+    estate.root(grown, [other], read(other), 'output "extra" { value = "new" }')
+    estate.root(other, [grown], read(grown, "extra"))
+    project.apply("-all", "-converge")
+    assert estate.outputs() == {"a": "new", "b": "new"}
+    estate.expect_settled("a", "b")
+
+
 def test_two_roots_on_one_state_are_refused(estate, project):
     estate.backends = dict.fromkeys("ab", ("local", {"path": "../shared.tfstate"}))
     estate.root("a")
     estate.root("b")
     project.init("-all")
     assert "Roots share a state a, b" in project.apply("-all", code=1).text
+    assert "Roots share a state a, b" in project.apply("-all", "-only=b", code=1).text
     assert not (project.folder / "shared.tfstate").exists()
+    estate.root("c")
+    project.init("-all", "-only=c")
+    project.apply("-all", "-only=c")
 
 
 def test_a_saved_plan_is_refused_in_another_folder(estate, project):

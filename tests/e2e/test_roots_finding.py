@@ -114,6 +114,10 @@ def test_changed_since_takes_the_changed_roots_and_their_readers(estate, project
     (project.folder / "y/queue/more.tf").unlink()
     project.write("modules/part/main.tf", "# changed")
     assert list(found(project, "-changed-since=HEAD")) == ["alone"]
+    project.write("modules/part/main.tf", "resource {")
+    assert list(found(project, "-changed-since=HEAD")) == ["alone"]
+    shutil.rmtree(project.folder / "modules")
+    assert list(found(project, "-changed-since=HEAD")) == ["alone"]
     assert "git says" in project.plan("-all", "-changed-since=--output=x", code=1).text
 
 
@@ -136,6 +140,18 @@ def test_changed_since_follows_file_functions_and_names_what_it_leaves_out(estat
     said = project.nigari("roots", "-changed-since=HEAD").text
     assert "deleted or moved deleted, old." in said
     assert "belong to no root stray.txt." in said
+
+
+def test_changed_since_takes_a_root_that_may_read_any_file(estate, project):
+    estate.root("any", value='[for path in ["../texts/a.txt"] : file(path)]')
+    estate.root("none", value="try(file(var.path), 1)", more='variable "path" { default = null }')
+    project.write("texts/a.txt", "")
+    commit(project)
+    project.write("none/more.tf", "")
+    assert list(found(project, "-changed-since=HEAD")) == ["none"]
+    (project.folder / "none/more.tf").unlink()
+    project.write("texts/a.txt", "changed")
+    assert list(found(project, "-changed-since=HEAD")) == ["any"]
 
 
 def test_an_edited_backend_config_needs_another_init(estate, project):

@@ -41,6 +41,128 @@ def test_a_data_source_is_read_once_the_root_behind_its_link_has_changed(estate,
     project.plan("-all", "-detailed-exitcode")
 
 
+def test_only_the_data_sources_that_use_a_pending_output_wait(estate, project, tmp_path):
+    def base(version):
+        more = f"""
+            resource "terraform_data" "busy" {{ input = {version} }}
+            resource "local_file" "calm" {{
+              filename   = "{tmp_path}/note"
+              content    = "calm"
+              depends_on = [terraform_data.busy]
+            }}
+            output "calm" {{ value = local_file.calm.filename }}
+            output "busy" {{
+              value      = local_file.calm.filename
+              depends_on = [terraform_data.busy]
+            }}
+            output "new" {{ value = "{tmp_path}/{"./" * version}note" }}
+            """
+        estate.root("base", more=more)
+
+    names = {
+        "direct": f"{OUTPUTS}.NAME",
+        "indexed": f'{OUTPUTS}["NAME"]',
+        "local": "local.outputs.NAME",
+        "link": "local.link.outputs.NAME",
+        "module": "module.m[0].all.NAME",
+    }
+    blocks = [
+        f'data "local_file" "{way}_{name}" {{ filename = {text.replace("NAME", name)} }}'
+        for way, text in names.items()
+        for name in ["calm", "busy", "new"]
+    ]
+    more = f"""
+        locals {{
+          link    = data.terraform_remote_state.base
+          outputs = local.link.outputs
+          name    = "busy"
+        }}
+        module "m" {{
+          source = "./m"
+          count  = 1
+          all    = {OUTPUTS}
+        }}
+        data "local_file" "computed" {{ filename = local.outputs[local.name] }}
+        """
+    base(1)
+    estate.root("reader", ["base"], more=more + "\n".join(blocks))
+    project.write("reader/m/main.tf", 'variable "all" {}\noutput "all" { value = var.all }')
+    project.init("-all")
+    project.apply("-all")
+    base(2)
+    project.plan("-all", "-out=saved")
+    changes = project.nigari("show", "-json", "saved").json()["roots"]["reader"]["resource_changes"]
+    waiting = {change["name"] for change in changes if change["type"] == "local_file"}
+    assert waiting == {f"{way}_{name}" for way in names for name in ["busy", "new"]} | {"computed"}
+    project.nigari("apply", "saved")
+    project.plan("-all", "-detailed-exitcode")
+
+
+def test_a_root_that_comes_after_another_reads_what_that_one_leaves(estate, project, tmp_path):
+    def first(content):
+        file = f'resource "local_file" "it" {{\nfilename = "{tmp_path}/note"\ncontent = "{content}"\n}}'
+        estate.root("z", more=file)
+
+    first("one")
+    reading = f'data "local_file" "it" {{ filename = "{tmp_path}/note" }}'
+    estate.root("a", value="data.local_file.it.content", more=reading)
+    project.write("nigari.toml", '[roots.a]\nafter = ["z"]')
+    project.init("-all")
+    project.apply("-all")
+    first("two")
+    project.apply("-all")
+    assert estate.outputs()["a"] == "two"
+    project.plan("-all", "-detailed-exitcode")
+
+
+def test_a_new_provider_that_cannot_log_in_yet_waits_for_the_root_behind_its_link(estate, project, ledger):
+    def provider(more=""):
+        required = 'terraform {\nrequired_providers {\nrestapi = { source = "hashicorp/restapi" }\n}\n}'
+        return f"""
+            {required}
+            variable "api" {{}}
+            provider "restapi" {{
+              write_returns_object = true
+              {more}
+            }}
+            resource "restapi_object" "it" {{
+              path                    = "/objects"
+              ignore_server_additions = true
+              data                    = jsonencode({{ name = path.cwd }})
+            }}
+            """
+
+    estate.root("base", value="var.api", more=provider("uri = var.api"))
+    estate.root("reader", ["base"], more=provider(f'uri = {read("base")}\ntest_path = "/objects/ready"'))
+    project.init("-all")
+    assert "may need what another root is still to make" in project.apply("-all").text
+    assert len(ledger.objects) == 1
+    project.apply("-all", code=1)
+    ledger.objects["ready"] = ledger.all()[0]
+    project.apply("-all")
+    assert "restapi_object.it" in estate.instances("reader")
+
+
+def test_a_planned_number_is_the_one_that_the_state_will_have(estate, project):
+    estate.root("base", value="pow(10, -1)")
+    estate.root("reader", ["base"], f'"${{{read("base")} * 3}}x"')
+    project.init("-all")
+    project.apply("-all")
+    estate.expect_settled("reader")
+
+
+def test_what_an_apply_has_left_half_deferred_can_be_destroyed(estate, project):
+    keyed = f'resource "terraform_data" "keyed" {{ for_each = toset([{read("base", "id")}]) }}'
+    estate.root("base")
+    estate.root("middle", ["base"], "keys(terraform_data.keyed)", keyed)
+    estate.root("reader", ["middle"], read("middle"), 'resource "terraform_data" "own" {}')
+    project.init("-all")
+    assert "Still deferred" in project.apply("-all").text
+    assert "terraform_data.own" in estate.instances("reader")
+    project.destroy("-all")
+    assert [estate.instances(name) for name in estate.reads] == [{}, {}, {}]
+
+
 def test_a_saved_plan_keeps_a_link_whose_path_came_from_a_flag(estate, project):
     link = """
         variable "path" {}
@@ -106,6 +228,12 @@ def test_a_reader_without_the_key_fails_in_its_plan(estate, project):
     estate.root("reader", ["base"], read("base"))
     project.init("-all")
     assert "reader: Cannot read the remote state" in project.apply("-all", code=1).text
+    give_key(1)
+    assert "reader: Cannot read the remote state" in project.apply("-all", code=1).text
+    assert estate.applied() == set()
+    give_key(0)
+    project.plan("-all")
+    (project.folder / "reader/encryption.tf").unlink()
     project.apply("-all", "-only=base")
     estate.root("base", value='join("-", ["plain", "marker", "2"])')
     assert "reader: Cannot read the remote state" in project.apply("-all", code=1).text

@@ -66,7 +66,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         Ok(())
     })?;
     let warning = |error| Diagnostic { severity: Severity::Warning, ..error };
-    ui.diagnostics(&estate.shared_states().into_iter().map(warning).collect());
+    ui.diagnostics(&estate.shared_states.iter().cloned().map(warning).collect());
     Ok(())
 }
 

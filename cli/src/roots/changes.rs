@@ -61,6 +61,9 @@ pub(super) fn changed_roots(
     }
     let dirs = BTreeSet::from_iter(all.roots.iter().map(|it| it.root.context.dir.as_path()));
     let (mut changed, mut unused) = (Vec::new(), BTreeSet::from_iter(files.iter().map(PathBuf::as_path)));
+    let folders = BTreeSet::from_iter(all.roots.iter().flat_map(|it| &it.folders).map(PathBuf::as_path));
+    let is_loose = |file: &PathBuf| !file.parent().is_some_and(|dir| folders.contains(dir));
+    let has_loose_file = files.iter().any(is_loose);
     for root in all.links.roots() {
         let used = used_paths(&all.roots[root]);
         // A file of a root that lies within another belongs to the inner one alone.
@@ -73,11 +76,12 @@ pub(super) fn changed_roots(
         let own = Vec::from_iter(
             files.iter().filter(|file| nearest(file) || used.iter().any(|path| path.starts_with(file))),
         );
-        changed.extend((!own.is_empty()).then_some(root));
+        let may_be_affected = has_loose_file && all.roots[root].may_read_any;
+        changed.extend((!own.is_empty() || may_be_affected).then_some(root));
         own.into_iter().for_each(|file| _ = unused.remove(file.as_path()));
     }
     unused.retain(|file| !file.ancestors().any(|dir| gone.contains(dir)));
-    let advice = "A root that reads one by a path that is not known before planning is not chosen for it.";
+    let advice = "A root whose providers or provisioners read one is not chosen for it.";
     warn(context, settings, "Some changed files belong to no root", unused, advice);
     Ok(changed)
 }

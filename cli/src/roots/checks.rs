@@ -1,13 +1,13 @@
 //! What stops a run of many roots, in words that name them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use nigari_roots::{Cycle, Direction, Kind, Machine, RootId, Standing, Verdict};
+use nigari_roots::{Cycle, Direction, Kind, Machine, RootId, Standing, Stored, Verdict};
+use nigari_value::{Diagnostic, Diagnostics};
 
 use super::findings::names;
-use super::{Estate, Findings, Request};
-use crate::backend::{self, StateArgs};
-use crate::engine;
+use super::{Estate, Findings, Request, Surveyed};
 use crate::error::{Error, Result};
 use crate::ui::Ui;
 
@@ -40,9 +40,31 @@ pub(super) fn folders(top: &Path, paths: &[String]) -> Result {
     Err(Error::new("The plan's roots are not here", detail))
 }
 
+/// An error for each state that one of the `chosen` roots shares with any other.
+pub(super) fn shared_states(roots: &[Surveyed], chosen: &BTreeSet<RootId>) -> Diagnostics {
+    let mut owners = BTreeMap::<_, Vec<_>>::new();
+    for (id, place) in roots.iter().enumerate().filter_map(|(id, it)| Some((id, it.place.as_ref()?))) {
+        owners.entry(place.to_string()).or_default().push((id, place));
+    }
+    let shared = owners.into_iter().filter_map(|(name, mut owners)| {
+        let all = owners.clone();
+        owners.retain(|(id, place)| all.iter().any(|(owner, other)| owner != id && other.may_be(place)));
+        let (_, first) = owners.iter().find(|(id, _)| chosen.contains(id))?;
+        let hint = if owners.iter().all(|(_, place)| place == first) {
+            ""
+        } else {
+            " If they are on different servers, name the server in each."
+        };
+        let paths = Vec::from_iter(owners.iter().map(|&(id, _)| roots[id].root.path.as_str())).join(", ");
+        let detail = format!("{paths} all have {name}, so each would destroy the others' objects.{hint}");
+        Some(Diagnostic::error("Roots share a state", detail))
+    });
+    shared.collect()
+}
+
 /// Refuses a shared state, and cuts or refuses each cycle.
 pub(super) fn prepare(ui: &Ui, estate: &mut Estate, direction: Direction) -> Result {
-    ui.check(&estate.shared_states())?;
+    ui.check(&estate.shared_states)?;
     estate.warn_of_unlinked(ui);
     if direction == Direction::Reverse && !estate.other_readers.is_empty() {
         let readers = names(estate.other_readers.iter().map(String::as_str));
@@ -52,28 +74,30 @@ pub(super) fn prepare(ui: &Ui, estate: &mut Estate, direction: Direction) -> Res
         );
     }
     let (findings, mut links) = (Findings::default(), estate.links.clone());
-    let has_outputs = |id: RootId| {
-        let root = &estate.roots[id].root;
-        let read = || {
-            let location = backend::load_and_locate(&root.context, &root.variables, &StateArgs::default())?;
-            engine::read_state(&root.context, &location)
-        };
+    let stored = |id: RootId| {
+        let Surveyed { root, outputs, .. } = &estate.roots[id];
+        let Some(state) = findings.attempt(root, || root.stored_state()) else { return Stored::Nothing };
         // A state that has been destroyed can be destroyed again.
-        let is_enough = |it: nigari_state::State| {
-            !it.outputs.is_empty() || (direction == Direction::Reverse && !it.lineage.is_empty())
-        };
-        findings.attempt(root, read).is_some_and(is_enough)
+        if state.outputs.is_empty() && (direction == Direction::Forward || state.lineage.is_empty()) {
+            Stored::Nothing
+        } else if outputs.iter().all(|name| state.outputs.contains_key(name)) {
+            Stored::All
+        } else {
+            Stored::Part
+        }
     };
-    let cuts = links.untangle(has_outputs).map_err(|cycle| {
+    let cuts = links.untangle(stored).map_err(|cycle| {
         findings.show(ui);
         let advice = "None of the roots that are read has stored outputs to start from. Take one link out until the \
                       first has been applied.";
         Error::new("The roots wait for each other", format!("{}.\n\n{advice}", describe(estate, &cycle)))
     })?;
     for (cut, cycle) in cuts {
+        estate.cuts.push(cut);
         let (reader, target) = (estate.path(cut.root), estate.path(cut.target));
         let detail = format!(
-            "{}.\n\n{reader} is planned against the stored outputs of {target}. If those change, it takes another apply.",
+            "{}.\n\n{reader} is planned against the stored outputs of {target}. If those change, it takes another apply, \
+             or the next round of -converge.",
             describe(estate, &cycle)
         );
         ui.warn("Roots read each other", detail);
@@ -123,7 +147,7 @@ pub(super) fn verdict(
         Verdict::Failed => {
             let failed = those(&|id| machine.standing(id) == Standing::Failed);
             let summary = format!("{} of {} roots failed", failed.len(), estate.roots.len());
-            Error::new(summary, format!("{}.{left}", names(failed)))
+            Error::new(summary, format!("{}.{left}", failed.join(", ")))
         }
     })
 }

@@ -1,19 +1,18 @@
 //! What is done for one root when the machine says so: its lock, its plan and its apply. Each blocks a thread.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use nigari_backend::{DEFAULT_WORKSPACE, StateLocation, locate_remote_state};
+use nigari_backend::StateLocation;
 use nigari_coordinator::{Applied, Goal, check_origin};
-use nigari_estate::StateAddress;
-use nigari_graph::{Origin, Plan, PlanOptions, PlannedOutputs, PlannedState};
+use nigari_encryption::Label;
+use nigari_graph::{Origin, Plan, PlannedOutputs};
 use nigari_planner::Inputs;
-use nigari_roots::{Direction, Kind, Proposal, RootId};
+use nigari_render::Tally;
+use nigari_roots::{Direction, Proposal, RootId};
 use nigari_state::State;
-use nigari_value::Value;
 
 use super::locks::Lock;
 use super::report::Row;
@@ -36,6 +35,7 @@ pub(super) struct Jobs<'a> {
     pub engine: Engine,
     pub spool: Spool,
     pub slots: Vec<Mutex<Slot>>,
+    pub is_interrupted: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +51,11 @@ pub(super) struct Slot {
     pub row: Row,
     lock: Option<Lock>,
     /// Between its plan and its apply, if they are not the stored ones.
-    outputs: Option<PlannedOutputs>,
-    is_encrypted: bool,
+    pub outputs: Option<PlannedOutputs>,
+    /// Between its plan and its apply, if that may change an object.
+    pub is_changing: bool,
+    /// Something encrypted as its state will be, while there is none to try a reader's keys on.
+    pub sample: Option<Vec<u8>>,
     /// Its last apply has left out an output that its plan had.
     has_lost_output: bool,
 }
@@ -62,7 +65,7 @@ impl Jobs<'_> {
         self.slots[id].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn root(&self, id: RootId) -> &Root {
+    pub fn root(&self, id: RootId) -> &Root {
         &self.estate.roots[id].root
     }
 
@@ -124,58 +127,34 @@ impl Jobs<'_> {
     pub fn plan(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Proposal> {
         // Its readers are planned even if it fails, since they may have errors of their own.
         self.slot(id).outputs = Some(PlannedOutputs::UNKNOWN);
+        self.slot(id).is_changing = true;
         let root @ Root { context, variables, .. } = self.root(id);
         root.check_backend()?;
         let directory = Directory::open_to_plan(context, variables, false)?;
         let (state, inputs) = (directory.locate(context, &StateArgs::default())?, directory.load(context)?);
         drop(directory);
-        self.slot(id).is_encrypted = state.backend.encryption.state.encrypts();
         self.check_keys(id, &state)?;
-        let planned_states = self.planned_states(id);
-        let is_open = |PlannedState { outputs, .. }: &PlannedState| {
-            outputs.is_deferred || outputs.has_pending || !outputs.values.is_wholly_known()
+        let cipher = state.backend.encryption.state.clone();
+        let attempt = |options| {
+            let (inputs, state) = (inputs.clone(), state.clone());
+            self.make_plan(id, inputs, Goal::Plan(options), state, self.request.presentation, interrupts)
         };
-        let allow_deferral = self.request.options.allow_deferral || planned_states.iter().any(is_open);
-        let goal = Goal::Plan(PlanOptions { planned_states, allow_deferral, ..self.request.options.clone() });
-        let plan = self.make_plan(id, inputs, goal, state, self.request.presentation, interrupts)?;
+        let plan = attempt(self.options(id)).or_else(|error| {
+            let may_go_on = !self.is_interrupted.load(Ordering::Relaxed);
+            let options = may_go_on.then(|| self.options_for_missing_outputs(id)).flatten().ok_or(error)?;
+            context.ui.take_held();
+            attempt(options)
+        })?;
         self.spool.put(id, &plan)?;
+        let needs_sample = cipher.encrypts() && plan.origin.lineage.is_none() && self.is_read(id);
+        let sample = needs_sample.then(|| cipher.encrypt(b"{}".to_vec(), Label::default()));
+        let sample = sample.transpose().or_fail("The state cannot be encrypted")?;
         let mut slot = self.slot(id);
+        slot.sample = sample;
         slot.row = Row { applied: slot.row.applied, ..Row::of(&plan) };
         slot.outputs = PlannedOutputs::of(&plan);
+        slot.is_changing = slot.row.planned != Tally::default() || slot.row.deferred > 0;
         Ok(Proposal { has_changes: plan.has_changes() })
-    }
-
-    /// A state that is not stored yet cannot be tried, but a reader without any key is sure to fail on it.
-    fn check_keys(&self, id: RootId, state: &StateLocation) -> Result {
-        let keys = &state.backend.encryption;
-        let has_key = keys.remote_default.is_configured() || !keys.remote_states.is_empty();
-        let is_unreadable = |target: &RootId| {
-            let slot = self.slot(*target);
-            slot.is_encrypted && slot.outputs.as_ref().is_some_and(|it| !it.is_stored)
-        };
-        let mut targets = self
-            .estate
-            .links
-            .of(id)
-            .map(|link| link.target)
-            .filter(|_| !has_key && self.direction == Direction::Forward);
-        targets.find(|target| is_unreadable(target) && !self.links_to(id, *target).is_empty()).map_or(Ok(()), |target| {
-            let detail = format!(
-                "The state of {} is encrypted, and this root has no key for it. Give its encryption block a \
-                 remote_state_data_sources block.",
-                self.estate.path(target)
-            );
-            Err(Error::new("Cannot read the remote state", detail))
-        })
-    }
-
-    /// The blocks by which it reads `target`.
-    pub fn links_to(&self, id: RootId, target: RootId) -> Vec<String> {
-        let readings = self.estate.roots[id].reads.iter();
-        readings
-            .filter(|it| it.target.as_deref() == Ok(self.estate.path(target)))
-            .map(|it| it.block.clone())
-            .collect()
     }
 
     fn make_plan(
@@ -196,23 +175,6 @@ impl Jobs<'_> {
         let ending =
             follow_root(&self.root(id).context.ui, run, presentation, None, false, interrupts, || ())?;
         ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)
-    }
-
-    fn planned_states(&self, id: RootId) -> Vec<PlannedState> {
-        let mut states = Vec::new();
-        for link in self.estate.links.of(id).filter(|_| self.direction == Direction::Forward) {
-            let Some(outputs) = self.slot(link.target).outputs.clone() else { continue };
-            let target = self.estate.path(link.target);
-            let readings = self.estate.roots[id].reads.iter().filter(|it| it.target.as_deref() == Ok(target));
-            states.extend(readings.filter_map(|it| it.address.as_ref()).map(|address| PlannedState {
-                backend: address.backend.clone(),
-                workspace: address.workspace.clone(),
-                config: address.config.clone(),
-                open: address.open.clone(),
-                outputs: outputs.clone(),
-            }));
-        }
-        states
     }
 
     /// The root that has stored fewer outputs than this one's plan counted on, if a second plan shows that this
@@ -253,6 +215,7 @@ impl Jobs<'_> {
         let is_offered = self.is_opened_by_coordinator(&lock.location);
         let outcome = self.apply_under(id, &lock, &plan, inputs, interrupts);
         self.slot(id).outputs = None;
+        self.slot(id).is_changing = false;
         match (self.engine.cluster().filter(|_| is_offered), &outcome) {
             (None, _) => self.slot(id).lock = Some(lock),
             (Some(_), Ok(_)) => lock.disown()?,
@@ -264,13 +227,16 @@ impl Jobs<'_> {
             }
         }
         let applied = outcome?;
-        if self.direction == Direction::Forward
-            && self.estate.links.roots().any(|it| self.estate.links.has(it, id))
-        {
+        if self.is_read(id) {
             outputs::check(&plan, &applied)?;
             self.slot(id).has_lost_output = outputs::has_lost_one(&plan, &applied);
         }
-        Ok(plan.deferred.iter().map(|deferred| deferred.address.clone()).collect())
+        Ok(plan
+            .deferred
+            .iter()
+            .map(|deferred| deferred.address.clone())
+            .chain(self.stale_links(id))
+            .collect())
     }
 
     fn apply_under(
@@ -325,37 +291,6 @@ impl Jobs<'_> {
         let files = self.linked_files(id, &job.goal).into_iter();
         execution.include.extend(files.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0)));
         self.engine.start(context, path, job, held, &execution)
-    }
-
-    /// The state files of the roots that it reads. The survey for a saved plan may lack the variables, the
-    /// configuration and the other roots that the plan was made with, so the plan itself has a say.
-    fn linked_files(&self, id: RootId, goal: &Goal) -> BTreeSet<PathBuf> {
-        let (Root { context, path, .. }, roots) = (self.root(id), &self.estate.roots);
-        let linked = roots[id].reads.iter().filter(|it| it.target.as_ref().is_ok_and(|it| it != path));
-        let places = linked.filter_map(|reading| Some(&reading.address.as_ref()?.place));
-        let targets = self.estate.links.of(id).filter(|link| link.kind == Kind::Reads);
-        let places = places.chain(targets.filter_map(|link| roots[link.target].place.as_ref()));
-        let mut files = BTreeSet::from_iter(places.filter_map(StateAddress::file).cloned());
-        let Goal::ApplySaved(plan) = goal else { return files };
-        let file_of = |backend: &str, workspace: &str, config: &Value| {
-            let backend = if backend == "_local" { "local" } else { backend };
-            let location = locate_remote_state(backend, config, workspace, &context.dir).ok()?;
-            StateAddress::of(&location).ok()?.file().cloned()
-        };
-        let planned = plan.options.planned_states.iter();
-        files.extend(planned.filter_map(|it| file_of(&it.backend, &it.workspace, &it.config)));
-        let reads = plan.changes.iter().filter(|it| it.addr.resource.kind == "terraform_remote_state");
-        let read_later = reads.filter_map(|read| {
-            let given = read.after.unmarked_deep();
-            let workspace = given.get_attr("workspace").and_then(Value::as_str).unwrap_or(DEFAULT_WORKSPACE);
-            let config = given.get_attr("config").filter(|config| config.is_wholly_known())?;
-            file_of(given.get_attr("backend")?.as_str()?, workspace, config)
-        });
-        let own = roots[id].place.as_ref().and_then(StateAddress::file);
-        files.extend(
-            read_later.filter(|file| file.starts_with(&self.request.context.dir) && Some(file) != own),
-        );
-        files
     }
 }
 

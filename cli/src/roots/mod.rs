@@ -1,7 +1,8 @@
 //! `-all`: the roots below the working directory as one command's subject.
 //!
 //! `survey` finds them and their links, and `choice` picks among them. A command that makes no run then does its usual
-//! work in `each`. For the others `run` carries out what the machine of `nigari_roots` says, with `jobs` and `locks`.
+//! work in `each`. For the others `run` carries out what the machine of `nigari_roots` says, with `jobs`, `links`
+//! and `locks`.
 
 mod changes;
 mod checks;
@@ -9,6 +10,7 @@ mod choice;
 mod each;
 mod findings;
 mod jobs;
+mod links;
 mod locks;
 mod outputs;
 mod report;

@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use nigari_config::{Sketch, VariableFlag};
 use nigari_settings::{RootSettings, Settings, normalize};
+use nigari_state::State;
 use nigari_value::Diagnostics;
 
+use crate::backend::{self, StateArgs};
 use crate::context::Context;
+use crate::engine;
 use crate::error::Result;
 use crate::flags::VarArgs;
 
@@ -52,6 +55,11 @@ impl Root {
     /// Before its state is used, unless a saved plan names that.
     pub fn check_backend(&self) -> Result {
         self.backend_fault.clone().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub fn stored_state(&self) -> Result<State> {
+        let location = backend::load_and_locate(&self.context, &self.variables, &StateArgs::default())?;
+        engine::read_state(&self.context, &location)
     }
 
     /// Those that its settings and flags name, which may lie outside its folder.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -94,7 +95,7 @@ pub fn apply_saved(
     checks::folders(&request.context.dir, &saved.paths())?;
     let mut estate = Estate::of(request.context, &saved.paths(), &request.run.variables)?;
     estate.links = saved.links();
-    request.context.ui.check(&estate.shared_states())?;
+    request.context.ui.check(&estate.shared_states)?;
     drive(&jobs(request, &estate, saved.direction(), Some(Saved { file: &saved, flags }))?, Goal::ApplySaved)
 }
 
@@ -106,7 +107,17 @@ fn jobs<'a>(
 ) -> Result<Jobs<'a>> {
     let (engine, spool) = (Engine::new(&request.run.execution)?, Spool::new()?);
     let slots = estate.roots.iter().map(|_| Default::default()).collect();
-    Ok(Jobs { estate, request, direction, converges: false, saved, engine, spool, slots })
+    Ok(Jobs {
+        estate,
+        request,
+        direction,
+        converges: false,
+        saved,
+        engine,
+        spool,
+        slots,
+        is_interrupted: false.into(),
+    })
 }
 
 fn drive(jobs: &Jobs, goal: Goal) -> Result<Outcome> {
@@ -165,6 +176,7 @@ impl<'a> Driver<'a> {
                     Command::Show { round } => self.failure = self.show(round).err(),
                     Command::Ask => self.ask(),
                     Command::Interrupt(root) => {
+                        self.jobs.is_interrupted.store(true, Ordering::Relaxed);
                         self.running.get(&root).into_iter().for_each(|it| _ = it.send(()))
                     }
                     Command::Lock { root, .. }

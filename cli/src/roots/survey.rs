@@ -7,8 +7,9 @@ use nigari_config::{Inputs, LoadOptions, Sketch, VariableFlag};
 use nigari_estate::{Address, Site, Sketches, StateAddress};
 use nigari_roots::{Kind, Link, Links, RootId};
 use nigari_settings::{Settings, normalize};
-use nigari_value::{Diagnostic, Diagnostics, Value};
+use nigari_value::{Diagnostics, Value};
 
+use super::checks::shared_states;
 use super::findings::names;
 use super::root::tables;
 use super::{Root, choice, each};
@@ -27,6 +28,10 @@ pub struct Estate {
     pub links: Links,
     /// The paths of the roots that are left out, and that read one that is not.
     pub(super) other_readers: Vec<String>,
+    /// An error for each of their states that another root has too, even one that is left out.
+    pub shared_states: Diagnostics,
+    /// The links that were taken out of cycles.
+    pub(super) cuts: Vec<Link>,
 }
 
 pub struct Surveyed {
@@ -42,6 +47,9 @@ pub struct Surveyed {
     pub(super) folders: BTreeSet<PathBuf>,
     /// What its functions read.
     pub(super) files: BTreeSet<PathBuf>,
+    pub(super) may_read_any: bool,
+    /// The names of those that it declares.
+    pub(super) outputs: Vec<String>,
 }
 
 /// One instance of a `terraform_remote_state`.
@@ -113,7 +121,8 @@ impl Estate {
                 };
             }
         }
-        Ok(Self { roots, links, other_readers: Vec::new() })
+        let shared_states = shared_states(&roots, &links.roots().collect());
+        Ok(Self { roots, links, other_readers: Vec::new(), shared_states, cuts: Vec::new() })
     }
 
     /// Adds each `after`. It may name roots that are not below the working directory, which then play no part.
@@ -152,38 +161,19 @@ impl Estate {
         let other_readers =
             self.links.roots().filter(is_other_reader).map(|id| self.path(id).to_owned()).collect();
         let links = self.links.among(&Vec::from_iter(chosen.iter().copied()));
+        let shared_states = shared_states(&self.roots, chosen);
         let roots = self.roots.into_iter().enumerate().filter(|(id, _)| chosen.contains(id));
-        Self { roots: roots.map(|(_, root)| root).collect(), links, other_readers }
+        Self {
+            roots: roots.map(|(_, root)| root).collect(),
+            links,
+            other_readers,
+            shared_states,
+            cuts: self.cuts,
+        }
     }
 
     pub fn path(&self, root: RootId) -> &str {
         &self.roots[root].root.path
-    }
-
-    /// An error for each state that more than one root has.
-    pub fn shared_states(&self) -> Diagnostics {
-        let mut owners = BTreeMap::<_, Vec<_>>::new();
-        for (place, path) in
-            self.roots.iter().filter_map(|it| Some((it.place.as_ref()?, it.root.path.as_str())))
-        {
-            owners.entry(place.to_string()).or_default().push((place, path));
-        }
-        let shared = owners.into_iter().filter_map(|(name, mut owners)| {
-            let all = owners.clone();
-            owners.retain(|(place, path)| {
-                all.iter().any(|(other, owner)| owner != path && other.may_be(place))
-            });
-            let (first, _) = owners.first()?;
-            let hint = if owners.iter().all(|(place, _)| place == first) {
-                ""
-            } else {
-                " If they are on different servers, name the server in each."
-            };
-            let paths = names(owners.iter().map(|(_, path)| *path));
-            let detail = format!("{paths} all have {name}, so each would destroy the others' objects.{hint}");
-            Some(Diagnostic::error("Roots share a state", detail))
-        });
-        shared.collect()
     }
 
     pub(super) fn warn_of_unlinked(&self, ui: &Ui) {
@@ -215,6 +205,8 @@ impl Surveyed {
             after: BTreeSet::new(),
             folders,
             files: BTreeSet::new(),
+            may_read_any: false,
+            outputs: sketch.iter().flat_map(|it| &it.outputs).map(ToString::to_string).collect(),
         };
         let outcome = surveyed.read(sketch, sketches);
         let (mut said, _) = surveyed.root.context.ui.take_held();
@@ -241,7 +233,7 @@ impl Surveyed {
         let site =
             Site { dir: &context.dir, data_dir: &context.data_dir, workspace: &workspace, inputs: &inputs };
         let found = nigari_estate::reads(&site, sketch, sketches);
-        (self.folders, self.files) = (found.folders, found.files);
+        (self.folders, self.files, self.may_read_any) = (found.folders, found.files, found.may_read_any);
         self.reads.extend(found.all.into_iter().map(|read| {
             let target = Err(read.address.as_ref().err().cloned().unwrap_or_default());
             Reading { block: read.block, address: read.address.ok(), target }

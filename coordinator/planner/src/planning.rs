@@ -19,7 +19,7 @@ use crate::program::Program;
 use crate::refresh::Replay;
 use crate::targeting::Selection;
 use crate::validate::{Next, validate_program};
-use crate::walk::{Brief, Findings, InputsRead, Previewed, Purpose, walk};
+use crate::walk::{Brief, Findings, InputsRead, Previewed, Purpose, pending_outputs, walk};
 use crate::{Host, Inputs, advice, moved, ordering, outputs, providers, relevance, removed};
 
 /// Plans from the stored `state`. After an error there is no plan, or one that is marked as errored. The caller
@@ -149,7 +149,9 @@ fn make(
         options: options.clone(),
         values: Vec::new(),
         coverage,
+        pending_outputs: Vec::new(),
     };
+    plan.pending_outputs = pending_outputs(outline, &progress, &plan);
     if !found.has_errors() && !options.through_plan {
         found.take(ordering::build(&eval, &mut plan, Values::new(outline, &progress, &unsettled)));
     }

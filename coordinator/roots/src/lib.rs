@@ -7,7 +7,7 @@ mod machine;
 mod simulation;
 mod stage;
 
-pub use links::{Cycle, Kind, Link, Links};
+pub use links::{Cycle, Kind, Link, Links, Stored};
 pub use machine::{Command, Direction, Event, Goal, Machine, Proposal, Standing, Verdict};
 
 /// A root's position among all.

@@ -22,6 +22,14 @@ pub struct Link {
     pub kind: Kind,
 }
 
+/// How many of a root's outputs its state has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stored {
+    Nothing,
+    Part,
+    All,
+}
+
 /// Each link's target is the next one's root, and the last leads back to the first.
 pub type Cycle = Vec<Link>;
 
@@ -96,20 +104,21 @@ impl Links {
         among
     }
 
-    /// Cuts one link of each cycle: a read of a root that `has_outputs` stored, which is used as it is. Returns those
+    /// Cuts one link of each cycle: a read of the root that has `stored` most, which is used as it is. Returns those
     /// reads, each with its cycle, or else a cycle that has none.
     pub fn untangle(
         &mut self,
-        mut has_outputs: impl FnMut(RootId) -> bool,
+        mut stored: impl FnMut(RootId) -> Stored,
     ) -> Result<Vec<(Link, Cycle)>, Cycle> {
         let (mut cuts, mut known) = (Vec::new(), BTreeMap::new());
         while let Some(cycle) = self.find_cycle() {
-            let mut can_cut = |link: &&Link| {
-                link.kind == Kind::Reads
-                    && *known.entry(link.target).or_insert_with(|| has_outputs(link.target))
+            let mut reading = |wanted| {
+                let mut reads = cycle.iter().filter(|link| link.kind == Kind::Reads);
+                reads.find(|link| *known.entry(link.target).or_insert_with(|| stored(link.target)) == wanted)
             };
             let indirect = cycle.iter().find(|link| link.kind == Kind::Indirect);
-            let Some(&cut) = indirect.or_else(|| cycle.iter().find(&mut can_cut)) else { return Err(cycle) };
+            let best = indirect.or_else(|| reading(Stored::All)).or_else(|| reading(Stored::Part));
+            let Some(&cut) = best else { return Err(cycle) };
             self.0[cut.root].remove(&cut.target);
             cuts.extend((cut.kind == Kind::Reads).then_some((cut, cycle)));
         }
@@ -152,11 +161,12 @@ mod tests {
     #[test]
     fn a_cycle_is_cut_at_a_read_of_stored_outputs() {
         let tangled = links(&[(0, 1, Reads), (1, 2, Reads), (2, 3, After), (3, 1, Reads), (4, 4, Reads)]);
-        let cycle = tangled.clone().untangle(|root| root == 3).unwrap_err();
+        let only = |one| move |root| if root == one { Stored::Part } else { Stored::Nothing };
+        let cycle = tangled.clone().untangle(only(3)).unwrap_err();
         assert_eq!(Vec::from_iter(cycle.iter().map(|link| link.root)), [1, 2, 3]);
 
         let mut cut = tangled;
-        let cuts = cut.untangle(|root| root == 1).unwrap();
+        let cuts = cut.untangle(only(1)).unwrap();
         assert_eq!(cuts, [(Link { root: 3, target: 1, kind: Reads }, cycle)]);
         assert_eq!(cut.all().count(), 3);
     }
@@ -168,7 +178,7 @@ mod tests {
         assert_eq!(chain.with_readers([1]), [1, 2].into());
 
         let mut ring = links(&[(2, 1, Reads), (1, 0, Reads), (0, 2, Reads)]).among(&[0, 2]);
-        assert_eq!(ring.untangle(|_| false), Ok(Vec::new()));
+        assert_eq!(ring.untangle(|_| Stored::Nothing), Ok(Vec::new()));
         assert_eq!(Vec::from_iter(ring.all()), [Link { root: 0, target: 1, kind: Reads }]);
     }
 }

@@ -61,7 +61,7 @@ impl World {
             let (root, target) = (rng.random_range(0..count), rng.random_range(0..count));
             links.add(Link { root, target, kind: if root < target { Kind::Reads } else { kind } });
         }
-        links.untangle(|_| true).unwrap();
+        links.untangle(|_| crate::Stored::All).unwrap();
         let mut lock_order = Vec::from_iter(0..count);
         lock_order.shuffle(&mut rng);
         let root = |_| Root {

@@ -21,6 +21,8 @@ pub struct Sketch {
     pub calls: Table<ArcStr, Block>,
     /// The `terraform_remote_state` blocks, with those of checks, by name.
     pub remote_states: Table<ArcStr, Block>,
+    /// The names of its outputs.
+    pub outputs: Vec<ArcStr>,
     /// Every call of a function.
     pub functions: Vec<FunctionUse>,
 }
@@ -47,6 +49,7 @@ impl Sketch {
         report.mismatches.clear();
         report.finish(Some(Self {
             module,
+            outputs: declared.outputs.into_keys().collect(),
             calls: declared.calls,
             remote_states: remote_states.collect(),
             functions,

@@ -56,6 +56,9 @@ pub struct PlanOptions {
     /// Under `-all`: the states that other roots of the run are going to change.
     #[serde(default)]
     pub planned_states: Vec<crate::PlannedState>,
+    /// Under `-all`: a root that this one is told to come after is going to change, so its data sources wait.
+    #[serde(default)]
+    pub follows_changes: bool,
 }
 
 /// Where a plan was made, and so where it may be applied.
@@ -135,6 +138,9 @@ pub struct Plan {
     pub values: Vec<ValueInstance>,
     #[serde(default)]
     pub coverage: Coverage,
+    /// The outputs that may name an object which is still to change. Under `-all`, other roots' data sources wait for them.
+    #[serde(default)]
+    pub pending_outputs: Vec<String>,
 }
 
 impl Plan {

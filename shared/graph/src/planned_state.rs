@@ -1,7 +1,6 @@
 //! What a root is told of another that is planned with it, in place of that one's stored state.
 
-use nigari_value::Value;
-use nigari_value::addr::Mode;
+use nigari_value::{Number, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Plan};
@@ -14,13 +13,12 @@ pub struct PlannedOutputs {
     pub sensitive: Vec<String>,
     /// Whether some are stored only by a later round, so that this one cannot read them.
     pub is_deferred: bool,
-    /// Whether its objects, or those of a root that it reads, are going to change. What a known output names may then
-    /// not be there yet.
-    #[serde(default)]
-    pub has_pending: bool,
     /// Whether it has a state already.
     #[serde(default)]
     pub is_stored: bool,
+    /// As [`Plan::pending_outputs`].
+    #[serde(default)]
+    pub pending: Vec<String>,
 }
 
 /// The outputs that a `terraform_remote_state` with these arguments is planned against.
@@ -40,31 +38,36 @@ impl PlannedOutputs {
         values: Value::DYNAMIC,
         sensitive: Vec::new(),
         is_deferred: true,
-        has_pending: true,
         is_stored: false,
+        pending: Vec::new(),
     };
 
     /// `None` if the stored state has them all already, and nothing is pending.
     pub fn of(plan: &Plan) -> Option<Self> {
         let is_deferred =
             |name: &str| plan.postponed.iter().any(|it| it.strip_prefix("output.") == Some(name));
-        let has_pending =
-            plan.changes.iter().any(|it| it.addr.resource.mode == Mode::Managed && it.action != Action::NoOp)
-                || plan.options.planned_states.iter().any(|state| state.outputs.has_pending);
         let is_stored = plan.origin.lineage.is_some();
-        let mut planned = Self { is_deferred: false, has_pending, is_stored, ..Self::UNKNOWN };
+        let pending = plan.pending_outputs.clone();
+        let mut planned = Self { is_deferred: false, is_stored, pending, ..Self::UNKNOWN };
         let mut values = Vec::new();
         for output in &plan.outputs {
             let is_deferred = is_deferred(&output.name);
             planned.is_deferred |= is_deferred;
             planned.sensitive.extend(output.after_sensitive.then(|| output.name.clone()));
-            let value = if is_deferred { Value::DYNAMIC } else { output.after.clone() };
+            let value = if is_deferred { Value::DYNAMIC } else { as_stored(&output.after) };
             values.extend((!value.is_null()).then_some((output.name.as_str(), value)));
         }
         let changes = plan.outputs.iter().any(|output| output.action != Action::NoOp);
-        (changes || planned.is_deferred || has_pending || !is_stored)
+        (changes || planned.is_deferred || !planned.pending.is_empty() || !is_stored)
             .then(|| Self { values: Value::object(values), ..planned })
     }
+}
+
+/// A state keeps a number's digits and not its precision, on which a reader's arithmetic depends.
+fn as_stored(value: &Value) -> Value {
+    value.transform(|_, part| {
+        part.as_number().and_then(|it| it.to_string().parse::<Number>().ok()).map_or(part, Value::number)
+    })
 }
 
 impl PlannedState {

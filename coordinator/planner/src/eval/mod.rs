@@ -76,6 +76,8 @@ pub(crate) struct Evaluator<'a> {
     frames: RefCell<Frames>,
     /// Indexed by provider id.
     setups: Vec<OnceCell<Attempt<Arc<ProviderSetup>>>>,
+    /// Those that may be unable to log in until another root has been applied.
+    pub early_providers: RefCell<Vec<nigari_value::addr::ProviderConfigAddr>>,
     provider_users: OnceCell<provider_users::ProviderUsers>,
     /// The values of splats without computed keys, by module instance and by the address of their steps.
     splats: RefCell<HashMap<(FrameId, usize), Value>>,
@@ -103,6 +105,7 @@ impl<'a> Evaluator<'a> {
             checks,
             frames,
             setups,
+            early_providers: RefCell::default(),
             provider_users,
             splats,
             calls,

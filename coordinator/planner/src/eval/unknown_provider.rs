@@ -1,16 +1,27 @@
-//! A provider that fails while its configuration is not all known yet, as when it logs in to what the plan creates.
+//! A provider that fails while its configuration is not all known yet, as when it logs in to what the plan creates,
+//! or while it waits for another root.
 
 use nigari_graph::{DeferralReason, Outcome, ProviderId, Response};
-use nigari_value::Value;
+use nigari_value::{Severity, Value};
 
 use super::{Evaluator, Phase};
 
 const ADVICE: &str = "\n\nSome of this provider's configuration is known only after an apply. `nigari apply -converge` \
                       applies that part first, and then plans the rest.";
+const EARLY: &str =
+    "\n\nThis provider may need what another root is still to make, so its objects are deferred.";
 
 impl Evaluator<'_> {
     /// Turns such a failure into a deferral if that is allowed. If it has another cause, a later round shows it.
     pub(super) fn excuse(&self, mut response: Response, provider: Option<ProviderId>) -> Response {
+        if matches!(response.outcome, Outcome::ProviderFailed) && provider.is_some_and(|id| self.is_early(id))
+        {
+            for error in response.diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()) {
+                error.severity = Severity::Warning;
+                error.detail = format!("{}{EARLY}", error.detail.trim_end()).trim_start().to_owned();
+            }
+            return Response { outcome: Outcome::Deferred(DeferralReason::DeferredPrerequisite), ..response };
+        }
         let is_unknown = |id| {
             let setup = self.has_setup(id).then(|| self.setup(id).ok()).flatten();
             setup.is_some_and(|setup| !setup.config.as_ref().is_none_or(Value::is_wholly_known))
@@ -26,5 +37,10 @@ impl Evaluator<'_> {
             error.detail = format!("{}{ADVICE}", error.detail.trim_end()).trim_start().to_owned();
         }
         response
+    }
+
+    fn is_early(&self, provider: ProviderId) -> bool {
+        let addr = self.program.providers.instances.get(provider.index());
+        addr.is_some_and(|addr| self.early_providers.borrow().contains(&addr.config))
     }
 }

@@ -37,8 +37,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             let may_change =
                 outline[node].waits.iter().any(|first| self.findings.progress[first.index()].may_change);
             self.progress(node).may_change = may_change;
-            self.progress(node).awaits_root =
-                !matches!(outline[node].kind, Kind::Provider(..)) && self.reads_pending_root(node);
+            if !matches!(outline[node].kind, Kind::Provider(..)) {
+                self.progress(node).awaited = self.awaited_by(node);
+            }
         }
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {
@@ -68,6 +69,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 Ok(())
             }
             Kind::Provider(addr, _) if !self.dependents[node.index()].is_empty() => {
+                self.note_provider(node, addr);
                 eval.open_early(addr);
                 Ok(())
             }

@@ -5,6 +5,7 @@ mod destroy;
 mod drift;
 mod expansion;
 mod imports;
+mod links;
 mod managed;
 mod minimal;
 mod outcome;
@@ -27,6 +28,7 @@ use nigari_state::State;
 use nigari_value::Value;
 use nigari_value::addr::{InstanceAddr, Mode, ModuleInstance};
 
+pub(crate) use self::links::pending_outputs;
 pub(crate) use self::minimal::InputsRead;
 use self::task::{Pass, Role, Sent, Task};
 use crate::Ticket;
@@ -80,8 +82,8 @@ pub(crate) struct Progress {
     defers: bool,
     /// The module instances in which it has something to do while applying.
     pending: HashSet<ModuleInstance>,
-    /// It is a link to a root with pending changes, or a named value or a module that reads one.
-    awaits_root: bool,
+    /// Of a link, a named value or a module.
+    awaited: links::Awaited,
 }
 
 /// What a walk works from.

@@ -53,20 +53,12 @@ impl Walk<'_, '_> {
         blockers
     }
 
-    /// Whether it reads a link to a root with pending changes, itself or through named values. A link is all that shows
-    /// which objects a value stands for, so here a local does not cut the dependency.
-    pub(super) fn reads_pending_root(&self, node: NodeId) -> bool {
-        self.eval.outline()[node].waits.iter().any(|first| self.findings.progress[first.index()].awaits_root)
-    }
-
     /// Changes in another instance of the same module do not count. A remote state waits for no root but its own.
     pub(super) fn has_to_wait(&self, node: NodeId, frame: &Frame, blockers: &[NodeId]) -> bool {
         let outline = self.eval.outline();
         let module_of = |id: NodeId| outline[id].resource().map(|addr| &addr.module);
         let is_held_by_root = outline[node].block().is_some_and(|block| {
-            block.addr.resource.mode != Mode::Managed
-                && !is_remote_state(block)
-                && self.reads_pending_root(node)
+            block.addr.resource.mode != Mode::Managed && !is_remote_state(block) && self.awaits_root(node)
         });
         is_held_by_root
             || blockers.iter().any(|&id| {

@@ -39,9 +39,9 @@ impl Walk<'_, '_> {
         if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
             && (can_read || planned.is_deferred)
         {
-            self.progress(sent.task.node).awaits_root |= planned.has_pending;
+            self.progress(sent.task.node).awaited.add_outputs(&planned.pending);
             // What another root is still to make may be the very role that the state is read with.
-            let diagnostics = if can_read && planned.is_stored && !self.reads_pending_root(sent.task.node) {
+            let diagnostics = if can_read && planned.is_stored && !self.awaits_root(sent.task.node) {
                 let states = eval.program.host.remote_states;
                 remote_state::rehearse(eval.outline(), block, &sent.task.addr, &config, states)
             } else {

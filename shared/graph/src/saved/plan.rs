@@ -42,6 +42,8 @@ crate::stored! {
         values: Vec<ValueInstance>,
         #[serde(default)]
         coverage: Coverage,
+        #[serde(default)]
+        pending_outputs: Vec<String>,
     }
     struct Coverage for crate::Coverage {
         read: u64,
@@ -74,6 +76,8 @@ crate::stored! {
         refresh: Refresh,
         #[serde(default)]
         planned_states: Vec<PlannedState>,
+        #[serde(default)]
+        follows_changes: bool,
     }
     struct PlannedState for crate::PlannedState {
         backend: String,
@@ -87,9 +91,9 @@ crate::stored! {
         sensitive: Vec<String>,
         is_deferred: bool,
         #[serde(default)]
-        has_pending: bool,
-        #[serde(default)]
         is_stored: bool,
+        #[serde(default)]
+        pending: Vec<String>,
     }
     enum Refresh for crate::Refresh { Full, Minimal { older_than: Option<Duration> }, Drift }
     enum PlanMode for crate::PlanMode { Normal, Destroy, RefreshOnly }
