@@ -2,7 +2,8 @@
 //!
 //! `current/NAME.json` lists what this build writes, with every field and variant that it stores. `RELEASE/NAME.json` lists its first
 //! entries as that release wrote them, and never changes. A string that begins with `bytes:` stands for a byte
-//! string, and a key that begins with `json:` for the rest of it.
+//! string, and a key that begins with `json:` for the rest of it. `sample:NAME/1/origin` stands for that part of
+//! `NAME.json` in the same folder.
 
 use std::fs;
 use std::path::Path;
@@ -33,10 +34,18 @@ fn samples(path: &Path) -> Vec<Value> {
     let listed: Vec<_> =
         serde_json::from_str(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     assert!(!listed.is_empty(), "{} has no sample", path.display());
-    listed.into_iter().map(unescape).collect()
+    listed.into_iter().map(|sample| unescape(sample, path)).collect()
 }
 
-fn unescape(value: Value) -> Value {
+fn unescape(value: Value, file: &Path) -> Value {
+    let unescape = |part| unescape(part, file);
+    if let Some((name, steps)) = value.as_str().and_then(|text| text.strip_prefix("sample:")?.split_once('/'))
+    {
+        let whole = Value::Array(samples(&file.with_file_name(format!("{name}.json"))));
+        let descend =
+            |part: Value, step: &str| step.parse().map_or(&part[step], |at: usize| &part[at]).clone();
+        return steps.split('/').fold(whole, descend);
+    }
     if let Some(bytes) = value.as_str().and_then(|text| text.strip_prefix("bytes:")) {
         return bytes.as_bytes().into();
     }

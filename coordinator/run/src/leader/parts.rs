@@ -3,17 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use nigari_graph::RunId;
-use nigari_graph::stored::{Form, Serde};
+use nigari_graph::stored::{Bytes, Form};
 use nigari_state::State;
 use nigari_store::{Limit, StoreError};
 
 use super::Leader;
-use crate::evaluation::Written;
-use crate::life::Checkpoint;
-use crate::wire::Spec;
-use crate::{Event, stored};
+use crate::stored;
+use crate::stored::parts::{Checkpoint, Event, Spec, Written};
 
 /// A blob in the form `F`.
 pub(super) struct Part<F> {
@@ -32,33 +29,33 @@ fn result<F>(name: impl Into<String>) -> Part<F> {
     Part { name: name.into(), limit: Limit::Yields, form: PhantomData }
 }
 
-pub(super) fn spec() -> Part<Serde<Arc<Spec>>> {
+pub(super) fn spec() -> Part<Arc<Spec>> {
     beginning("spec")
 }
 
-pub(super) fn bundle() -> Part<Serde<Bytes>> {
+pub(super) fn bundle() -> Part<Bytes<bytes::Bytes>> {
     beginning("bundle")
 }
 
-pub(super) fn checkpoint() -> Part<Serde<Checkpoint>> {
+pub(super) fn checkpoint() -> Part<Checkpoint> {
     beginning("checkpoint")
 }
 
 /// The latest snapshot of a state file.
-pub(super) fn state() -> Part<Serde<State>> {
+pub(super) fn state() -> Part<State> {
     result("state")
 }
 
-pub(super) fn files(index: usize) -> Part<Serde<Written>> {
+pub(super) fn files(index: usize) -> Part<Written> {
     result(format!("files-{index}"))
 }
 
 /// A state that its backend refused.
-pub(super) fn rescue() -> Part<Serde<State>> {
+pub(super) fn rescue() -> Part<State> {
     result("rescue")
 }
 
-pub(super) fn transcript() -> Part<Serde<Vec<Event>>> {
+pub(super) fn transcript() -> Part<Vec<Event>> {
     result("transcript")
 }
 
@@ -72,7 +69,7 @@ pub(super) fn steps(index: usize) -> Part<stored::Timeline> {
 }
 
 /// See [`Environment::describe`](super::Environment::describe).
-pub(super) fn plan() -> Part<Serde<Bytes>> {
+pub(super) fn plan() -> Part<Bytes<bytes::Bytes>> {
     result("plan")
 }
 
@@ -116,5 +113,29 @@ pub(super) fn decode<F: Form>(bytes: &[u8]) -> Result<F::Of, StoreError> {
     match bytes.first() {
         Some(&stored::VERSION) => stored::decode::<F>(bytes).map_err(StoreError::Encoding),
         other => Err(StoreError::Version { found: other.copied().unwrap_or_default().into() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The samples' file is named for the part, so that its name is held too.
+    fn check<F: Form>(part: Part<F>) {
+        nigari_golden::check(&format!("run_{}", part.name), |body| {
+            let read = decode::<F>(&[&[stored::VERSION], body].concat()).unwrap();
+            stored::encode::<F>(&read).unwrap().split_off(1)
+        });
+    }
+
+    #[test]
+    fn a_runs_parts_keep_their_forms() {
+        check(spec());
+        check(bundle());
+        check(checkpoint());
+        check(state());
+        check(files(0));
+        check(rescue());
+        check(transcript());
     }
 }

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use nigari_graph::RunId;
+use nigari_graph::stored::Writing;
 use nigari_store::StoreError;
 
 use super::{Leader, parts};
 use crate::live::Driven;
 use crate::relay::Receipt;
-use crate::{Applied, Event, Report};
+use crate::{Applied, Event, Report, stored};
 
 /// In bytes. With the record and the dashboard's excerpt of the plan, an ended run stays under 100 KB.
 const MOST_STORED: usize = 40 << 10;
@@ -66,13 +67,14 @@ impl Leader {
 /// `None` if it fits as it is. The last event, and then the errors, have the first claim to the room.
 fn abridge(whole: &[Event]) -> Option<Vec<Event>> {
     let mut room = vec![0; MOST_STORED];
-    if rmp_serde::encode::write_named(&mut room.as_mut_slice(), whole).is_ok() {
+    let all: Vec<_> = whole.iter().map(Writing::<stored::parts::Event>).collect();
+    if rmp_serde::encode::write_named(&mut room.as_mut_slice(), &all).is_ok() {
         return None;
     }
     let mut left = MOST_STORED;
     let mut fits = |event: &Event| {
-        let mut rest = &mut room[..left];
-        rmp_serde::encode::write_named(&mut rest, event).is_ok().then(|| left = rest.len()).is_some()
+        let (mut rest, event) = (&mut room[..left], Writing::<stored::parts::Event>(event));
+        rmp_serde::encode::write_named(&mut rest, &event).is_ok().then(|| left = rest.len()).is_some()
     };
     let (last, earlier) = whole.split_last()?;
     let last = match last {
@@ -110,7 +112,7 @@ mod tests {
         let warnings = (0..5000).map(|index| Diagnostic::warning(format!("w{index}"), "x".repeat(100)));
         let all = warnings.chain([Diagnostic::error("the cause", "")]).collect();
         let abridged = abridge(&[Event::Diagnostics(all), end]).unwrap();
-        assert!(rmp_serde::to_vec_named(&abridged).unwrap().len() < MOST_STORED + 200);
+        assert!(stored::encode::<Vec<stored::parts::Event>>(&abridged).unwrap().len() < MOST_STORED + 200);
         let [.., Event::Diagnostics(error), Event::Notice(_), Event::Finished(_)] = &abridged[..] else {
             panic!()
         };

@@ -7,7 +7,6 @@ use nigari_graph::{Attempt, Plan, WorkerId};
 use nigari_state::State;
 use nigari_store::Sink;
 use nigari_value::{Diagnostic, Diagnostics};
-use serde::{Deserialize, Serialize};
 
 use super::Halt;
 use crate::recovery::StateAccess;
@@ -61,7 +60,7 @@ pub(crate) trait Persistence: StateAccess {
 }
 
 /// A round's plan, from the moment that anybody may see it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct Checkpoint {
     pub round: u16,
     pub plan: Arc<Plan>,

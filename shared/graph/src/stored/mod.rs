@@ -16,5 +16,5 @@ pub use address::{
     Target,
 };
 pub use form::{Bytes, Form, ReadError, Reading, Serde, WriteError, Writing, read, write};
-pub use response::{Attempt, DeferralReason, Fence, OpId, Response, RunId, WorkerId};
+pub use response::{Attempt, DeferralReason, Diagnostics, Fence, OpId, Response, RunId, WorkerId};
 pub use state::{CheckResult, Doubt, Edit, Output};

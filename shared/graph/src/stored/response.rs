@@ -40,7 +40,7 @@ crate::stored! {
         DeferredPrerequisite,
     }
 
-    struct Diagnostics(Vec<Diagnostic>) for value::Diagnostics;
+    pub struct Diagnostics(Vec<Diagnostic>) for value::Diagnostics;
     struct Diagnostic for value::Diagnostic without(checkable) {
         severity: Severity,
         summary: String,

@@ -1,5 +1,7 @@
 //! The stored forms of a run's record, of its timeline, and of the summary that is kept with the latest one.
 
+pub(crate) mod parts;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
