@@ -10,19 +10,11 @@ from pathlib import Path
 
 from benchmarks.measure import MeasurementError
 from harness import environment
-from harness.cluster import Cluster
+from harness.cluster import GREEDY, Cluster
 from harness.lab import HANGING, Lab
 from harness.project import Project
 
 RUN_MEMORY = "-run-memory=256MiB"
-# A hundred gigabytes of strings.
-GREEDY = """
-    locals {
-      page  = format("%100000s", "x")
-      pages = [for a in range(1000) : [for b in range(1000) : "${local.page}${a}${b}"]]
-    }
-    resource "terraform_data" "a" { input = length(local.pages) }
-"""
 ON_A_SMALL_DISK = 'mkdir disk && mount -t tmpfs -o size=256m tmpfs disk && cd disk && exec "$@"'
 
 Reach = Callable[[float], None]

@@ -6,18 +6,11 @@ import signal
 
 import pytest
 
-from harness.cluster import terms
+from harness.cluster import GREEDY, terms
 from harness.processes import children
 from harness.waiting import wait_until
 
 ONE = 'resource "terraform_data" "a" {}'
-GREEDY = """
-locals {
-  page  = format("%100000s", "x")
-  pages = [for a in range(1000) : [for b in range(1000) : "${local.page}${a}${b}"]]
-}
-resource "terraform_data" "a" { input = length(local.pages) }
-"""
 ENDLESS = """
 locals {
   n       = range(1000)

@@ -10,6 +10,15 @@ from harness.ports import free_port, listening
 from harness.processes import Process, Processes, run
 from harness.waiting import wait_until
 
+# A hundred gigabytes of strings.
+GREEDY = """
+    locals {
+      page  = format("%100000s", "x")
+      pages = [for a in range(1000) : [for b in range(1000) : "${local.page}${a}${b}"]]
+    }
+    resource "terraform_data" "a" { input = length(local.pages) }
+"""
+
 
 def terms(coordinator: Process) -> list[int]:
     """The fencing tokens of the terms that it has led, from its log."""

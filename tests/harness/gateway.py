@@ -3,31 +3,24 @@
 import select
 import socket
 import socketserver
-import threading
 from contextlib import suppress
-from typing import Self
+
+from harness.loopback import BackgroundServer
 
 
-class ForgetfulGateway(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-
+class ForgetfulGateway(BackgroundServer):
     def __init__(self, server_port: int) -> None:
-        super().__init__(("127.0.0.1", 0), _Relay)
-        self.port, self.server_port = self.server_address[1], server_port
         self.generation = 0
         self.forgotten: list[socket.socket] = []
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.port, self.server_port = self.server_address[1], server_port
 
     def forget(self) -> None:
         """A client that uses its connection again finds it closed."""
         self.generation += 1
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.shutdown()
-        self.server_close()
+    def server_close(self) -> None:
+        super().server_close()
         for connection in self.forgotten:
             connection.close()
 

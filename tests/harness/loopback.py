@@ -1,11 +1,12 @@
-"""An HTTP server on loopback, in a thread, that hands each request to one method."""
+"""Servers on loopback, in a thread. The one for HTTP hands each request to one method."""
 
+import socketserver
 import threading
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Self
 
 
@@ -25,9 +26,21 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-class LoopbackServer(ThreadingHTTPServer, ABC):
+class BackgroundServer(socketserver.ThreadingTCPServer):
     """Serves inside a `with` block."""
 
+    daemon_threads = True
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class LoopbackServer(BackgroundServer, HTTPServer, ABC):
     request_queue_size = 1024
 
     def __init__(self, host: str = "127.0.0.1") -> None:
@@ -38,14 +51,6 @@ class LoopbackServer(ThreadingHTTPServer, ABC):
     @abstractmethod
     def answer(self, request: Request) -> Reply:
         """Runs on the connection's own thread."""
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 import grpc  # type: ignore[import-untyped]
 
+from harness.loopback import BackgroundServer
 
-class Tunnel(socketserver.ThreadingTCPServer):
+
+class Tunnel(BackgroundServer):
     """Carries TCP to one port, and counts it. With `connect` it is an HTTP proxy to that port alone."""
-
-    daemon_threads = True
 
     def __init__(self, server_port: int, *, bytes_a_second: float = 1e12, connect: bool = False) -> None:
         super().__init__(("127.0.0.1", 0), _Carrier)
@@ -23,14 +23,6 @@ class Tunnel(socketserver.ThreadingTCPServer):
         self.bytes_a_second, self.connect = bytes_a_second, connect
         self.sizes: list[int] = []
         self.requests: list[str] = []
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _Carrier(socketserver.StreamRequestHandler):
