@@ -3,10 +3,12 @@
 import os
 import re
 import signal
+import threading
 
 import pytest
 
 from harness.cluster import GREEDY, terms
+from harness.loopback import Reply
 from harness.processes import children
 from harness.waiting import wait_until
 
@@ -56,6 +58,11 @@ def latest(project):
 
 def wait_for_status(project, status):
     wait_until(lambda: latest(project)["status"] == status, f"a run that is {status}")
+
+
+def cancel_for_good(project):
+    for _ in range(3):
+        project.nigari("runs", "cancel", latest(project)["id"])
 
 
 def test_a_run_over_its_memory_budget_fails_alone(project, start_cluster):
@@ -144,14 +151,67 @@ def test_a_run_ends_though_its_provider_is_frozen(trial, project, start_cluster,
     for plugin in children(cluster.workers[0].pid):
         os.kill(plugin, signal.SIGSTOP)
     if how == "cancel":
-        for _ in range(3):
-            project.nigari("runs", "cancel", latest(project)["id"])
+        cancel_for_good(project)
     else:
         apply.kill()
         project.nigari("force-unlock", "-force", latest(project)["lock_id"])
     wait_until(lambda: latest(project)["ended"], "the run's end")
     apply.wait()
     trial.expect_recovery(doubts=1)
+
+
+@pytest.mark.parametrize("method", ["LOCK", "GET"])
+def test_a_run_ends_though_its_backend_does_not_answer(project, start_cluster, state_server, method):
+    start_cluster(workers=1)
+    project.write("backend.tf.json", state_server.backend())
+    project.write("main.tf", ONE)
+    project.init()
+    answer, held, released = state_server.answer, threading.Event(), threading.Event()
+
+    def hang_once(request):
+        reply = answer(request)
+        if request.method == method and state_server.lock and not held.is_set():
+            held.set()
+            released.wait()
+        return reply
+
+    state_server.answer = hang_once
+    apply = project.start_apply()
+    apply.wait_for(held.is_set, "the backend's silence")
+    cancel_for_good(project)
+    assert apply.wait() != 0
+    said = project.apply().text
+    released.set()
+    assert "Took over the state's lock" in said
+    assert "1 added" in said
+
+
+def test_a_cancelled_run_waits_for_one_write_and_keeps_its_journal(project, start_cluster, state_server):
+    start_cluster(workers=1)
+    project.write("backend.tf.json", state_server.backend())
+    project.write("main.tf", ONE)
+    project.init()
+    answer, held, released = state_server.answer, [], threading.Event()
+
+    def hang(request):
+        if request.method != "POST" or b'"instances"' not in request.body:
+            return answer(request)
+        held.append(request)
+        released.wait()
+        return Reply(403)
+
+    state_server.answer = hang
+    apply = project.start_apply()
+    apply.wait_for(lambda: held, "the last snapshot")
+    cancel_for_good(project)
+    apply.wait_for_log("Waiting for the backend")
+    assert not latest(project)["ended"]
+    released.set()
+    assert apply.wait() == 1
+    state_server.answer = answer
+    said = project.plan("-detailed-exitcode").text
+    assert "Took over the state's lock" in said
+    assert "Recovered run" in said
 
 
 def test_an_approval_expires_and_frees_the_state(project, start_cluster):

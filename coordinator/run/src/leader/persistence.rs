@@ -37,6 +37,8 @@ pub(super) struct Cluster<'a> {
     pub adopted: bool,
     /// Whether this one has.
     pub has_locked: Cell<bool>,
+    /// Whether it has given up on its backend, and makes no more calls.
+    pub has_left_backend: Cell<bool>,
     /// Whether its evaluator has been given anything to do.
     pub is_evaluated: Cell<bool>,
     /// How many parts of its timeline the store has. The turn is held while one is written.
@@ -61,6 +63,7 @@ impl<'a> Cluster<'a> {
             spec,
             adopted,
             has_locked: false.into(),
+            has_left_backend: false.into(),
             is_evaluated: false.into(),
             steps,
         }

@@ -3,6 +3,10 @@
 //! A state file only a client can write. Each snapshot of one goes to the store, and on to the client that holds the
 //! file's lock, if one is there.
 
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, select};
 use nigari_backend::Error;
 use nigari_state::State;
 use nigari_value::Diagnostic;
@@ -12,6 +16,9 @@ use super::persistence::{Cluster, RECONNECTION};
 use crate::life::Persistence;
 use crate::live::Driven;
 use crate::recovery::{Request, StateAccess, Waiting};
+
+/// How long a backend has to answer a run that has given up on its workers.
+const BACKEND_TAKES: Duration = Duration::from_secs(5);
 
 impl Cluster<'_> {
     pub async fn open_state(&self) -> Result<(), Diagnostic> {
@@ -28,14 +35,44 @@ impl Cluster<'_> {
 
     async fn pass_on(&self, request: Request) -> Result<Option<State>, Error> {
         match request {
-            _ if self.spec.backend.is_some() => {
-                self.run.request(request, self.leader.term.is_leading.clone()).await
-            }
+            _ if self.spec.backend.is_some() => self.call_backend(request).await,
             Request::Read => self.read_file().await.map(Some),
             Request::Write(state) => self.write_file(state).await.map(|()| None),
             // The client holds the file's own lock.
             Request::Lock(_) | Request::Unlock | Request::ForceUnlock(_) => Ok(None),
         }
+    }
+
+    /// After a last interrupt, a backend that does not answer is left with the lock, and the journal stays.
+    async fn call_backend(&self, request: Request) -> Result<Option<State>, Error> {
+        let Driven { cx, live } = self.run;
+        let given_up = || Error::Rejected {
+            action: "use the backend".into(),
+            cause: "it did not answer, and the run was cancelled".into(),
+        };
+        if self.has_left_backend.get() {
+            return Err(given_up());
+        }
+        // A write or an unlock that arrived late could undo the next run's, and not every backend would refuse it.
+        let is_harmless = matches!(request, Request::Read | Request::Lock(_));
+        let call = pin!(self.run.request(request, self.leader.term.is_leading.clone()));
+        let overdue = pin!(async {
+            cx.when(|| live.has_given_up.get()).await;
+            cx.sleep(BACKEND_TAKES).await;
+        });
+        let outcome = match select(call, overdue).await {
+            Either::Left((outcome, _)) => return outcome,
+            Either::Right(_) if is_harmless => Err(given_up()),
+            Either::Right(((), call)) => {
+                self.run.notice(
+                    "Waiting for the backend to answer or time out, since a change is on its way to it."
+                        .into(),
+                );
+                call.await
+            }
+        };
+        self.has_left_backend.set(outcome.is_err());
+        outcome
     }
 
     async fn read_file(&self) -> Result<State, Error> {
