@@ -89,6 +89,24 @@ def test_a_run_is_refused_memory_before_it_takes_it(project, start_cluster):
     assert "1 added" in project.apply().text
 
 
+@pytest.mark.parametrize(
+    ("step", "count", "words"),
+    [
+        ("slice(tolist([[LAST, LAST]]), 0, 0)", 40, "-run-memory"),
+        ("false ? { a = LAST, b = LAST } : null", 40, "-run-memory"),
+        ("false ? [LAST] : null", 200, "nested too deeply"),
+    ],
+)
+def test_a_huge_type_on_an_empty_value_fails_its_run_alone(project, start_cluster, step, count, words):
+    cluster = start_cluster(workers=1, coordinator_flags=["-run-memory=100MB"])
+    steps = "".join(f"l{n + 1} = {step.replace('LAST', f'local.l{n}')}\n" for n in range(count))
+    project.write("main.tf", f'locals {{\nl0 = 1\n{steps}}}\noutput "a" {{ value = local.l{count} }}')
+    assert words in project.plan(code=1).text
+    assert peak_megabytes(cluster.leader()) < 400
+    project.write("main.tf", ONE)
+    assert "1 added" in project.apply().text
+
+
 def test_a_cluster_refuses_a_hash_that_it_could_not_cancel(project, start_cluster):
     start_cluster(workers=1)
     project.write("main.tf", 'resource "terraform_data" "a" { input = try(bcrypt("a", 28), "") }')

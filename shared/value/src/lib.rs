@@ -32,7 +32,7 @@ pub use path::{Path, PathError, PathStep};
 pub use refinements::{Bound, Refinements};
 pub use source::{Position, Sources, Span};
 pub use text::{graphemes, is_identifier, is_printable, normalize, quote};
-pub use types::{ObjectType, Type};
+pub use types::{ObjectType, TupleType, Type};
 pub use unify::unify;
 pub use value::{Derivation, Entries, Items, Kind, Unknown, Value};
 

@@ -1,10 +1,11 @@
 //! Types, which also serve as type constraints.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arcstr::ArcStr;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::text::{is_identifier, quote};
 
@@ -19,15 +20,77 @@ pub enum Type {
     List(Arc<Type>),
     Set(Arc<Type>),
     Map(Arc<Type>),
-    Tuple(Arc<Vec<Type>>),
+    Tuple(Arc<TupleType>),
     Object(Arc<ObjectType>),
+}
+
+/// How large a type is when it is spelled out. Its parts are shared, so that may be far more than it takes in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Extent {
+    pub depth: u16,
+    pub bytes: usize,
+}
+
+impl Extent {
+    fn around<'a>(parts: impl IntoIterator<Item = &'a Type>) -> Self {
+        parts.into_iter().map(Type::extent).fold(Self { depth: 1, bytes: 0 }, |so_far, part| Self {
+            depth: so_far.depth.max(part.depth.saturating_add(1)),
+            bytes: so_far.bytes.saturating_add(part.bytes).saturating_add(size_of::<Type>()),
+        })
+    }
+}
+
+/// Element types. Dereferences to a slice.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Vec<Type>")]
+pub struct TupleType {
+    elements: Vec<Type>,
+    extent: Extent,
+}
+
+impl From<Vec<Type>> for TupleType {
+    fn from(elements: Vec<Type>) -> Self {
+        Self { extent: Extent::around(&elements), elements }
+    }
+}
+
+impl Deref for TupleType {
+    type Target = [Type];
+
+    fn deref(&self) -> &[Type] {
+        &self.elements
+    }
+}
+
+impl Serialize for TupleType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.elements.serialize(serializer)
+    }
 }
 
 /// Attribute types, sorted by name. Only a constraint has optional attributes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "Unmeasured")]
 pub struct ObjectType {
     attributes: Vec<(ArcStr, Type)>,
     optional: Vec<ArcStr>,
+    #[serde(skip)]
+    extent: Extent,
+}
+
+#[derive(Deserialize)]
+struct Unmeasured {
+    attributes: Vec<(ArcStr, Type)>,
+    optional: Vec<ArcStr>,
+}
+
+impl From<Unmeasured> for ObjectType {
+    fn from(Unmeasured { attributes, optional }: Unmeasured) -> Self {
+        let mut extent = Extent::around(attributes.iter().map(|(_, ty)| ty));
+        extent.bytes =
+            attributes.iter().map(|(name, _)| name.len()).fold(extent.bytes, usize::saturating_add);
+        Self { attributes, optional, extent }
+    }
 }
 
 impl ObjectType {
@@ -91,7 +154,7 @@ impl Type {
     }
 
     pub fn tuple(elements: impl IntoIterator<Item = Type>) -> Self {
-        Self::Tuple(Arc::new(elements.into_iter().collect()))
+        Self::Tuple(Arc::new(Vec::from_iter(elements).into()))
     }
 
     pub fn object<K: Into<ArcStr>>(attributes: impl IntoIterator<Item = (K, Type)>) -> Self {
@@ -107,7 +170,16 @@ impl Type {
         let mut optional: Vec<_> = optional.into_iter().collect();
         optional.sort();
         optional.dedup();
-        Self::Object(Arc::new(ObjectType { attributes, optional }))
+        Self::Object(Arc::new(Unmeasured { attributes, optional }.into()))
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        match self {
+            Self::Dynamic | Self::Bool | Self::Number | Self::String => Extent::default(),
+            Self::List(element) | Self::Set(element) | Self::Map(element) => Extent::around([&**element]),
+            Self::Tuple(tuple) => tuple.extent,
+            Self::Object(object) => object.extent,
+        }
     }
 
     pub fn is_dynamic(&self) -> bool {

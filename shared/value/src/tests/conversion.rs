@@ -63,3 +63,15 @@ fn refinements_can_decide_equality() {
     assert_eq!(id.known_equal(&Value::NULL), None);
     assert_eq!(id.refine_not_null().known_equal(&Value::NULL), Some(false));
 }
+
+#[test]
+fn a_value_without_contents_is_as_large_as_its_type() {
+    let doubled = |ty: Type, _| Type::object([("a", ty.clone()), ("b", Type::tuple([ty]))]);
+    let huge = Type::list((0..40).fold(Type::String, doubled));
+    let empty = Value::list(huge.element().unwrap().clone(), []);
+    for hollow in [Value::null(huge.clone()), Value::unknown(huge), empty] {
+        let outer = Value::tuple([hollow]);
+        assert!(outer.weight() > 1 << 40);
+        assert_eq!(outer.depth(), 82);
+    }
+}

@@ -17,11 +17,17 @@ pub(super) struct Summary {
     pub depth: u16,
     /// How many values are inside, at any depth.
     pub size: u32,
-    /// The bytes of their strings and keys.
+    /// The bytes of their strings and keys, and of the types that they do not spell out.
     pub text: usize,
 }
 
 impl Summary {
+    /// For a null, an unknown or an empty collection, whose type may be of any size.
+    pub fn of_type(ty: &Type) -> Self {
+        let extent = ty.extent();
+        Self { depth: extent.depth, text: extent.bytes, ..Self::default() }
+    }
+
     fn of<'a>(values: impl Iterator<Item = &'a Value>) -> Self {
         values.fold(Self { depth: 1, ..Self::default() }, |so_far, value| {
             let inner = value.summary();
@@ -50,8 +56,8 @@ struct Storage<T> {
 impl<T> Storage<T> {
     fn new(contents: Vec<T>, summary: Summary, ty: Option<Type>) -> Arc<Self> {
         Arc::new(Self {
+            summary: ty.as_ref().filter(|_| contents.is_empty()).map_or(summary, Summary::of_type),
             contents: contents.into(),
-            summary,
             ty: ty.map_or_else(OnceLock::new, OnceLock::from),
             derived: Derived::default(),
         })

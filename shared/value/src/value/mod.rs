@@ -242,7 +242,7 @@ impl Value {
         if let Kind::Unknown(unknown) = &self.kind { Some(unknown.refinements()) } else { None }
     }
 
-    /// How many containers deep it is. O(1).
+    /// How many containers deep it is, or could be by its type. O(1).
     pub fn depth(&self) -> usize {
         self.summary().depth.into()
     }
@@ -258,7 +258,8 @@ impl Value {
         match &self.kind {
             Kind::List(items) | Kind::Set(items) | Kind::Tuple(items) => items.summary(),
             Kind::Map(entries) | Kind::Object(entries) => entries.summary(),
-            _ => container::Summary::default(),
+            Kind::Null(ty) | Kind::Unknown(Unknown { ty, .. }) => container::Summary::of_type(ty),
+            Kind::Bool(_) | Kind::Number(_) | Kind::String(_) => container::Summary::default(),
         }
     }
 
