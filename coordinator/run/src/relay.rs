@@ -7,6 +7,8 @@ use nigari_state::State;
 pub(crate) struct Relay {
     /// How many are connected.
     pub keepers: usize,
+    /// Whether one has come that writes any snapshot, even over a later one.
+    pub has_trusting_keeper: bool,
     /// The latest snapshot, and its number among those of this leader.
     pub offered: Option<(u64, State)>,
     /// The latest that a keeper has answered, with the reason if it was not written.

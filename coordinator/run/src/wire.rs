@@ -66,6 +66,7 @@ pub struct Secrets {
     /// What `-pass-env` names.
     pub env: BTreeMap<String, String>,
     /// The ciphers that the coordinator needs, if it needs any, with the keys that the client has fetched.
+    #[serde(default)]
     pub encryption: Option<Box<Encryption>>,
 }
 

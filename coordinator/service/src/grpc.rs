@@ -1,5 +1,6 @@
 //! The gRPC service: it checks each call, and hands it to the coordinator.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use nigari_proto::cluster::frame::{self, BACKLOG};
 use nigari_proto::cluster::rpc::{Blob, Frame, cluster_server};
-use nigari_proto::cluster::{Digest, FromWorker, Link, ToWorker, VERSION, VERSION_HEADER, blob, standby};
+use nigari_proto::cluster::{Digest, Link, VERSION_HEADER, Version, blob, standby};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -26,23 +27,47 @@ type Frames = BoxStream<'static, Result<Frame, Status>>;
 /// The calls of workers and clients, once their tokens have the role and this coordinator leads. To drop a link
 /// sends its other end looking for the leader.
 pub trait Conversations: Cluster + 'static {
-    type ToClient: Serialize + Send + 'static;
-    type FromClient: DeserializeOwned + Send + 'static;
-    type Answer: Serialize + Send + 'static;
-    type Question: DeserializeOwned + Send + 'static;
-
-    /// Its hello gets through only with a pool that its token allows.
-    fn work(&self, link: Link<ToWorker, FromWorker>);
+    /// The caller is a worker, whose link is yet to be [screened](Caller::screen).
+    fn work(&self, channel: Channel, caller: Caller);
     /// The caller is a submitter, whose pools are yet to be checked.
-    fn follow(&self, link: Link<Self::ToClient, Self::FromClient>, caller: Caller);
+    fn follow(&self, channel: Channel, caller: Caller);
     /// The caller is at least a viewer, whose right to each question is yet to be checked.
-    fn ask(&self, link: Link<Self::Answer, Self::Question>, caller: Caller);
+    fn ask(&self, channel: Channel, caller: Caller);
     /// Where the blob is, if it is here and intact. It may block.
     fn find_blob(&self, digest: Digest) -> Option<PathBuf>;
     /// Where uploads are received.
     fn scratch_folder(&self) -> &Path;
     /// It may block.
     fn keep_blob(&self, digest: Digest, file: NamedTempFile) -> io::Result<()>;
+}
+
+/// The two streams of a conversation. Its version decides which messages they carry.
+pub struct Channel {
+    pub version: Version,
+    outgoing: mpsc::Sender<Result<Frame, Status>>,
+    incoming: Frames,
+    limit: u64,
+}
+
+impl Channel {
+    fn open(
+        request: Request<Streaming<Frame>>,
+        caller: &Caller,
+        version: Version,
+        limit: u64,
+    ) -> (Self, Response<Frames>) {
+        let (outgoing, frames) = mpsc::channel(BACKLOG);
+        let channel = Self { version, outgoing, incoming: caller.guard(request.into_inner()), limit };
+        (channel, Response::new(caller.guard(ReceiverStream::new(frames))))
+    }
+
+    pub fn link<Out, In>(self) -> Link<Out, In>
+    where
+        Out: Serialize + Send + 'static,
+        In: DeserializeOwned + Send + 'static,
+    {
+        frame::carry(self.outgoing, self.incoming, self.limit, self.version)
+    }
 }
 
 pub(crate) struct Service<C> {
@@ -52,35 +77,24 @@ pub(crate) struct Service<C> {
 }
 
 impl<C: Conversations> Service<C> {
-    fn admit<T>(&self, request: &Request<T>, roles: &[Role]) -> Result<Caller, Status> {
+    fn admit<T>(&self, request: &Request<T>, roles: &[Role]) -> Result<(Caller, Version), Status> {
         let caller = self.tokens.admit(request, roles)?;
-        let version = request.metadata().get(VERSION_HEADER).and_then(|value| value.to_str().ok());
-        if let Some(other) = Some(version.unwrap_or_default()).filter(|&version| version != VERSION) {
+        let number = request.metadata().get(VERSION_HEADER).and_then(|value| value.to_str().ok());
+        let number = number.unwrap_or_default();
+        let Some(version) = Version::of(number) else {
             return Err(Status::failed_precondition(format!(
-                "the coordinator speaks version {VERSION} of the cluster protocol and the caller version {other:?}; run \
-                 the same nigari on both"
+                "the coordinator speaks versions {} and {} of the cluster protocol and the caller version {number:?}; \
+                 run the same nigari on both",
+                Version::Previous.number(),
+                Version::Current.number()
             )));
-        }
+        };
         match self.coordinator.standing() {
-            Standing::Leading => Ok(caller),
+            Standing::Leading => Ok((caller, version)),
             Standing::StandingBy => Err(standby::answer()),
             Standing::WithoutRedis => Err(standby::answer_without_redis()),
         }
     }
-}
-
-fn link<Out, In>(
-    request: Request<Streaming<Frame>>,
-    caller: &Caller,
-    limit: u64,
-) -> (Link<Out, In>, Response<Frames>)
-where
-    Out: Serialize + Send + 'static,
-    In: DeserializeOwned + Send + 'static,
-{
-    let (outgoing, frames) = mpsc::channel(BACKLOG);
-    let link = frame::carry(outgoing, caller.guard(request.into_inner()), limit);
-    (link, Response::new(caller.guard(ReceiverStream::new(frames))))
 }
 
 #[tonic::async_trait]
@@ -91,41 +105,42 @@ impl<C: Conversations> cluster_server::Cluster for Service<C> {
     type FetchStream = Frames;
 
     async fn work(&self, request: Request<Streaming<Frame>>) -> Result<Response<Frames>, Status> {
-        let caller = self.admit(&request, &[Role::Worker])?;
+        let (caller, version) = self.admit(&request, &[Role::Worker])?;
         // A worker's results are evidence, so `-max-message` does not apply to them.
-        let (link, response) = link(request, &caller, frame::MAX_MESSAGE);
-        self.coordinator.work(caller.screen(link));
+        let (channel, response) = Channel::open(request, &caller, version, frame::MAX_MESSAGE);
+        self.coordinator.work(channel, caller);
         Ok(response)
     }
 
     async fn follow(&self, request: Request<Streaming<Frame>>) -> Result<Response<Frames>, Status> {
-        let caller = self.admit(&request, &[Role::Submitter])?;
-        let (link, response) = link(request, &caller, self.max_message);
-        self.coordinator.follow(link, caller);
+        let (caller, version) = self.admit(&request, &[Role::Submitter])?;
+        let (channel, response) = Channel::open(request, &caller, version, self.max_message);
+        self.coordinator.follow(channel, caller);
         Ok(response)
     }
 
     async fn ask(&self, request: Request<Streaming<Frame>>) -> Result<Response<Frames>, Status> {
-        let caller = self.admit(&request, &[Role::Viewer])?;
-        let (link, response) = link(request, &caller, MAX_QUESTION);
-        self.coordinator.ask(link, caller);
+        let (caller, version) = self.admit(&request, &[Role::Viewer])?;
+        let (channel, response) = Channel::open(request, &caller, version, MAX_QUESTION);
+        self.coordinator.ask(channel, caller);
         Ok(response)
     }
 
     async fn fetch(&self, request: Request<Blob>) -> Result<Response<Frames>, Status> {
-        let caller = self.admit(&request, &[Role::Worker])?;
+        let (caller, version) = self.admit(&request, &[Role::Worker])?;
         let digest = request.get_ref().sha256[..].try_into().map(Digest);
         let digest = digest.map_err(|_| Status::invalid_argument("a checksum has 32 bytes"))?;
         let coordinator = self.coordinator.clone();
         let path = spawn_blocking(move || coordinator.find_blob(digest)).await.ok().flatten();
-        let frames = path.and_then(|path| blob::send(&path).ok()).ok_or_else(|| {
+        let frames = path.and_then(|path| blob::send(File::open(path).ok()?, version).ok());
+        let frames = frames.ok_or_else(|| {
             Status::unavailable(format!("it lacks the file {digest}; `nigari runs attach` sends it again"))
         })?;
         Ok(Response::new(caller.guard(frames)))
     }
 
     async fn store(&self, request: Request<Streaming<Frame>>) -> Result<Response<Blob>, Status> {
-        let caller = self.admit(&request, &[Role::Worker, Role::Submitter])?;
+        let (caller, _) = self.admit(&request, &[Role::Worker, Role::Submitter])?;
         let coordinator = self.coordinator.clone();
         let (digest, file) =
             blob::receive(caller.guard(request.into_inner()), coordinator.scratch_folder()).await?;

@@ -13,7 +13,7 @@ mod tls;
 mod tokens;
 
 pub use cluster::{Cluster, Refusal, Run, Standing, Steps, Worker, Workers};
-pub use grpc::Conversations;
+pub use grpc::{Channel, Conversations};
 pub use listen::{Listening, Network};
 pub use metrics::{METRICS, Metrics};
 pub use plan::{PlanText, changes_of};

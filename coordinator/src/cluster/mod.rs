@@ -3,6 +3,7 @@
 mod blobs;
 mod conversations;
 mod environment;
+mod previous;
 mod site;
 
 use std::path::PathBuf;

@@ -16,6 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
+use super::Version;
 use super::frame::BACKLOG;
 use super::piece::PIECE;
 use super::rpc::Frame;
@@ -69,12 +70,9 @@ impl fmt::Debug for Digest {
 }
 
 /// Streams a file as frames, reading no faster than they are taken.
-pub fn send(path: &Path) -> io::Result<ReceiverStream<Result<Frame, Status>>> {
-    send_file(fs::File::open(path)?)
-}
-
+///
 /// Compressing takes longer than a fast link does, so it begins only once a frame has had to wait.
-pub(super) fn send_file(file: fs::File) -> io::Result<ReceiverStream<Result<Frame, Status>>> {
+pub fn send(file: fs::File, version: Version) -> io::Result<ReceiverStream<Result<Frame, Status>>> {
     let (length, mut sent, mut is_slow) = (file.metadata()?.len(), 0, false);
     let (frames, stream) = mpsc::channel(BACKLOG);
     tokio::task::spawn_blocking(move || {
@@ -90,7 +88,7 @@ pub(super) fn send_file(file: fs::File) -> io::Result<ReceiverStream<Result<Fram
             if frames.blocking_send(frame).is_err() || last {
                 return;
             }
-            is_slow |= offered.elapsed() > SLOW;
+            is_slow |= version == Version::Current && offered.elapsed() > SLOW;
         }
     });
     Ok(ReceiverStream::new(stream))

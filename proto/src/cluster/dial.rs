@@ -21,7 +21,7 @@ use super::frame::{self, BACKLOG, MAX_MESSAGE};
 use super::route::Route;
 use super::rpc::cluster_client::ClusterClient;
 use super::rpc::{Blob, Frame};
-use super::{Link, VERSION, VERSION_HEADER, standby};
+use super::{Link, VERSION_HEADER, Version, standby};
 
 /// A frozen coordinator accepts connections and then says nothing.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(3);
@@ -118,7 +118,7 @@ impl Coordinators {
                 Ok((outgoing, vouched(response?).await?))
             })
             .await?;
-        Ok(frame::carry(outgoing, incoming, MAX_MESSAGE))
+        Ok(frame::carry(outgoing, incoming, MAX_MESSAGE, Version::Current))
     }
 
     /// Downloads a blob, checks it, and only then puts it at `path`, whose folder must exist.
@@ -151,7 +151,7 @@ impl Coordinators {
             })
             .await?;
         let upload = past_standbys(|| async {
-            let frames = file.try_clone().and_then(blob::send_file)?;
+            let frames = file.try_clone().and_then(|file| blob::send(file, Version::Current))?;
             leader.clone().store(self.request(until_error(frames))).await
         });
         let stored = upload.await.map_err(|status| match status.code() {
@@ -168,7 +168,7 @@ impl Coordinators {
     fn request<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
         request.metadata_mut().insert("authorization", self.authorization.clone());
-        request.metadata_mut().insert(VERSION_HEADER, MetadataValue::from_static(VERSION));
+        request.metadata_mut().insert(VERSION_HEADER, MetadataValue::from_static(Version::Current.number()));
         request
     }
 

@@ -15,7 +15,7 @@ use tonic::{Code, Status};
 use super::link::{Closed, Link, Receiver, Sender};
 use super::piece::PIECE;
 use super::rpc::Frame;
-use super::{HEARTBEAT, SILENCE};
+use super::{HEARTBEAT, SILENCE, Version};
 
 /// The largest message, unless a coordinator is given a lower limit.
 pub const MAX_MESSAGE: u64 = 1 << 30;
@@ -24,7 +24,7 @@ pub const BACKLOG: usize = 8;
 /// A longer message is compressed. It is also encoded and decoded on another thread, where that delays no heartbeat.
 const LARGE: usize = 256 << 10;
 /// While more batches than this wait for their receiver, the network is not read, so the other end has to wait.
-const UNREAD: usize = 256;
+pub const UNREAD: usize = 256;
 
 type Outgoing = mpsc::Sender<Result<Frame, Status>>;
 
@@ -35,6 +35,7 @@ pub fn carry<Out, In>(
     outgoing: Outgoing,
     incoming: impl Stream<Item = Result<Frame, Status>> + Send + Unpin + 'static,
     limit: u64,
+    version: Version,
 ) -> Link<Out, In>
 where
     Out: Serialize + Send + 'static,
@@ -44,13 +45,13 @@ where
     let refusals = outgoing.downgrade();
     let writing = tokio::spawn(async move {
         tokio::select! {
-            () = write(far.receiver, &outgoing) => {}
-            () = beat(&outgoing) => {}
+            () = write(far.receiver, &outgoing, version) => {}
+            () = beat(&outgoing), if version == Version::Current => {}
         }
     });
     tokio::spawn(async move {
         let why = tokio::select! {
-            why = read(incoming, &far.sender, limit) => why,
+            why = read(incoming, &far.sender, limit, version) => why,
             () = far.sender.closed() => return,
         };
         match (&why, refusals.upgrade()) {
@@ -73,10 +74,14 @@ async fn beat(outgoing: &Outgoing) {
     }
 }
 
-async fn write<T: Serialize + Send + 'static>(mut batches: Receiver<T>, outgoing: &Outgoing) {
+async fn write<T: Serialize + Send + 'static>(
+    mut batches: Receiver<T>,
+    outgoing: &Outgoing,
+    version: Version,
+) {
     let status = loop {
         let encoded = match batches.recv().await {
-            Ok(batch) => encode(batch).await,
+            Ok(batch) => encode(batch, version).await,
             Err(Closed::Lost) => return,
             Err(Closed::Refused(reason)) => break Status::invalid_argument(reason),
         };
@@ -84,7 +89,8 @@ async fn write<T: Serialize + Send + 'static>(mut batches: Receiver<T>, outgoing
             Ok(bytes) => Bytes::from(bytes),
             Err(error) => break Status::invalid_argument(format!("a message cannot be encoded: {error}")),
         };
-        let frame = if rest.len() > LARGE { Frame::compressed } else { Frame::plain };
+        let compresses = version == Version::Current && rest.len() > LARGE;
+        let frame = if compresses { Frame::compressed } else { Frame::plain };
         while !rest.is_empty() {
             let piece = rest.split_to(rest.len().min(PIECE));
             if outgoing.send(Ok(frame(piece, rest.len() as u64))).await.is_err() {
@@ -95,12 +101,21 @@ async fn write<T: Serialize + Send + 'static>(mut batches: Receiver<T>, outgoing
     outgoing.send(Err(status)).await.ok();
 }
 
-async fn encode<T: Serialize + Send + 'static>(batch: Vec<T>) -> io::Result<Vec<u8>> {
+async fn encode<T: Serialize + Send + 'static>(batch: Vec<T>, version: Version) -> io::Result<Vec<u8>> {
     let mut small = Small(Vec::new());
-    if rmp_serde::encode::write(&mut small, &batch).is_ok() {
+    if encode_into(&mut small, &batch, version).is_ok() {
         return Ok(small.0);
     }
-    spawn_blocking(move || rmp_serde::to_vec(&batch)).await?.map_err(io::Error::other)
+    let mut large = Vec::new();
+    spawn_blocking(move || encode_into(&mut large, &batch, version).map(|()| large)).await?
+}
+
+fn encode_into(bytes: &mut impl io::Write, batch: &impl Serialize, version: Version) -> io::Result<()> {
+    let written = match version {
+        Version::Current => rmp_serde::encode::write(bytes, batch),
+        Version::Previous => rmp_serde::encode::write_named(bytes, batch),
+    };
+    written.map_err(io::Error::other)
 }
 
 /// Takes no more than a message that is not large.
@@ -124,13 +139,15 @@ async fn read<T: DeserializeOwned + Send + 'static>(
     mut incoming: impl Stream<Item = Result<Frame, Status>> + Unpin,
     batches: &Sender<T>,
     limit: u64,
+    version: Version,
 ) -> Closed {
+    let patience = if version == Version::Current { SILENCE } else { Duration::MAX };
     let mut message = Vec::new();
     loop {
         while batches.backlog() > UNREAD {
             sleep(Duration::from_millis(2)).await;
         }
-        let Ok(Some(frame)) = timeout(SILENCE, incoming.next()).await else { return Closed::Lost };
+        let Ok(Some(frame)) = timeout(patience, incoming.next()).await else { return Closed::Lost };
         let (piece, remaining) = match frame.and_then(|frame| Ok((frame.content()?, frame.remaining))) {
             Ok((piece, _)) if piece.is_empty() => continue,
             Ok(frame) => frame,
@@ -174,8 +191,8 @@ mod tests {
         let (near_out, far_in) = mpsc::channel(BACKLOG);
         let (far_out, near_in) = mpsc::channel(BACKLOG);
         (
-            carry(near_out, ReceiverStream::new(near_in), MAX_MESSAGE),
-            carry(far_out, ReceiverStream::new(far_in), limit),
+            carry(near_out, ReceiverStream::new(near_in), MAX_MESSAGE, Version::Current),
+            carry(far_out, ReceiverStream::new(far_in), limit, Version::Current),
         )
     }
 
@@ -195,11 +212,29 @@ mod tests {
     async fn heartbeats_keep_an_idle_link_and_silence_ends_one() {
         let (near, mut far) = wired(MAX_MESSAGE);
         let ((outgoing, _unread), (_mute, incoming)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let mut frozen: Link<String, String> = carry(outgoing, ReceiverStream::new(incoming), MAX_MESSAGE);
+        let mut frozen: Link<String, String> =
+            carry(outgoing, ReceiverStream::new(incoming), MAX_MESSAGE, Version::Current);
         assert!(matches!(frozen.receiver.recv().await, Err(Closed::Lost)));
         sleep(HEARTBEAT / 2).await;
         near.sender.send(vec!["still here".into()]);
         assert_eq!(far.receiver.recv().await.unwrap(), ["still here"]);
+    }
+
+    #[tokio::test]
+    async fn the_previous_release_may_be_silent_and_gets_only_plain_frames_with_named_fields() {
+        #[derive(Serialize)]
+        struct Message {
+            text: String,
+        }
+        let ((outgoing, mut sent), (peer, incoming)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
+        let mut link: Link<Message, u8> =
+            carry(outgoing, ReceiverStream::new(incoming), MAX_MESSAGE, Version::Previous);
+        sleep(SILENCE + HEARTBEAT / 2).await;
+        peer.send(Ok(Frame::plain(Bytes::from_static(&[0x91, 7]), 0))).await.unwrap();
+        assert_eq!(link.receiver.recv().await.unwrap(), [7]);
+        link.sender.send(vec![Message { text: "x".repeat(LARGE + 1) }]);
+        let first = sent.recv().await.unwrap().unwrap();
+        assert!(!first.deflated && first.piece.starts_with(b"\x91\x81\xa4text"));
     }
 
     #[tokio::test]

@@ -96,7 +96,7 @@ impl<T> Sender<T> {
     }
 
     /// Its batches are passed on to `next`, whose backlog therefore counts as its own.
-    pub fn relay_to(&mut self, next: &Self) {
+    pub fn relay_to<U>(&mut self, next: &Sender<U>) {
         self.onward = Some(next.gauge.clone());
     }
 

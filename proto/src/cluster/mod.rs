@@ -10,6 +10,7 @@ mod link;
 mod piece;
 mod route;
 pub mod standby;
+mod version;
 mod worker;
 
 use std::time::Duration;
@@ -19,17 +20,13 @@ pub use credentials::speaks_of_credentials;
 pub use dial::{Coordinators, DialError, Door, SIZE_LIMIT};
 pub use files::{Bundle, FileChange, FileContent, Outline};
 pub use link::{Closed, Gauge, Link, Receiver, Sender};
+pub use version::{VERSION_HEADER, Version};
 pub use worker::{Completion, FromWorker, Hello, RunContext, ToWorker, WorkerLink, Workspace};
 
 /// The generated gRPC client and server.
 pub mod rpc {
     tonic::include_proto!("nigari.cluster");
 }
-
-/// Raised by any change to a message, since MessagePack encodes fields by position.
-pub const VERSION: &str = "4";
-/// The header that carries [`VERSION`].
-pub const VERSION_HEADER: &str = "nigari-protocol";
 
 /// How often each end of a conversation sends a heartbeat. It is a frame like any other, so a proxy passes it on.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -117,6 +117,7 @@ impl Conversation<'_> {
                 let keepers = usize::from(role == Role::Keeper);
                 live.feed.borrow_mut().follow(self.link);
                 live.relay.borrow_mut().keepers += keepers;
+                live.relay.borrow_mut().has_trusting_keeper |= keepers > 0 && !self.caller.checks_snapshots();
                 let followed = self.follow(&entry, &live, role).await;
                 live.relay.borrow_mut().keepers -= keepers;
                 live.feed.borrow_mut().leave(self.link);

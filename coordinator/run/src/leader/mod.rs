@@ -84,6 +84,11 @@ pub trait Caller: Send + Sync {
 
     /// The error says why it may not use the pool, nor see its runs.
     fn admit(&self, pool: &str) -> Result<(), String>;
+
+    /// Whether it refuses a snapshot that is older than its state file.
+    fn checks_snapshots(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct Leader {

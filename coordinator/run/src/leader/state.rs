@@ -89,12 +89,19 @@ impl Cluster<'_> {
         let (Driven { cx, live }, began) = (self.run, self.run.now());
         let (relay, roll_call) = (&live.relay, self.leader.term.settings.timing.roll_call);
         cx.within(roll_call, || relay.borrow().keepers > 0).await;
+        let ask_workers = async || {
+            cx.when(|| cx.has_passed(roll_call, began)).await;
+            match relay.borrow().witnessed > state.serial {
+                true => Err(failed("go on with the run", "Redis has lost its latest snapshots")),
+                false => Ok(()),
+            }
+        };
+        if relay.borrow().has_trusting_keeper {
+            ask_workers().await?;
+        }
         let mut outcome = self.offer(state.clone()).await;
         if outcome.is_ok() && relay.borrow().is_behind() {
-            cx.when(|| cx.has_passed(roll_call, began)).await;
-            if relay.borrow().witnessed > state.serial {
-                outcome = Err(failed("go on with the run", "Redis has lost its latest snapshots"));
-            }
+            outcome = ask_workers().await;
         }
         if outcome.is_err() || self.entry.record().base == Some((state.lineage.clone(), state.serial)) {
             relay.borrow_mut().withdraw();

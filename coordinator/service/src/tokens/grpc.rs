@@ -48,7 +48,7 @@ impl Caller {
     }
 
     /// A worker's link, on which a hello gets through only if it names one of the token's pools.
-    pub(crate) fn screen(&self, link: Link<ToWorker, FromWorker>) -> Link<ToWorker, FromWorker> {
+    pub fn screen(&self, link: Link<ToWorker, FromWorker>) -> Link<ToWorker, FromWorker> {
         if self.grant.pools.is_none() {
             return link;
         }
