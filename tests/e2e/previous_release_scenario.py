@@ -7,6 +7,7 @@ NIGARI_PREVIOUS_BIN=path/to/released/nigari tests/run tests/e2e/previous_release
 
 import json
 import shutil
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -213,3 +214,81 @@ def test_runs_with_the_same_files_do_not_share_a_bundle(today, start_cluster, pr
     with today():
         cluster.add_worker()
     assert apply.wait() == 0, apply.log()
+
+
+# Workers.
+
+
+@pytest.fixture
+def released(today, start_cluster):
+    return start_cluster(worker_flags=[f"-slots={SLOTS}"], coordinator_flags=["-lease=2s"])
+
+
+def upgrade(process, today):
+    with today():
+        process.command = [environment.nigari(), *process.command[1:]]
+    process.restart()
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("is_answered", [False, True], ids=["running", "held"])
+def test_a_rolling_upgrade_loses_nothing(today, released, trial, is_answered):
+    apply = trial.start()
+    released.coordinators[0].kill()
+    if is_answered:
+        trial.ledger.release()
+    upgrade(released.coordinators[0], today)
+    released.wait_for_workers(3)
+    for worker in released.workers:
+        worker.signal(signal.SIGTERM)
+    trial.ledger.release()
+    for worker in released.workers:
+        assert worker.wait() == 0
+        upgrade(worker, today)
+    trial.expect_finish(apply)
+
+
+@pytest.mark.usefixtures("small")
+def test_a_worker_gets_no_new_work(today, released, project):
+    upgrade(released.coordinators[0], today)
+    released.wait_for_workers(3)
+    with today():
+        assert all("upgrade it" in worker["unfit"] for worker in project.nigari("workers", "-json").json())
+        project.init()
+        apply = project.start_apply()
+        apply.wait_for_log("upgrade it")
+        newer = released.add_worker()
+        assert apply.wait() == 0, apply.log()
+        steps = project.nigari("runs", "show", "-json").json()["steps"]
+    assert {step["worker"].rpartition(":")[2] for step in steps} == {str(newer.pid)}
+    assert not any(
+        "lost the leader" in worker.log().rpartition("connected")[2] for worker in released.workers
+    )
+
+
+def test_a_worker_on_a_restored_directory_is_not_believed(today, released, trial, tmp_path):
+    restored = released.workers[0]
+    shutil.copytree(restored.folder, tmp_path / "copy")
+    apply = trial.start()
+    released.coordinators[0].kill()
+    restored.kill()
+    shutil.rmtree(restored.folder)
+    shutil.copytree(tmp_path / "copy", restored.folder)
+    restored.restart()
+    upgrade(released.coordinators[0], today)
+    with today():
+        released.add_worker()
+    released.wait_for_workers(4)
+    trial.ledger.release()
+    assert apply.wait() == 1
+    trial.expect_recovery(doubts=SLOTS)
+
+
+def test_a_workers_results_after_a_last_cancel_are_recorded_or_in_doubt(today, released, project, trial):
+    apply = trial.start()
+    upgrade(released.coordinators[0], today)
+    released.wait_for_workers(3)
+    while apply.running():
+        project.nigari("runs", "cancel")
+    trial.ledger.release()
+    assert trial.ledger.ids().keys() == trial.doubts() | trial.recorded().keys()

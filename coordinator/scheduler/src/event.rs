@@ -105,6 +105,14 @@ pub enum Event {
         slots: u32,
         holds: Vec<Attempt>,
     },
+    /// As `Joined`, for a worker whose id other processes may have had. It is sent nothing, and what it does not hold
+    /// may still have begun.
+    JoinedToDeliver {
+        worker: WorkerId,
+        pool: String,
+        slots: u32,
+        holds: Vec<Attempt>,
+    },
     /// A new process has started on this worker's data directory, and has sent the results that it found there.
     /// The directory may be a copy, so this worker only loses its grace, and what it was sent stays unknown.
     Replaced {

@@ -125,6 +125,9 @@ impl Scheduler {
             Event::StoreAway => self.context.store_is_up = false,
             Event::StoreBack => self.context.store_is_up = true,
             Event::Joined { worker, pool, slots, holds } => self.join(worker, pool, slots, holds),
+            Event::JoinedToDeliver { worker, pool, slots, holds } => {
+                self.join_to_deliver(worker, pool, slots, holds)
+            }
             Event::Replaced { worker } => self.context.fleet.replace(worker, self.context.healthy_time),
             Event::Home { run, worker } => self.on(run, |run, _| run.set_home(worker)),
             Event::Draining { worker } => {
@@ -155,16 +158,32 @@ impl Scheduler {
     fn join(&mut self, worker: WorkerId, pool: String, slots: u32, holds: Vec<Attempt>) {
         self.context.fleet.join(worker, pool, slots);
         let held: Set<_> = holds.iter().copied().collect();
-        for attempt in self.context.fleet.attempts(worker) {
-            let is_unsent = self.runs.get(&attempt.run).is_some_and(|run| run.is_unsent(attempt));
-            if !held.contains(&attempt) && !is_unsent {
-                self.end(worker, attempt, Fate::NeverBegun);
-            }
-        }
+        self.end_missing(worker, &held, Fate::NeverBegun);
         for run in self.runs.values_mut() {
             run.withdraw_given_up(worker, &held, &mut self.context);
             run.forget_processes_on(worker);
         }
+        self.adopt(worker, holds);
+    }
+
+    fn join_to_deliver(&mut self, worker: WorkerId, pool: String, slots: u32, holds: Vec<Attempt>) {
+        self.context.fleet.join(worker, pool, slots);
+        self.context.fleet.drain(worker);
+        self.end_missing(worker, &holds.iter().copied().collect(), Fate::Unknown(Cause::WorkerLost(worker)));
+        self.adopt(worker, holds);
+    }
+
+    /// Ends the attempts that a worker was sent and does not hold.
+    fn end_missing(&mut self, worker: WorkerId, held: &Set<Attempt>, fate: Fate) {
+        for attempt in self.context.fleet.attempts(worker) {
+            let is_unsent = self.runs.get(&attempt.run).is_some_and(|run| run.is_unsent(attempt));
+            if !held.contains(&attempt) && !is_unsent {
+                self.end(worker, attempt, fate);
+            }
+        }
+    }
+
+    fn adopt(&mut self, worker: WorkerId, holds: Vec<Attempt>) {
         for attempt in holds.into_iter().filter(|attempt| attempt.task.is_change()) {
             self.context.fleet.occupy(worker, attempt, true);
             self.on(attempt.run, |run, cx| run.adopt_unrecorded(attempt, worker, cx));

@@ -64,9 +64,11 @@ fn answer_each<Q: Send + 'static, A: Send + 'static, F: Future<Output = Result<A
 
 impl Conversations for Leader {
     fn work(&self, channel: Channel, caller: Caller) {
-        if channel.version == Version::Current {
-            self.admit(Arrival::Worker(caller.screen(channel.link())));
-        }
+        let link = match channel.version {
+            Version::Current => channel.link(),
+            Version::Previous => previous::translate(channel.link(), previous::Worker::default()),
+        };
+        self.admit(Arrival::Worker(caller.screen(link)));
     }
 
     fn follow(&self, channel: Channel, caller: Caller) {

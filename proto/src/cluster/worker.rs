@@ -101,6 +101,7 @@ pub struct Hello {
     /// The runs for which it holds an ephemeral resource open.
     pub homes: Vec<RunId>,
     /// The earlier processes on its data directory, or on the one that this is a copy of. Only its first hello has them.
+    /// A worker that shares its id with them names itself, and is then not believed about what it never got.
     pub predecessors: Vec<WorkerId>,
     /// The latest of each [`ToWorker::Witness`].
     pub witnessed: Vec<(RunId, u64)>,

@@ -63,8 +63,12 @@ impl Dispatcher {
             self.hang_up(replaced.link, None);
         }
         let holds: Vec<_> = running.into_iter().chain(finished.iter().map(|result| result.attempt)).collect();
-        self.note_late(Late::Returned { worker, holds: holds.clone() });
-        self.feed(Input::Joined { worker, pool, slots, holds });
+        if predecessors.contains(&worker) {
+            self.feed(Input::JoinedToDeliver { worker, pool, slots, holds });
+        } else {
+            self.note_late(Late::Returned { worker, holds: holds.clone() });
+            self.feed(Input::Joined { worker, pool, slots, holds });
+        }
         homes.into_iter().for_each(|run| self.feed(Input::Home { run, worker }));
         for (id, serial) in witnessed {
             if let Some(mut relay) = self.runs.get(&id).map(|run| run.live.relay.borrow_mut()) {
@@ -86,7 +90,8 @@ impl Dispatcher {
             let holder = open_runs.contains(&completion.attempt.run).then_some(worker);
             self.complete(worker, holder, completion);
         }
-        predecessors.into_iter().for_each(|worker| self.feed(Input::Replaced { worker }));
+        let others = predecessors.into_iter().filter(|&earlier| earlier != worker);
+        others.for_each(|worker| self.feed(Input::Replaced { worker }));
     }
 
     fn complete(&mut self, worker: WorkerId, holder: Option<WorkerId>, completion: Completion) {

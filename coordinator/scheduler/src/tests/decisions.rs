@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use nigari_graph::{ChangeId, Graph, GraphBuilder, Half, Operation, RunId, Task, WorkerId};
+use nigari_graph::{
+    Attempt, ChangeId, Fence, Graph, GraphBuilder, Half, OpId, Operation, RunId, Task, WorkerId,
+};
 
 use super::bench::{Bench, CHANGE};
 use super::samples::route;
-use crate::{Affinity, Command, Constraint, Demand, Effect, Event, History, Policy, Rules};
+use crate::{Affinity, Command, Constraint, Demand, Effect, Entry, Event, History, Policy, Record, Rules};
 
 /// Creates, each after the earlier one that `after` names.
 fn creates(count: usize, after: impl Fn(usize) -> Option<usize>) -> Graph {
@@ -285,4 +287,32 @@ fn free_standing_calls_follow_their_demands_and_survive_their_worker() {
     }
     let commands = handle(Event::Interrupted { worker: other, attempt });
     assert!(matches!(commands[..], [Command::Abandon { task: Task::Call(3), .. }]), "{commands:?}");
+}
+
+#[test]
+fn a_worker_that_joins_to_deliver_gets_no_work_and_what_it_lacks_is_given_up() {
+    let (run, worker, policy) = (RunId(0), WorkerId(1), Policy::new(Rules::default()).unwrap());
+    let task = |operation| Task::Change { round: 0, operation: OpId(operation) };
+    let [held, lacking, lost] =
+        [0, 1, 2].map(|id| Attempt { run, fence: Fence(0), serial: id.into(), task: task(id) });
+    let started = [held, lacking, lost].map(|attempt| Record::Started { attempt, worker, doubt: None });
+    let history = History::of(&[&started[..], &[Record::Lost { attempt: lost }]].concat());
+    let Bench { mut scheduler, .. } = Bench::new(0, 0);
+    let (mut commands, route) = (Vec::new(), route(&policy, "null"));
+    for event in [
+        Event::Open { run, policy: policy.into(), history },
+        Event::Call {
+            run,
+            call: 1,
+            route,
+            demand: Demand { effect: Effect::Function, place: Affinity::Anywhere },
+        },
+        Event::JoinedToDeliver { worker, pool: String::new(), slots: 5, holds: vec![held] },
+    ] {
+        scheduler.handle(event, Duration::ZERO, &mut commands);
+    }
+    assert!(
+        matches!(commands[..], [Command::Journal { attempt, entry: Entry::Lost, .. }] if attempt == lacking),
+        "{commands:?}"
+    );
 }

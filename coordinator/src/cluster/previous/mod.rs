@@ -8,6 +8,7 @@ mod plan;
 mod questions;
 #[cfg(test)]
 mod tests;
+mod worker;
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use nigari_state::State;
 
 pub(super) use self::client::Client;
 pub(super) use self::questions::answer;
+pub(super) use self::worker::Worker;
 
 /// One conversation's translation. An error ends the link, after what has been translated so far.
 pub(super) trait Translation: Send + 'static {
