@@ -311,6 +311,20 @@ def test_files_that_wait_are_told_of_and_spare_newer_ones(project, cluster):
     assert [project.read("made.nigari-new"), project.read("../other/made")] == ["one\n"] * 2
 
 
+@pytest.mark.parametrize("is_collected", [False, True])
+def test_discarding_a_run_drops_the_files_that_wait(project, start_cluster, is_collected):
+    start_cluster(workers=1)
+    run = detach(project, "echo one >made")
+    if is_collected:
+        project.nigari("state", "list")
+    assert "fetches them" not in project.nigari("runs", "discard", "-force", run).text
+    assert not latest(project)["uncollected"]
+    project.nigari("runs", "attach", run)
+    assert "Fetched the files" not in project.plan().text
+    assert not (project.folder / "made").exists()
+    assert "left nothing" in project.nigari("runs", "discard", "-force", run, code=1).text
+
+
 def test_links_stay_links_in_both_directions(project, cluster):
     project.write(".terraformignore", "hidden\n")
     for name in ("real/one", "hidden"):

@@ -110,6 +110,8 @@ def test_a_signal_starts_no_further_root_and_releases_every_lock(chain, ledger):
     apply = chain.start()
     apply.signal(signal.SIGTERM)
     apply.wait_for_log("[middle]")
+    idle = [chain.servers["first"], chain.servers["last"]]
+    apply.wait_for(lambda: not any(server.lock for server in idle), "the idle roots' release")
     ledger.release()
     assert apply.wait() == 1
     assert "last" not in ledger.ids()
@@ -123,6 +125,70 @@ def test_a_command_that_is_killed_while_it_asks_leaves_locks_that_a_plan_takes_o
     assert all(server.lock for server in chain.servers.values())
     apply.kill()
     project.plan("-all")
+    chain.expect_no_lock()
+
+
+@on_servers
+def test_one_force_unlock_releases_all_locks_of_a_lost_command_and_no_other(chain, project):
+    apply = project.start("apply", "-all")
+    apply.wait_for_log("Enter a value")
+    apply.kill()
+    held = json.loads(chain.servers["last"].lock)
+    chain.servers["first"].lock = json.dumps(held | {"ID": "other", "Info": ""}).encode()
+    assert "No root here has the lock" in project.nigari("force-unlock", "-all", "-force", "x", code=1).text
+    assert "Unlocked: last, middle." in project.nigari("force-unlock", "-all", "-force", held["ID"]).text
+    assert [name for name, server in chain.servers.items() if server.lock] == ["first"]
+
+
+@on_servers
+def test_a_cluster_takes_over_the_locks_of_a_client_that_has_gone(chain, project, start_cluster):
+    start_cluster(**CLUSTER)
+    chain.start().kill()
+    for name in CHAIN:
+        shutil.rmtree(project.folder / name / ".terraform/nigari", ignore_errors=True)
+    chain.expect_finish()
+
+
+@on_servers
+def test_a_command_waits_for_a_coordinator_that_is_away(chain, project, start_cluster):
+    cluster = start_cluster(**CLUSTER)
+    apply = project.start("apply", "-all")
+    apply.wait_for_log("Enter a value")
+    cluster.coordinators[0].kill()
+    apply.answer("yes")
+    apply.wait_for_log("Waiting for a coordinator")
+    cluster.restart_coordinator(0)
+    assert apply.wait() == 0, apply.log()
+    chain.expect_exact()
+
+
+@on_servers
+def test_a_cluster_gets_a_lock_whose_server_does_not_name_the_holder(chain, start_cluster):
+    start_cluster(**CLUSTER)
+    for server in chain.servers.values():
+        server.names_holder = False
+    chain.expect_finish()
+
+
+@on_servers
+def test_a_later_round_waits_for_a_lock_without_holding_those_after_it(chain, project, start_cluster):
+    start_cluster(**CLUSTER)
+    low, high = sorted(["first", "last"], key=lambda name: chain.servers[name].url)
+    for name in CHAIN:
+        chain.estate.root(name)
+    chain.estate.root(
+        low, more='resource "terraform_data" "keyed" { for_each = toset([terraform_data.this.id]) }'
+    )
+    project.write("nigari.toml", f'[roots.{high}]\nafter = ["{low}"]')
+    apply = project.start("apply", "-all", "-converge", "-auto-approve", "-lock-timeout=1m")
+    server = chain.servers[low]
+    server.next_holder = json.dumps(
+        {"ID": "other", "Who": "tofu", "Created": "2026-01-02T03:04:05Z"}
+    ).encode()
+    apply.wait_for_log("Waiting for the state's lock")
+    assert not chain.servers[high].lock
+    server.lock = b""
+    assert apply.wait() == 0, apply.log()
     chain.expect_no_lock()
 
 

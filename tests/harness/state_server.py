@@ -12,6 +12,9 @@ class StateServer(LoopbackServer):
         self.state = b""
         self.lock = b""
         self.refuses_writes = False
+        self.names_holder = True
+        self.next_holder = b""
+        """Gets the lock as soon as it is released."""
         self._serial = threading.Lock()
 
     def backend(self) -> str:
@@ -25,11 +28,11 @@ class StateServer(LoopbackServer):
                 case "GET":
                     return Reply(200 if self.state else 404, self.state)
                 case "LOCK" if self.lock:
-                    return Reply(423, self.lock)
+                    return Reply(423, self.lock if self.names_holder else b"")
                 case "LOCK":
                     self.lock = request.body
                 case "UNLOCK":
-                    self.lock = b""
+                    self.lock, self.next_holder = self.next_holder, b""
                 case _ if self.refuses_writes:
                     return Reply(403)
                 case _:

@@ -107,8 +107,12 @@ pub(super) fn pack(
     }
     let names_one = |text: &str| paths.iter().any(|(known, _)| text.contains(&*known.to_string_lossy()));
     let makes_one = |text: &str| ["path.cwd", "abspath", "pathexpand"].iter().any(|word| text.contains(word));
+    // Another root's output may be a path in its folder.
+    let may_be_told_one = submission.include.iter().any(|path| job.dir.join(path).is_dir())
+        && job.inputs.snapshot.texts().any(|text| text.contains("terraform_remote_state"));
     let is_named = job.inputs.snapshot.texts().any(|text| makes_one(text) || names_one(text))
         || job.inputs.variables.values().any(|value| has_text(value, &names_one))
+        || may_be_told_one
         || submission.env.values().any(|value| names_one(value));
     Ok(Contents { archive, bundled, outline: Outline { paths, is_named } })
 }

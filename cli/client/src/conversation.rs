@@ -9,6 +9,7 @@ use nigari_coordinator::{Event, Goal, StateFile, Verdict, rescue};
 use nigari_graph::RunId;
 use nigari_value::{Diagnostic, Diagnostics};
 
+use super::Handover;
 use super::hints::{self, Sent};
 use super::home::Home;
 use super::submission::{Source, Upload};
@@ -25,6 +26,7 @@ pub(super) struct Conversation {
     pub files: Option<Sent>,
     pub home: Option<Home>,
     pub detach: bool,
+    pub handover: Option<Handover>,
     /// Whether the last connection got as far as the run.
     pub joined: bool,
     heard_before: HashSet<Heard>,
@@ -54,6 +56,7 @@ impl Conversation {
             files: None,
             home,
             detach: false,
+            handover: None,
             joined: false,
             heard_before: HashSet::default(),
             heard_now: HashSet::default(),
@@ -93,6 +96,7 @@ impl Conversation {
                 self.awaits_plan |=
                     self.new.as_ref().is_some_and(|new| matches!(new.spec.goal, Goal::Plan(_)));
                 (self.new, self.joined) = (None, true);
+                self.handover.take().into_iter().for_each(tokio::task::block_in_place);
                 // Redis has it now.
                 self.blobs.retain(|blob| !matches!(blob.source, Source::Bundle(_)));
             }

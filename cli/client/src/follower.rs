@@ -24,9 +24,7 @@ use super::home::Home;
 use super::keys;
 use super::submission::{Prepared, Source, Upload, binaries, prepare};
 use super::waiting::{QUIET, Waiting};
-use super::{
-    Attachment, Client, QUIET_BREAK, RETRY_EVERY, Submission, broken, is_worth_retrying, unreachable,
-};
+use super::{Attachment, Client, QUIET_BREAK, RETRY_EVERY, Submission, broken, unreachable};
 
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 /// A few may fail as leaders change.
@@ -80,8 +78,8 @@ impl Follower {
         Ok(Run::remote(events, control, runtime))
     }
 
-    pub fn submit(&self, job: Job, submission: Submission) -> Result<Event, Diagnostic> {
-        let detach = submission.detach;
+    pub fn submit(&self, job: Job, mut submission: Submission) -> Result<Event, Diagnostic> {
+        let (detach, handover) = (submission.detach, submission.handover.take());
         let Prepared { new, secrets, home, bundle, sent } =
             prepare(&self.client, self.run, job, submission, self)?;
         let mut blobs = binaries(&new.spec.plugins)?;
@@ -89,7 +87,7 @@ impl Follower {
         let leaves_file = detach && !matches!(new.spec.goal, Goal::Plan(_));
         let mut conversation = Conversation::about(secrets, blobs, Some(home));
         (conversation.new, conversation.files) = (Some(Arc::new(new)), Some(sent));
-        (conversation.sent, conversation.detach) = (false, detach);
+        (conversation.sent, conversation.detach, conversation.handover) = (false, detach, handover);
         // The file has to say so before the run can create anything.
         if let Some(file) = conversation.file().filter(|_| leaves_file) {
             file.detach(self.run, jiff::Timestamp::now()).map_err(unusable)?;
@@ -140,7 +138,7 @@ impl Follower {
             let interrupted = !self.pause(RETRY_EVERY);
             match error {
                 _ if error.is_transient() && conversation.sent => self.check_not_futile(conversation)?,
-                _ if !interrupted && is_worth_retrying(&error, since) => {}
+                _ if !interrupted && self.client.is_worth_retrying(&error, since) => {}
                 _ => return Err(unreachable(error)),
             }
             if since.elapsed() > QUIET_BREAK && said.is_none_or(|said: Instant| said.elapsed() > REMIND_EVERY)

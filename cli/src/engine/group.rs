@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nigari_backend::StateLocation;
-use nigari_client::Client;
+use nigari_client::{Client, Handover, Presence};
 use nigari_coordinator::recovery::RedisJournals;
 use nigari_coordinator::{Held, Machine};
 use nigari_graph::RunId;
@@ -18,9 +18,10 @@ use crate::flags::{DEFAULT_POOL, ExecutionArgs};
 const MOST_ROOTS_AT_ONCE: u32 = 32;
 
 pub struct Engine {
-    id: RunId,
+    pub id: RunId,
     machine: Option<Machine>,
     client: Option<Client>,
+    pub presence: Option<Arc<Presence>>,
     /// How many roots may be in progress.
     pub width: usize,
 }
@@ -30,6 +31,8 @@ pub struct Loan {
     pub held: Held,
     /// Under `-redis`, with the state's lease.
     pub redis: Option<Arc<RedisJournals>>,
+    /// For a lock that a coordinator cannot adopt.
+    pub handover: Option<Handover>,
 }
 
 /// What makes a run one of them. The default makes it a run of its own.
@@ -50,16 +53,18 @@ impl Engine {
         let machine =
             client.is_none().then(|| super::machine(slots, nigari_worker::Roots::Many)).transpose()?;
         let room = execution.max_providers.filter(|_| client.is_none()).map_or(u32::MAX, u32::from);
-        Ok(Self {
-            id: RunId::random(),
-            machine,
-            client,
-            width: slots.min(room).min(MOST_ROOTS_AT_ONCE) as usize,
-        })
+        let id = RunId::random();
+        let presence = client.clone().map(|client| Presence::start(client, id)).transpose()?.map(Arc::new);
+        Ok(Self { id, machine, client, presence, width: slots.min(room).min(MOST_ROOTS_AT_ONCE) as usize })
     }
 
     pub fn cluster(&self) -> Option<&Client> {
         self.client.as_ref()
+    }
+
+    /// Whether to wait for a cluster that goes away.
+    pub fn set_patient(&self, is_patient: bool) {
+        self.client.iter().for_each(|client| client.set_patient(is_patient));
     }
 
     /// Interrupts are the caller's to pass on.

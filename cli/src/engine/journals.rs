@@ -14,7 +14,7 @@ use crate::flags::ClusterFlags;
 #[derive(clap::Args, Clone, Default)]
 pub struct Journals {
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub cluster: ClusterFlags,
     /// Look for the journals of runs without a cluster in this Redis too (also NIGARI_REDIS)
     #[arg(long, value_name = "URL")]
     redis: Option<String>,

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nigari_backend::StateLocation;
-use nigari_client::{Client, Submission};
+use nigari_client::{Client, Handover, Submission};
 pub use nigari_coordinator::Run;
 use nigari_coordinator::recovery::{DiskJournals, Locking, RedisJournals};
 use nigari_coordinator::{Goal, Machine};
@@ -47,7 +47,8 @@ pub fn start(context: &Context, job: Job, execution: &ExecutionArgs) -> Result<R
 
 fn launch(context: &Context, job: Job, execution: &ExecutionArgs, membership: Membership) -> Result<Run> {
     let Membership { group, loan, machine, client } = membership;
-    let (held, redis) = loan.map_or((None, None), |loan| (Some(loan.held), loan.redis));
+    let (held, redis, handover) =
+        loan.map_or((None, None, None), |it| (Some(it.held), it.redis, it.handover));
     job.state.check_executes_locally().or_fail("The backend cannot be used")?;
     crate::encryption::rehearse(&job.state.backend.encryption)?;
     let planned_in = match &job.goal {
@@ -68,7 +69,7 @@ fn launch(context: &Context, job: Job, execution: &ExecutionArgs, membership: Me
         held,
     };
     match client.map_or_else(|| execution.cluster.client_if_any(), |shared| Ok(Some(shared)))? {
-        Some(client) => on_cluster(context, &client, job, execution),
+        Some(client) => on_cluster(context, &client, job, execution, handover),
         None => on_this_machine(context, job, execution, machine, redis),
     }
 }
@@ -78,6 +79,7 @@ fn on_cluster(
     client: &Client,
     job: nigari_coordinator::Job,
     execution: &ExecutionArgs,
+    handover: Option<Handover>,
 ) -> Result<Run> {
     if execution.redis.is_some() {
         return Err(Error::conflict("A cluster keeps the journal in its own Redis: drop -redis."));
@@ -100,6 +102,7 @@ fn on_cluster(
         env,
         detach: execution.detach,
         archives: vec![Box::new(journals::on_disk(context, &job.state)?)],
+        handover,
     };
     Ok(client.submit(job, submission)?)
 }

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use super::findings::names;
 use super::{Estate, Findings, Root};
 use crate::error::{Error, OrFail, Result};
 use crate::ui::Ui;
@@ -26,7 +25,7 @@ impl Estate {
             failed if failed.is_empty() => Ok(()),
             failed => Err(Error::new(
                 format!("{} of {} roots cannot be {verb}", failed.len(), results.len()),
-                format!("{}.", names(failed)),
+                format!("{}.", failed.join(", ")),
             )),
         }
     }

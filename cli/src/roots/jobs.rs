@@ -26,6 +26,9 @@ use crate::error::{Error, OrFail, Result};
 use crate::flags::{LockArgs, PlanningArgs};
 use crate::follow::{Presentation, follow_root};
 
+/// How long a coordinator waits for a lock that the command has to release first.
+const HANDOVER: Duration = Duration::from_secs(30);
+
 pub(super) struct Jobs<'a> {
     pub estate: &'a Estate,
     pub request: &'a Request<'a>,
@@ -73,6 +76,11 @@ impl Jobs<'_> {
         if self.slot(id).lock.is_some() {
             return Ok(());
         }
+        // A cluster's run has released it in an earlier round. To wait for it with later ones in hand could deadlock.
+        let roots = &self.estate.roots;
+        for later in self.estate.links.roots().filter(|&other| roots[other].place > roots[id].place) {
+            self.unlock(later)?;
+        }
         let root @ Root { context, variables, .. } = self.root(id);
         let saved = self.saved.map(|saved| saved.file.plan(id, root)).transpose()?;
         let location = match &saved {
@@ -91,10 +99,8 @@ impl Jobs<'_> {
         let locking =
             LockArgs { lock_timeout: if may_wait { given.lock_timeout } else { Duration::ZERO }, ..given };
         let redis = self.engine.redis(context, &location, &self.request.run.execution)?;
-        let cluster = self.engine.cluster().map(|client| client.archive(&location)).transpose()?;
-        let cluster = cluster.as_ref().map(|archive| archive as _);
         let (lock, stored) =
-            Lock::take(context, location.clone(), locking.into(), redis, cluster, interrupts)?;
+            Lock::take(context, location.clone(), locking.into(), redis, &self.engine, interrupts)?;
         self.slot(id).lock = Some(lock);
         saved.map_or(Ok(()), |(plan, _)| self.admit(id, &plan, &location, &stored))
     }
@@ -213,7 +219,8 @@ impl Jobs<'_> {
         let inputs = configuration::load_saved(context, &plan, variables)?;
         let lock = self.slot(id).lock.take().ok_or_else(no_lock)?;
         let is_offered = self.is_opened_by_coordinator(&lock.location);
-        let outcome = self.apply_under(id, &lock, &plan, inputs, interrupts);
+        let is_handed_over = is_offered && self.request.run.lock.lock && !lock.can_be_adopted();
+        let outcome = self.apply_under(id, &lock, is_handed_over, &plan, inputs, interrupts);
         self.slot(id).outputs = None;
         self.slot(id).is_changing = false;
         match (self.engine.cluster().filter(|_| is_offered), &outcome) {
@@ -221,7 +228,8 @@ impl Jobs<'_> {
             (Some(_), Ok(_)) => lock.disown()?,
             (Some(client), Err(_)) => {
                 let archive = client.archive(&lock.location)?;
-                if let Err(Error::Diagnostics(more)) = lock.reclaim(&archive) {
+                let released = if is_handed_over { lock.release() } else { lock.reclaim(&archive) };
+                if let Err(Error::Diagnostics(more)) = released {
                     context.ui.diagnostics(&more);
                 }
             }
@@ -243,20 +251,19 @@ impl Jobs<'_> {
         &self,
         id: RootId,
         lock: &Lock,
+        is_handed_over: bool,
         plan: &Arc<Plan>,
         inputs: Inputs,
         interrupts: &Receiver<()>,
     ) -> Result<Applied> {
         let mut is_offered = self.is_opened_by_coordinator(&lock.location);
-        if is_offered {
-            lock.offer()?;
+        let (mut loan, mut locking) = (lock.lend("apply"), self.request.run.lock);
+        if is_handed_over {
+            (loan.handover, locking.lock_timeout) =
+                (Some(lock.handover()), locking.lock_timeout.max(HANDOVER));
         }
         let (goal, state) = (Goal::ApplySaved(plan.clone()), lock.location.clone());
-        let run = self.start(
-            id,
-            Job { inputs, goal, state, lock: self.request.run.lock },
-            Some(lock.lend("apply")),
-        )?;
+        let run = self.start(id, Job { inputs, goal, state, lock: locking }, Some(loan))?;
         let is_under_way = || {
             if std::mem::take(&mut is_offered) {
                 // It is tried again when the run has ended.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use nigari_backend::{BackendKind, LockInfo, StateLocation, StateStore};
+use nigari_client::{Handover, Presence};
 use nigari_coordinator::Held;
 use nigari_coordinator::recovery::{
     Archive, Claim, DiskJournals, Inspection, JournalStore, Locking, Notifier, Receipt, RedisJournals,
@@ -14,11 +15,13 @@ use nigari_state::State;
 use nigari_value::Diagnostic;
 
 use crate::context::Context;
-use crate::engine::{Loan, own_folder};
-use crate::error::{OrFail, Result};
+use crate::engine::{Engine, Loan, own_folder};
+use crate::error::{Error, OrFail, Result};
 use crate::ui::Ui;
 
 const CANNOT_UNLOCK: &str = "The state cannot be unlocked";
+/// In a lock's `Info`, before the id that all locks of one command share.
+pub const OF_MANY_ROOTS: &str = "a run of many roots, ";
 
 pub(super) struct Lock {
     pub location: StateLocation,
@@ -28,6 +31,8 @@ pub(super) struct Lock {
     journals: Arc<dyn JournalStore>,
     marker: RunId,
     redis: Option<Arc<RedisJournals>>,
+    /// Does the same for a command in another directory, through the cluster.
+    presence: Option<Arc<Presence>>,
 }
 
 impl Lock {
@@ -37,9 +42,11 @@ impl Lock {
         location: StateLocation,
         locking: Locking,
         redis: Option<RedisJournals>,
-        cluster: Option<&dyn Archive>,
+        engine: &Engine,
         interrupts: &Receiver<()>,
     ) -> Result<(Self, State)> {
+        let cluster = engine.cluster().map(|client| client.archive(&location)).transpose()?;
+        let cluster = cluster.as_ref().map(|archive| archive as _);
         let (disk, redis) =
             (Arc::new(DiskJournals::new(&own_folder(context), &location)?), redis.map(Arc::new));
         let journals: Arc<dyn JournalStore> = match &redis {
@@ -48,14 +55,24 @@ impl Lock {
         };
         let (marker, elsewhere) =
             (RunId::random(), redis.as_deref().map(|it| it as &dyn Archive).or(cluster));
-        let info = LockInfo { info: "a run of many roots".to_owned(), ..LockInfo::new("apply") };
+        let info = LockInfo { info: format!("{OF_MANY_ROOTS}{}", engine.id), ..LockInfo::new("apply") };
         let mut store = location.open().or_fail("The backend cannot be used")?;
         let archives = Vec::from_iter([&*disk as &dyn Archive].into_iter().chain(elsewhere));
         let claim =
             Claim { info: &info, locking, archives: &archives, notifier: &Waiter(&context.ui, interrupts) };
+        let presence = engine.presence.clone().filter(|_| !location.is_local());
+        presence.iter().try_for_each(|presence| presence.announce(&location, &info.id, marker))?;
         claim.enrol(&*journals, marker)?;
         let taken = claim.take(&mut *store);
-        let lock = Self { location, info, store: Lent(Arc::new(Mutex::new(store))), journals, marker, redis };
+        let lock = Self {
+            location,
+            info,
+            store: Lent(Arc::new(Mutex::new(store))),
+            journals,
+            marker,
+            redis,
+            presence,
+        };
         match taken {
             Ok(state) => Ok((lock, state)),
             Err(error) => lock.release().and(Err(error.into())),
@@ -64,25 +81,44 @@ impl Lock {
 
     pub fn lend(&self, operation: &str) -> Loan {
         let info = LockInfo { operation: operation.to_owned(), ..self.info.clone() };
-        Loan { held: Held { info, store: Box::new(self.store.clone()) }, redis: self.redis.clone() }
+        Loan {
+            held: Held { info, store: Box::new(self.store.clone()) },
+            redis: self.redis.clone(),
+            handover: None,
+        }
     }
 
-    /// Lets a coordinator have it. It adopts the lock, except one that is tied to this process's connection.
-    pub fn offer(&self) -> Result {
+    /// Whether a coordinator can take it over as it is. Some are tied to this process's connection, and some servers do
+    /// not say who holds theirs.
+    pub fn can_be_adopted(&self) -> bool {
         match self.location.backend.kind {
-            BackendKind::Pg | BackendKind::Consul => self.store.get().unlock().or_fail(CANNOT_UNLOCK),
-            _ => Ok(()),
+            BackendKind::Pg | BackendKind::Consul => false,
+            BackendKind::Http => {
+                let adopted = self.location.open().and_then(|mut store| store.try_lock(&self.info));
+                !matches!(adopted, Err(nigari_backend::Error::Locked(_)))
+            }
+            _ => true,
         }
+    }
+
+    /// If that fails, the run that waits for it says so.
+    pub fn handover(&self) -> Handover {
+        let store = self.store.clone();
+        Box::new(move || drop(store.get().unlock()))
     }
 
     /// From now on this command's death says nothing about the lock.
     pub fn disown(&self) -> Result {
+        self.presence.iter().for_each(|presence| presence.withdraw(self.marker));
         Ok(self.journals.discard(Receipt { run: self.marker, late: Vec::new() })?)
     }
 
     /// After a cluster's run that failed, and so may never have adopted it.
     pub fn reclaim(self, cluster: &dyn Archive) -> Result {
-        if matches!(cluster.inspect()?, Inspection::Free(_)) {
+        let advice = "The next command on this root releases its lock.";
+        let inspection =
+            cluster.inspect().map_err(|it| Error::new(CANNOT_UNLOCK, format!("{}. {advice}", it.summary)));
+        if matches!(inspection?, Inspection::Free(_)) {
             let mut store = self.location.open().or_fail(CANNOT_UNLOCK)?;
             match store.try_lock(&self.info) {
                 Err(nigari_backend::Error::Locked(_)) => {}

@@ -21,6 +21,7 @@ mod spool;
 mod survey;
 
 use self::findings::Findings;
+pub use self::locks::OF_MANY_ROOTS;
 pub use self::report::show_saved;
 pub use self::root::Root;
 pub use self::run::{Request, apply, apply_saved, plan, plan_apart};

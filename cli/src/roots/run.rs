@@ -177,6 +177,7 @@ impl<'a> Driver<'a> {
                     Command::Ask => self.ask(),
                     Command::Interrupt(root) => {
                         self.jobs.is_interrupted.store(true, Ordering::Relaxed);
+                        self.jobs.engine.set_patient(false);
                         self.running.get(&root).into_iter().for_each(|it| _ = it.send(()))
                     }
                     Command::Lock { root, .. }
@@ -208,6 +209,12 @@ impl<'a> Driver<'a> {
             | Event::Unlocked(root) = &event
             {
                 self.running.remove(root);
+            }
+            if matches!(
+                event,
+                Event::Locked { succeeded: true, .. } | Event::Planned { proposal: Some(_), .. }
+            ) {
+                self.jobs.engine.set_patient(!self.jobs.is_interrupted.load(Ordering::Relaxed));
             }
             commands.extend(self.machine.handle(event));
         }

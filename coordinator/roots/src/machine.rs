@@ -129,6 +129,7 @@ pub struct Machine {
     /// What each earlier round left deferred.
     deferrals: BTreeSet<Vec<Vec<String>>>,
     locked: BTreeSet<RootId>,
+    releasing: BTreeSet<RootId>,
     round_has_changes: bool,
     /// Whether a root of this round could not be locked or planned.
     is_refused: bool,
@@ -158,6 +159,7 @@ impl Machine {
             members: lock_order,
             deferrals: BTreeSet::new(),
             locked: BTreeSet::new(),
+            releasing: BTreeSet::new(),
             round_has_changes: false,
             is_refused: false,
             is_interrupted: false,
@@ -205,7 +207,7 @@ impl Machine {
                 (self.standings[root], self.deferred[root]) = (Standing::Postponed(cause), links);
                 self.stage.end(root);
             }
-            Event::Unlocked(root) => self.stage.end(root),
+            Event::Unlocked(root) => _ = self.releasing.remove(&root),
             Event::Interrupted if matches!(self.phase, Phase::Unlocking(_) | Phase::Finished) => {}
             Event::Interrupted => {
                 self.is_interrupted = true;
@@ -222,15 +224,13 @@ impl Machine {
             Phase::Locking => Stage::new(members, None),
             Phase::Planning if self.direction == Direction::Reverse => Stage::new(members, None),
             Phase::Planning | Phase::Applying => Stage::new(members, Some(&self.links)),
-            Phase::Unlocking(_) => Stage::new(std::mem::take(&mut self.locked), None),
-            Phase::Asking | Phase::Finished => Stage::default(),
+            Phase::Asking | Phase::Unlocking(_) | Phase::Finished => Stage::default(),
         };
     }
 
     fn advance(&mut self) -> Vec<Command> {
         loop {
             let width = match self.phase {
-                Phase::Unlocking(_) => self.width,
                 _ if self.is_interrupted => 0,
                 Phase::Locking => 1,
                 _ => self.width,
@@ -238,12 +238,26 @@ impl Machine {
             while let Some(root) = self.stage.start(width) {
                 self.take_turn(root);
             }
+            // A kill may follow an interrupt within seconds, so the idle roots do not wait for the busy ones.
+            if self.is_interrupted || matches!(self.phase, Phase::Unlocking(_)) {
+                self.release_idle();
+            }
             let awaits_answer = self.phase == Phase::Asking && !self.is_interrupted;
-            if !self.stage.running.is_empty() || awaits_answer || self.phase == Phase::Finished {
+            let is_busy = !self.stage.running.is_empty() || !self.releasing.is_empty();
+            if is_busy || awaits_answer || self.phase == Phase::Finished {
                 return std::mem::take(&mut self.commands);
             }
             let next = self.next_phase();
             self.enter(next);
+        }
+    }
+
+    fn release_idle(&mut self) {
+        let idle = self.locked.difference(&self.stage.running).take(self.width - self.releasing.len());
+        for root in Vec::from_iter(idle.copied()) {
+            self.locked.remove(&root);
+            self.releasing.insert(root);
+            self.commands.push(Command::Unlock(root));
         }
     }
 
@@ -262,8 +276,7 @@ impl Machine {
                 }
                 None => Command::Apply(root),
             },
-            Phase::Unlocking(_) => Command::Unlock(root),
-            Phase::Asking | Phase::Finished => return,
+            Phase::Asking | Phase::Unlocking(_) | Phase::Finished => return,
         };
         self.commands.push(command);
     }

@@ -92,6 +92,10 @@ impl World {
                 }
                 self.check(command, goal, &mut history);
             }
+            if history.is_interrupted && !history.pending.iter().any(|it| matches!(it, Command::Unlock(_))) {
+                let held = self.roots.iter().filter(|root| root.lock == Lock::Ours).count();
+                assert!(held <= history.pending.len(), "an idle root is still locked");
+            }
             let event = match self.rng.random_range(0..150) {
                 0 if is_stormy => {
                     self.kill(&history);
@@ -147,15 +151,20 @@ impl World {
                     assert!(may_overtake || self.roots[target].steps_left == 0);
                 }
             }
-            Command::Unlock(_) => {
-                assert!(history.pending.iter().all(|it| matches!(it, Command::Unlock(_) | Command::Ask)));
+            Command::Unlock(root) => {
+                assert!(history.pending.iter().all(|it| match it {
+                    Command::Lock { root: busy, .. } | Command::Plan(busy) | Command::Apply(busy) =>
+                        history.is_interrupted && *busy != root,
+                    _ => true,
+                }));
                 history.pending.retain(|it| *it != Command::Ask);
             }
             Command::Show { .. } | Command::Interrupt(_) => return,
             _ => {}
         }
         history.pending.push(command);
-        assert!(history.pending.len() <= self.width);
+        let unlocks = history.pending.iter().filter(|it| matches!(it, Command::Unlock(_))).count();
+        assert!(unlocks <= self.width && history.pending.len() - unlocks <= self.width);
     }
 
     fn carry_out(&mut self, command: Command, goal: Goal, is_stormy: bool, history: &mut History) -> Event {

@@ -196,6 +196,21 @@ pub enum Question {
     },
     /// The run's files are in its directory.
     Fetched(RunId),
+    /// The command of this group lives, and holds these locks: `is_all`, or besides those that it has named before.
+    Holding {
+        group: RunId,
+        locks: Vec<HeldLock>,
+        is_all: bool,
+    },
+}
+
+/// A backend's lock that a command of many roots holds until that root's turn comes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HeldLock {
+    pub state_key: String,
+    pub id: String,
+    /// Stands for it as an ended run.
+    pub marker: RunId,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Journals in Redis for runs without a cluster, so that another machine can recover them. Each state
 //! has a namespace and a lease of its own, and whoever holds the lease knows that all other runs are dead.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -15,6 +15,10 @@ use super::{Archive, Inspection, JournalStore, Receipt, Standing};
 
 const LEASE: Duration = Duration::from_secs(5);
 const ASK_EVERY: Duration = Duration::from_millis(200);
+
+/// When a bid of this process last found Redis answering after it had waited out a vacancy. While that is recent, Redis has
+/// not stalled since, so a command that recovers many states waits only for the first.
+static LAST_SOUND: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// The journals of one state.
 pub struct RedisJournals {
@@ -46,9 +50,16 @@ impl RedisJournals {
             return Ok(Some(Election::Held { holder }));
         }
         let has_runs = !matches!(self.store.runs().as_deref(), Ok([]));
-        if has_runs && vacant_since.insert(since.unwrap_or_else(Instant::now)).elapsed() < LEASE / 2 {
+        let mut last_sound = LAST_SOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_sound = last_sound.is_some_and(|at| at.elapsed() < LEASE / 2);
+        if has_runs
+            && !is_sound
+            && vacant_since.insert(since.unwrap_or_else(Instant::now)).elapsed() < LEASE / 2
+        {
             return Ok(None);
         }
+        *last_sound = (has_runs || is_sound).then(Instant::now);
+        drop(last_sound);
         self.store.acquire(&self.holder, LEASE).map(Some)
     }
 }

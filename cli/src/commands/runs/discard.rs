@@ -1,6 +1,8 @@
 //! `nigari runs discard`: the way out when a dead run's results no longer fit the state.
 
 use nigari_backend::{LockInfo, StateLocation};
+use nigari_client::Client;
+use nigari_coordinator::cluster::state_key;
 use nigari_coordinator::recovery::{Inspection, Receipt, Results, Standing};
 use nigari_graph::RunId;
 
@@ -27,8 +29,14 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result {
     let location = backend::load_and_locate(context, &args.variables, &args.state)?;
     let archives = args.journals.archives(context, &location)?;
+    // Asked first, so that the run has ended by the time that the archives are inspected.
+    let cluster = cluster_with_remains(&args, &location)?;
+    let mut is_busy = false;
     for archive in &archives {
-        let Inspection::Free(ended) = archive.inspect()? else { continue };
+        let Inspection::Free(ended) = archive.inspect()? else {
+            is_busy = true;
+            continue;
+        };
         let Some(ended) = ended.into_iter().find(|ended| ended.run == args.id) else { continue };
         match &ended.results {
             Results::Damaged(cause) => {
@@ -39,6 +47,9 @@ pub fn run(args: Args, context: &Context) -> Result {
         for (addr, what) in ended.objects() {
             context.ui.line(format_args!("  {addr}: {what}"));
         }
+        if cluster.is_some() {
+            context.ui.line("Any files that it changed and that nobody has fetched go too.");
+        }
         if !args.force
             && !context.ui.confirm("Forget that?", "Those that the state lacks will have to be imported.")?
         {
@@ -48,9 +59,19 @@ pub fn run(args: Args, context: &Context) -> Result {
         // What workers have delivered is intact, and goes into the state.
         let is_damaged = matches!(ended.results, Results::Damaged(_));
         let late = ended.late.iter().filter(|_| !is_damaged).map(|late| late.attempt).collect();
+        cluster.iter().try_for_each(|client| client.drop_files(args.id))?;
         archive.discard(Receipt { run: args.id, late })?;
         context.ui.line("The run's results are discarded.");
         return Ok(());
+    }
+    let cluster = cluster.filter(|_| !is_busy);
+    if let Some(client) = &cluster {
+        let warning = "`nigari runs attach` would fetch them.";
+        if !args.force && !context.ui.confirm("Drop the files that the run changed?", warning)? {
+            return Err(Error::new("Nothing was discarded", "The run's files stay where they are."));
+        }
+        client.drop_files(args.id)?;
+        context.ui.line("The run's files are discarded.");
     }
     if !archives.iter().any(|archive| archive.standing(args.id) == Standing::Running)
         && free_file(&args, context, &location)?
@@ -58,10 +79,23 @@ pub fn run(args: Args, context: &Context) -> Result {
         context.ui.line("The state file no longer waits for the run.");
         return Ok(());
     }
+    if cluster.is_some() {
+        return Ok(());
+    }
     Err(Error::new(
         format!("Run {} has left nothing for this state", args.id),
         "It is still running, or all its results are in the state.",
     ))
+}
+
+/// The cluster, if the run has ended there on this state and left results or files.
+fn cluster_with_remains(args: &Args, location: &StateLocation) -> Result<Option<Client>> {
+    let Some(client) = args.journals.cluster.client_if_any()? else { return Ok(None) };
+    let (state, runs) = (state_key(location)?, client.runs()?);
+    let has_remains = runs
+        .iter()
+        .any(|run| run.id == args.id && run.uncollected && StateLocation::is_same_name(&run.state, &state));
+    Ok(has_remains.then_some(client))
 }
 
 /// Ends a dead run's lock, since nothing will show that it is dead once its results are gone.

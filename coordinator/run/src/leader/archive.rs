@@ -20,8 +20,9 @@ impl Leader {
         let mut ended = Vec::new();
         for entry in entries() {
             let (run, record) = (entry.id, entry.record().clone());
-            // A state file is its run's from the moment that the client has read it.
-            if entry.is_live() && (record.holds_lock || record.base.is_some()) {
+            // A state file is its run's from the moment that the client has read it, and so is a lock that it hands over.
+            let is_given = record.base.is_some() || (record.group.is_some() && record.applies);
+            if entry.is_live() && (record.holds_lock || is_given) {
                 return Ok(Inspection::Busy(Box::new(record.lock)));
             } else if !record.needs_recovery() {
                 continue;
@@ -44,6 +45,7 @@ impl Leader {
                 matches!(results, Results::Journal(_) | Results::Damaged(_));
             ended.push(EndedRun { run, lock: Some(record.lock.id), results, late: record.late });
         }
+        ended.extend(self.holders.borrow().dead_on(state, self.cx.now().elapsed));
         Ok(Inspection::Free(ended))
     }
 
@@ -61,6 +63,7 @@ impl Leader {
     pub(super) async fn discard(&self, Receipt { run, late }: Receipt) -> Result<(), StoreError> {
         let strays = || self.strays.borrow_mut().remove(run, &late);
         let Some(entry) = self.entry(run) else {
+            self.holders.borrow_mut().discard(run);
             self.cx.dispatcher().release_withheld(run, &strays());
             return Ok(());
         };

@@ -2,6 +2,7 @@
 
 mod archive;
 mod follow;
+mod holders;
 mod late;
 mod launch;
 mod parts;
@@ -30,6 +31,7 @@ use nigari_store::{RunStore, StoreError};
 use nigari_value::Diagnostic;
 
 use self::follow::Inbox;
+use self::holders::Holders;
 pub use self::questions::Refusal;
 use self::record::Entry;
 pub(crate) use self::record::{Kept, RunRecord, Trial};
@@ -96,14 +98,15 @@ pub(crate) struct Leader {
     term: Term,
     runs: RefCell<BTreeMap<RunId, Rc<Entry>>>,
     strays: RefCell<Strays>,
+    holders: RefCell<Holders>,
     clients: RefCell<BTreeMap<LinkId, Rc<Inbox>>>,
     unabridged: RefCell<Unabridged>,
 }
 
 impl Leader {
     pub fn start(cx: Context, term: Term) -> Rc<Self> {
-        let (runs, strays, clients, unabridged) = Default::default();
-        let leader = Rc::new(Self { cx, term, runs, strays, clients, unabridged });
+        let (runs, strays, holders, clients, unabridged) = Default::default();
+        let leader = Rc::new(Self { cx, term, runs, strays, holders, clients, unabridged });
         leader.spawn(async |leader| {
             if let Err(cause) = leader.take_over().await {
                 return leader.cx.command(Command::Resign(Some(cause.to_string())));

@@ -115,6 +115,10 @@ impl Leader {
                 }
                 Answer::Done
             }
+            Question::Holding { group, locks, is_all } => {
+                self.holders.borrow_mut().hear(group, locks, is_all, self.cx.now().elapsed);
+                Answer::Done
+            }
             Question::Strays(run) => Answer::Strays(self.strays.borrow().of(run)),
             Question::Discard(receipt) => {
                 self.entry(receipt.run).map(|known| entry(known.id)).transpose()?;

@@ -17,6 +17,7 @@ impl Leader {
         loop {
             let now = self.cx.now();
             self.unabridged.borrow_mut().expire(now.elapsed);
+            self.holders.borrow_mut().expire(keep, now.elapsed);
             let mut forgotten = self.strays.borrow_mut().expire(keep, now.elapsed);
             for (younger, entry) in self.entries(|entry| !entry.is_live()).iter().rev().enumerate() {
                 let forget = {

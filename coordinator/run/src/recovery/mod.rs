@@ -25,6 +25,8 @@ pub use self::claim::{Claim, Notifier};
 pub use self::ended::{EndedRun, Results};
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
+/// A shorter wait, as for a client that hands its lock over, is not worth a word.
+const HANDOVER: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Whether to take a state's lock.
@@ -129,7 +131,7 @@ impl<'a, S: StateAccess, A: ArchiveAccess, W: Waiting> Recovery<'a, S, A, W> {
             if waited >= patience {
                 return Err(locked(holder.as_deref()));
             }
-            if !std::mem::replace(&mut said, true) {
+            if waited >= HANDOVER.min(patience / 2) && !std::mem::replace(&mut said, true) {
                 let who =
                     holder.as_ref().map(|holder| format!(", which {} holds", holder.who)).unwrap_or_default();
                 self.waiting.notice(format!("Waiting for the state's lock{who}."));
