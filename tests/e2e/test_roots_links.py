@@ -151,6 +151,30 @@ def test_a_planned_number_is_the_one_that_the_state_will_have(estate, project):
     estate.expect_settled("reader")
 
 
+def test_a_deferred_output_defers_only_what_uses_it(estate, project):
+    keyed = 'resource "terraform_data" "keyed" { for_each = toset([terraform_data.this.id]) }'
+    estate.root(
+        "base", value='"known"', more=keyed + '\noutput "late" { value = keys(terraform_data.keyed) }'
+    )
+    more = f"""
+        locals {{ outputs = {OUTPUTS} }}
+        resource "terraform_data" "late" {{ input = local.outputs.late }}
+        resource "terraform_data" "all" {{ input = length(local.outputs) }}
+        output "whole" {{ value = local.outputs }}
+        """
+    estate.root("reader", ["base"], "local.outputs.value", more)
+    estate.root("last", ["reader"], f"[{read('reader')}, {read('reader', 'id')}]")
+    project.init("-all")
+    project.plan("-all", "-allow-deferral", "-out=saved")
+    assert "Still deferred" in project.nigari("apply", "saved").text
+    assert estate.outputs()["last"] == ["known", estate.outputs("id")["reader"]]
+    assert [it for it in estate.instances("reader") if not it.startswith("data.")] == ["terraform_data.this"]
+    assert estate.outputs("whole") == {}
+    project.apply("-all")
+    assert estate.outputs("whole")["reader"]["late"] == [estate.outputs("id")["base"]]
+    estate.expect_settled("reader", "last")
+
+
 def test_what_an_apply_has_left_half_deferred_can_be_destroyed(estate, project):
     keyed = f'resource "terraform_data" "keyed" {{ for_each = toset([{read("base", "id")}]) }}'
     estate.root("base")

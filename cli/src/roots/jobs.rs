@@ -190,7 +190,7 @@ impl Jobs<'_> {
         let Some(cause) = targets.find(|&target| self.slot(target).has_lost_output) else { return Ok(None) };
         let (Root { context, variables, .. }, plan) = (self.root(id), self.spool.get(id)?);
         let mut options = plan.options.clone();
-        options.planned_states.retain(|state| state.outputs.is_deferred);
+        options.planned_states.retain(|state| state.outputs.defers());
         if options.planned_states.len() == plan.options.planned_states.len() {
             return Ok(None);
         }

@@ -11,7 +11,7 @@ pub struct PlannedOutputs {
     /// An object without marks. It is unknown if the root could not be planned.
     pub values: Value,
     pub sensitive: Vec<String>,
-    /// Whether some are stored only by a later round, so that this one cannot read them.
+    /// Whether this round cannot read the state at all.
     pub is_deferred: bool,
     /// Whether it has a state already.
     #[serde(default)]
@@ -19,6 +19,9 @@ pub struct PlannedOutputs {
     /// As [`Plan::pending_outputs`].
     #[serde(default)]
     pub pending: Vec<String>,
+    /// Those that only a later round stores.
+    #[serde(default)]
+    pub deferred: Vec<String>,
 }
 
 /// The outputs that a `terraform_remote_state` with these arguments is planned against.
@@ -40,7 +43,12 @@ impl PlannedOutputs {
         is_deferred: true,
         is_stored: false,
         pending: Vec::new(),
+        deferred: Vec::new(),
     };
+
+    pub fn defers(&self) -> bool {
+        self.is_deferred || !self.deferred.is_empty()
+    }
 
     /// `None` if the stored state has them all already, and nothing is pending.
     pub fn of(plan: &Plan) -> Option<Self> {
@@ -52,13 +60,13 @@ impl PlannedOutputs {
         let mut values = Vec::new();
         for output in &plan.outputs {
             let is_deferred = is_deferred(&output.name);
-            planned.is_deferred |= is_deferred;
+            planned.deferred.extend(is_deferred.then(|| output.name.clone()));
             planned.sensitive.extend(output.after_sensitive.then(|| output.name.clone()));
             let value = if is_deferred { Value::DYNAMIC } else { as_stored(&output.after) };
             values.extend((!value.is_null()).then_some((output.name.as_str(), value)));
         }
         let changes = plan.outputs.iter().any(|output| output.action != Action::NoOp);
-        (changes || planned.is_deferred || !planned.pending.is_empty() || !is_stored)
+        (changes || planned.defers() || !planned.pending.is_empty() || !is_stored)
             .then(|| Self { values: Value::object(values), ..planned })
     }
 }

@@ -33,13 +33,11 @@ impl<'e, 'a> Walk<'e, 'a> {
         let (eval, outline) = (self.eval, self.eval.outline());
         let frames = eval.frames_of(outline[node].module);
         self.expect_rules(node);
+        self.follow_links(node);
         if outline[node].resource().is_none() {
             let may_change =
                 outline[node].waits.iter().any(|first| self.findings.progress[first.index()].may_change);
             self.progress(node).may_change = may_change;
-            if !matches!(outline[node].kind, Kind::Provider(..)) {
-                self.progress(node).awaited = self.awaited_by(node);
-            }
         }
         match &outline[node].kind {
             Kind::Variable(_) | Kind::Local(_) | Kind::Output(_) => {

@@ -1,4 +1,5 @@
-//! Follows pending outputs from root to root: those that may name an object which their root is still to change.
+//! Follows two kinds of output from root to root: pending ones, which may name an object that their root is still to
+//! change, and deferred ones, which only a later round stores.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -13,12 +14,12 @@ use crate::outline::{Kind, NodeId, Outline, Read};
 use crate::outputs;
 use crate::remote_state::is_remote_state;
 
-/// The part of a value that comes from other roots' pending outputs.
+/// The part of a value that comes from other roots' outputs of one of these kinds.
 #[derive(Clone, Default)]
 pub(super) enum Awaited {
     #[default]
     Nothing,
-    /// The value is a link, or several, and these outputs are pending.
+    /// The value is a link, or several, with these outputs.
     Link(Rc<BTreeSet<String>>),
     /// The value is a link's `outputs`.
     Outputs(Rc<BTreeSet<String>>),
@@ -53,7 +54,7 @@ impl Awaited {
 
 impl Walk<'_, '_> {
     pub(super) fn awaits_root(&self, id: NodeId) -> bool {
-        self.brief.options.follows_changes || self.awaited_by(id).is_anything()
+        self.brief.options.follows_changes || self.part_of(id, |it| &it.awaited).is_anything()
     }
 
     /// A provider that has never been used may be for a server that another root is still to make.
@@ -63,13 +64,28 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// What a node gets of pending outputs, itself or through named values. A link is all that shows which objects a
-    /// value stands for, so here a local does not cut the dependency.
-    pub(super) fn awaited_by(&self, id: NodeId) -> Awaited {
+    /// Before a node is visited. Only a local may pass on a link that lacks outputs, since it converts nothing.
+    pub(super) fn follow_links(&mut self, id: NodeId) {
+        let node = &self.eval.outline()[id];
+        if node.resource().is_none() && !matches!(node.kind, Kind::Provider(..)) {
+            self.progress(id).awaited = self.part_of(id, |it| &it.awaited);
+        }
+        match self.part_of(id, |it| &it.missing) {
+            Awaited::Nothing => {}
+            part @ (Awaited::Link(_) | Awaited::Outputs(_)) if matches!(node.kind, Kind::Local(_)) => {
+                self.progress(id).missing = part;
+            }
+            _ => self.progress(id).postponed = true,
+        }
+    }
+
+    /// What a node gets of one `kind`, itself or through named values. A link is all that shows which objects a value
+    /// stands for, so here a local does not cut the dependency.
+    fn part_of(&self, id: NodeId, kind: fn(&Progress) -> &Awaited) -> Awaited {
         let (outline, progress) = (self.eval.outline(), &self.findings.progress);
         let node = &outline[id];
         let mut found = Awaited::Nothing;
-        for &first in node.waits.iter().filter(|first| progress[first.index()].awaited.is_anything()) {
+        for &first in node.waits.iter().filter(|first| kind(&progress[first.index()]).is_anything()) {
             let all = node.reads.iter().chain(&node.argument_reads);
             let mut reads = all.filter(|read| read.node == first).peekable();
             if reads.peek().is_none() {
@@ -77,7 +93,7 @@ impl Walk<'_, '_> {
             }
             for read in reads {
                 let part =
-                    steps_into(outline, read).fold(progress[first.index()].awaited.clone(), Awaited::after);
+                    steps_into(outline, read).fold(kind(&progress[first.index()]).clone(), Awaited::after);
                 if !part.is_anything() {
                     continue;
                 }
@@ -141,6 +157,7 @@ pub(crate) fn pending_outputs(outline: &Outline, progress: &[Progress], plan: &P
     }
     let has_changes =
         plan.changes.iter().any(|it| it.addr.resource.mode == Mode::Managed && it.action != Action::NoOp)
+            || !plan.deferred.is_empty()
             || plan.options.planned_states.iter().any(|state| !state.outputs.pending.is_empty());
     // A new value may name a new object without referring to it.
     let is_new = |name: &str| {

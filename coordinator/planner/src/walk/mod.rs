@@ -82,8 +82,9 @@ pub(crate) struct Progress {
     defers: bool,
     /// The module instances in which it has something to do while applying.
     pending: HashSet<ModuleInstance>,
-    /// Of a link, a named value or a module.
+    /// What a link, a named value or a module has of other roots' pending outputs, and of their deferred ones.
     awaited: links::Awaited,
+    missing: links::Awaited,
 }
 
 /// What a walk works from.

@@ -1,8 +1,8 @@
 //! Plans a data source or an ephemeral resource: reads it now if it can, and else leaves it to the apply.
 
 use nigari_graph::{
-    Action, Call, Change, DeferralReason, EphemeralInstance, Outcome, PlanMode, PlannedOutputs, Reason,
-    Request, Response,
+    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, Outcome, PlanMode, PlannedOutputs,
+    Reason, Request, Response,
 };
 use nigari_state::Edit;
 use nigari_value::addr::Mode;
@@ -37,7 +37,7 @@ impl Walk<'_, '_> {
         let sent = Sent { task, provider, config: config.clone(), forced: None, pass: Pass::Plain };
         let can_read = !waits && config.is_wholly_known();
         if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
-            && (can_read || planned.is_deferred)
+            && (can_read || planned.defers())
         {
             self.progress(sent.task.node).awaited.add_outputs(&planned.pending);
             // What another root is still to make may be the very role that the state is read with.
@@ -51,7 +51,7 @@ impl Walk<'_, '_> {
                 return self.finish_reading(sent, Response { diagnostics, ..Response::new(Outcome::Failed) });
             }
             eval.report(diagnostics);
-            return self.read_planned(sent, block, planned);
+            return self.read_planned(sent, block, planned, can_read);
         }
         if !can_read {
             let reason = if config.is_wholly_known() {
@@ -75,9 +75,15 @@ impl Walk<'_, '_> {
 
     /// Gives a `terraform_remote_state` the outputs that another root plans to have. If some are unknown, the apply
     /// reads the state that the other root has stored by then.
-    fn read_planned(&mut self, sent: Sent, block: &Block, planned: &PlannedOutputs) -> Attempt<()> {
+    fn read_planned(
+        &mut self,
+        sent: Sent,
+        block: &Block,
+        planned: &PlannedOutputs,
+        can_read: bool,
+    ) -> Attempt<()> {
         let value = remote_state::with_outputs(&sent.config, &planned.values);
-        if planned.is_deferred {
+        if planned.is_deferred || !can_read {
             self.defer(
                 sent.task.node,
                 sent.task.addr.to_string(),
@@ -85,6 +91,12 @@ impl Walk<'_, '_> {
                 None,
             );
             return self.publish(&sent.task, block, value);
+        }
+        if planned.defers() {
+            // Only what uses those outputs is postponed.
+            self.progress(sent.task.node).missing.add_outputs(&planned.deferred);
+            let (address, reason) = (sent.task.addr.to_string(), DeferralReason::DeferredPrerequisite);
+            self.findings.deferred.push(Deferred { address, reason, change: None });
         }
         if planned.values.is_wholly_known() {
             let read = remote_state::read_from(block, &sent.config, &planned.values);

@@ -94,6 +94,8 @@ crate::stored! {
         is_stored: bool,
         #[serde(default)]
         pending: Vec<String>,
+        #[serde(default)]
+        deferred: Vec<String>,
     }
     enum Refresh for crate::Refresh { Full, Minimal { older_than: Option<Duration> }, Drift }
     enum PlanMode for crate::PlanMode { Normal, Destroy, RefreshOnly }
