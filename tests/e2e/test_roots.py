@@ -228,6 +228,18 @@ def test_a_cycle_is_cut_where_the_outputs_are_stored_and_converges(estate, proje
     estate.expect_settled("a", "b")
 
 
+@pytest.mark.parametrize(("most", "code"), [(4, 0), (1000, 1)])
+def test_values_may_go_round_a_cycle_several_times_but_not_for_ever(estate, project, most, code):
+    estate.root("a", value="0")
+    estate.root("b", value="0")
+    project.init("-all")
+    project.apply("-all")
+    estate.root("a", ["b"], f"min({read('b')} + 1, {most})", 'output "now" { value = uuid() }')
+    estate.root("b", ["a"], read("a"), 'output "now" { value = uuid() }')
+    said = project.apply("-all", "-converge", code=code).text
+    assert "does not converge" in said if code else estate.outputs() == {"a": 4, "b": 4}
+
+
 def test_two_roots_on_one_state_are_refused(estate, project):
     estate.backends = dict.fromkeys("ab", ("local", {"path": "../shared.tfstate"}))
     estate.root("a")

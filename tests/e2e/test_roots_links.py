@@ -3,12 +3,31 @@
 import pytest
 
 from harness.encryption import BOTH, MARKER, encrypt, files_with, fixed_key
-from harness.estate import read
+from harness.estate import provisioned, read
+from harness.ledger import Ledger
 
 pytestmark = pytest.mark.usefixtures("anywhere")
 
 NULL = 'output "late" { value = terraform_data.this.id == "" ? "x" : null }'
 OUTPUTS = "data.terraform_remote_state.base.outputs"
+REPLACED = 'resource "terraform_data" "v" { triggers_replace = %d }'
+
+
+def restapi(more):
+    required = 'terraform {\nrequired_providers {\nrestapi = { source = "hashicorp/restapi" }\n}\n}'
+    return f"""
+        {required}
+        variable "api" {{}}
+        provider "restapi" {{
+          write_returns_object = true
+          {more}
+        }}
+        resource "restapi_object" "it" {{
+          path                    = "/objects"
+          ignore_server_additions = true
+          data                    = jsonencode({{ name = path.cwd }})
+        }}
+        """
 
 
 @pytest.fixture(params=["machine", "cluster"])
@@ -44,7 +63,7 @@ def test_a_data_source_is_read_once_the_root_behind_its_link_has_changed(estate,
 def test_only_the_data_sources_that_use_a_pending_output_wait(estate, project, tmp_path):
     def base(version):
         more = f"""
-            resource "terraform_data" "busy" {{ input = {version} }}
+            resource "terraform_data" "busy" {{ triggers_replace = {version} }}
             resource "local_file" "calm" {{
               filename   = "{tmp_path}/note"
               content    = "calm"
@@ -106,7 +125,8 @@ def test_a_root_that_comes_after_another_reads_what_that_one_leaves(estate, proj
     first("one")
     reading = f'data "local_file" "it" {{ filename = "{tmp_path}/note" }}'
     estate.root("a", value="data.local_file.it.content", more=reading)
-    project.write("nigari.toml", '[roots.a]\nafter = ["z"]')
+    estate.root("m")
+    project.write("nigari.toml", '[roots.a]\nafter = ["m"]\n[roots.m]\nafter = ["z"]')
     project.init("-all")
     project.apply("-all")
     first("two")
@@ -116,24 +136,8 @@ def test_a_root_that_comes_after_another_reads_what_that_one_leaves(estate, proj
 
 
 def test_a_new_provider_that_cannot_log_in_yet_waits_for_the_root_behind_its_link(estate, project, ledger):
-    def provider(more=""):
-        required = 'terraform {\nrequired_providers {\nrestapi = { source = "hashicorp/restapi" }\n}\n}'
-        return f"""
-            {required}
-            variable "api" {{}}
-            provider "restapi" {{
-              write_returns_object = true
-              {more}
-            }}
-            resource "restapi_object" "it" {{
-              path                    = "/objects"
-              ignore_server_additions = true
-              data                    = jsonencode({{ name = path.cwd }})
-            }}
-            """
-
-    estate.root("base", value="var.api", more=provider("uri = var.api"))
-    estate.root("reader", ["base"], more=provider(f'uri = {read("base")}\ntest_path = "/objects/ready"'))
+    estate.root("base", value="var.api", more=restapi("uri = var.api"))
+    estate.root("reader", ["base"], more=restapi(f'uri = {read("base")}\ntest_path = "/objects/ready"'))
     project.init("-all")
     assert "may need what another root is still to make" in project.apply("-all").text
     assert len(ledger.objects) == 1
@@ -175,16 +179,82 @@ def test_a_deferred_output_defers_only_what_uses_it(estate, project):
     estate.expect_settled("reader", "last")
 
 
-def test_what_an_apply_has_left_half_deferred_can_be_destroyed(estate, project):
+def test_a_destroy_says_which_outputs_were_never_stored(estate, project):
     keyed = f'resource "terraform_data" "keyed" {{ for_each = toset([{read("base", "id")}]) }}'
     estate.root("base")
     estate.root("middle", ["base"], "keys(terraform_data.keyed)", keyed)
     estate.root("reader", ["middle"], read("middle"), 'resource "terraform_data" "own" {}')
     project.init("-all")
     assert "Still deferred" in project.apply("-all").text
-    assert "terraform_data.own" in estate.instances("reader")
-    project.destroy("-all")
+    assert "The state of middle lacks value, id." in project.destroy("-all", code=1).text
+    project.destroy("-all", "-refresh=false")
     assert [estate.instances(name) for name in estate.reads] == [{}, {}, {}]
+
+
+def test_a_deferred_output_keeps_its_stored_value(estate, project):
+    def base(version):
+        estate.root("base", value="terraform_data.v.id", more=REPLACED % version)
+
+    base(1)
+    keyed = f'resource "terraform_data" "keyed" {{ for_each = toset([{read("base")}]) }}'
+    estate.root("reader", ["base"], "keys(terraform_data.keyed)", keyed)
+    project.init("-all")
+    project.apply("-all", "-converge")
+    before = estate.outputs()
+    base(2)
+    assert "Still deferred" in project.apply("-all").text
+    assert estate.outputs()["reader"] == [before["base"]]
+    project.apply("-all")
+    assert estate.outputs()["reader"] == [estate.outputs()["base"]] != [before["base"]]
+
+
+@pytest.mark.parametrize("converges", [False, True])
+def test_an_update_upstream_replaces_nothing_and_is_checked_before_the_reader_s_apply(
+    estate, project, tmp_path, converges
+):
+    def base(version, command="true"):
+        names = f'output "names" {{ value = ["{tmp_path}/note", {version}] }}'
+        updated = f'resource "terraform_data" "v" {{ input = ["{tmp_path}/note", {version}] }}'
+        more = f"{names}\n{updated}\n{provisioned(f'run{version}', command)}"
+        estate.root("base", value="terraform_data.v.input[0]", more=more)
+
+    (tmp_path / "note").write_text("one")
+    base(1)
+    more = f"""
+        data "local_file" "same" {{ filename = {read("base")} }}
+        data "local_file" "part" {{ filename = {read("base", "names")}[0] }}
+        resource "terraform_data" "db" {{ triggers_replace = [data.local_file.same.id, data.local_file.part.id] }}
+        """
+    estate.root("reader", ["base"], "data.local_file.same.content", more)
+    project.init("-all")
+    project.apply("-all")
+    base(2)
+    assert "[reader]" not in project.apply("-all").text
+    base(3, f"printf two >{tmp_path}/note")
+    if converges:
+        project.apply("-all", "-converge")
+    else:
+        assert "data.local_file.same finds something else" in project.apply("-all", code=1).text
+        project.apply("-all")
+    assert estate.outputs()["reader"] == "two"
+    project.plan("-all", "-detailed-exitcode")
+
+
+def test_a_provider_that_another_root_leaves_unknown_refreshes_nothing(estate, project, ledger):
+    def base(version):
+        more = f'variable "api" {{}}\n{REPLACED % version}'
+        estate.root("base", value='terraform_data.v.id == "" ? "" : var.api', more=more)
+
+    base(1)
+    estate.root("reader", ["base"], more=restapi(f"uri = {read('base')}"))
+    project.init("-all")
+    project.apply("-all", "-converge")
+    base(2)
+    with Ledger() as elsewhere:
+        project.env["REST_API_URI"] = elsewhere.url
+        assert "restapi_object.it is deferred" in project.apply("-all").text
+        project.plan("-all", "-detailed-exitcode")
+        assert (len(ledger.objects), len(elsewhere.objects)) == (1, 0)
 
 
 def test_a_saved_plan_keeps_a_link_whose_path_came_from_a_flag(estate, project):

@@ -92,7 +92,7 @@ impl PlanningArgs {
             through_plan: false,
             refresh: self.objects_to_read()?,
             planned_states: Vec::new(),
-            follows_changes: false,
+            follows: None,
         })
     }
 

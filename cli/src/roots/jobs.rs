@@ -1,6 +1,5 @@
 //! What is done for one root when the machine says so: its lock, its plan and its apply. Each blocks a thread.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -8,9 +7,8 @@ use crossbeam_channel::Receiver;
 use nigari_backend::StateLocation;
 use nigari_coordinator::{Applied, Goal, check_origin};
 use nigari_encryption::Label;
-use nigari_graph::{Origin, Plan, PlannedOutputs};
+use nigari_graph::{Action, Origin, Pending, Plan, PlanOptions, PlannedOutputs};
 use nigari_planner::Inputs;
-use nigari_render::Tally;
 use nigari_roots::{Direction, Proposal, RootId};
 use nigari_state::State;
 
@@ -38,7 +36,6 @@ pub(super) struct Jobs<'a> {
     pub engine: Engine,
     pub spool: Spool,
     pub slots: Vec<Mutex<Slot>>,
-    pub is_interrupted: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,12 +52,17 @@ pub(super) struct Slot {
     lock: Option<Lock>,
     /// Between its plan and its apply, if they are not the stored ones.
     pub outputs: Option<PlannedOutputs>,
-    /// Between its plan and its apply, if that may change an object.
-    pub is_changing: bool,
+    /// Between its plan and its apply, for the roots that come after it.
+    pub pending: Option<Pending>,
+    /// Its plan changes no object, and only outputs that it does not know, such as a timestamp.
+    pub is_at_rest: bool,
+    /// In how many rounds it has been applied.
+    pub applies: u16,
     /// Something encrypted as its state will be, while there is none to try a reader's keys on.
     pub sample: Option<Vec<u8>>,
     /// Its last apply has left out an output that its plan had.
     has_lost_output: bool,
+    has_early_reads: bool,
 }
 
 impl Jobs<'_> {
@@ -122,6 +124,7 @@ impl Jobs<'_> {
         crate::encryption::rehearse(&location.backend.encryption)?;
         nigari_planner::check_applicable(plan, &inputs)?;
         self.slot(id).row = Row::of(plan);
+        self.slot(id).has_early_reads = !plan.early_reads.is_empty();
         self.spool.put(id, plan)
     }
 
@@ -133,7 +136,7 @@ impl Jobs<'_> {
     pub fn plan(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Proposal> {
         // Its readers are planned even if it fails, since they may have errors of their own.
         self.slot(id).outputs = Some(PlannedOutputs::UNKNOWN);
-        self.slot(id).is_changing = true;
+        self.slot(id).pending = Some(Pending::Changed);
         let root @ Root { context, variables, .. } = self.root(id);
         root.check_backend()?;
         let directory = Directory::open_to_plan(context, variables, false)?;
@@ -141,16 +144,9 @@ impl Jobs<'_> {
         drop(directory);
         self.check_keys(id, &state)?;
         let cipher = state.backend.encryption.state.clone();
-        let attempt = |options| {
-            let (inputs, state) = (inputs.clone(), state.clone());
-            self.make_plan(id, inputs, Goal::Plan(options), state, self.request.presentation, interrupts)
-        };
-        let plan = attempt(self.options(id)).or_else(|error| {
-            let may_go_on = !self.is_interrupted.load(Ordering::Relaxed);
-            let options = may_go_on.then(|| self.options_for_missing_outputs(id)).flatten().ok_or(error)?;
-            context.ui.take_held();
-            attempt(options)
-        })?;
+        let goal = Goal::Plan(self.options(id));
+        let plan = self.make_plan(id, inputs, goal, state, self.request.presentation, interrupts);
+        let plan = plan.inspect_err(|_| self.warn_of_missing_outputs(id))?;
         self.spool.put(id, &plan)?;
         let needs_sample = cipher.encrypts() && plan.origin.lineage.is_none() && self.is_read(id);
         let sample = needs_sample.then(|| cipher.encrypt(b"{}".to_vec(), Label::default()));
@@ -159,7 +155,9 @@ impl Jobs<'_> {
         slot.sample = sample;
         slot.row = Row { applied: slot.row.applied, ..Row::of(&plan) };
         slot.outputs = PlannedOutputs::of(&plan);
-        slot.is_changing = slot.row.planned != Tally::default() || slot.row.deferred > 0;
+        (slot.pending, slot.has_early_reads) = (plan.pending(), !plan.early_reads.is_empty());
+        slot.is_at_rest = slot.pending.is_none()
+            && plan.outputs.iter().all(|it| it.action == Action::NoOp || !it.after.is_wholly_known());
         Ok(Proposal { has_changes: plan.has_changes() })
     }
 
@@ -183,30 +181,39 @@ impl Jobs<'_> {
         ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)
     }
 
-    /// The root that has stored fewer outputs than this one's plan counted on, if a second plan shows that this
-    /// matters. Without `-converge` that is an error.
-    pub fn outdated_by(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Option<RootId>> {
-        let mut targets = self.estate.links.of(id).map(|link| link.target);
-        let Some(cause) = targets.find(|&target| self.slot(target).has_lost_output) else { return Ok(None) };
+    /// Plans it once more if another root's apply may have made its plan wrong. Returns that root if it has, with what
+    /// is to be read again. Without `-converge` that is an error.
+    pub fn outdated_by(
+        &self,
+        id: RootId,
+        interrupts: &Receiver<()>,
+    ) -> Result<Option<(RootId, Vec<String>)>> {
+        let targets = || self.estate.links.of(id).map(|link| link.target);
+        let lacking = targets().find(|&target| self.slot(target).has_lost_output);
+        let changed = || targets().max_by_key(|&target| self.slot(target).row.changes);
+        let has_early_reads = self.slot(id).has_early_reads;
+        let Some(cause) = lacking.or_else(|| changed().filter(|_| has_early_reads)) else { return Ok(None) };
         let (Root { context, variables, .. }, plan) = (self.root(id), self.spool.get(id)?);
-        let mut options = plan.options.clone();
+        let mut options = PlanOptions { follows: None, ..plan.options.clone() };
         options.planned_states.retain(|state| state.outputs.defers());
-        if options.planned_states.len() == plan.options.planned_states.len() {
-            return Ok(None);
-        }
         let inputs = configuration::load_saved(context, &plan, variables)?;
         let state = self.slot(id).lock.as_ref().map(|lock| lock.location.clone()).ok_or_else(no_lock)?;
         let later =
             self.make_plan(id, inputs, Goal::Plan(options), state, Presentation::silent(), interrupts)?;
-        match (outputs::still_holds(&plan, &later), self.converges) {
-            (true, _) => Ok(None),
-            (false, true) => Ok(Some(cause)),
-            (false, false) => {
-                let detail = format!(
-                    "An output of {} has turned out null, so its state leaves it out, and this root's plan counted \
-                     on it. Nothing was changed here. Apply again.",
-                    self.estate.path(cause)
-                );
+        let (reads, path) = (outputs::differing_reads(&plan, &later), self.estate.path(cause));
+        let why = match lacking {
+            _ if outputs::still_holds(&plan, &later) => return Ok(None),
+            Some(_) => format!(
+                "An output of {path} has turned out null, so its state leaves it out, and this root's plan counted on it."
+            ),
+            None if reads.is_empty() => return Ok(None),
+            None => format!("Since {path} was applied, {} finds something else.", reads.join(", ")),
+        };
+        match self.converges {
+            true => Ok(Some((cause, [reads, self.links_to(id, cause)].concat()))),
+            false => {
+                let detail =
+                    format!("{why} Nothing was changed here. Apply again; -converge does so by itself.");
                 Err(Error::new("The plan no longer holds", detail))
             }
         }
@@ -221,8 +228,10 @@ impl Jobs<'_> {
         let is_offered = self.is_opened_by_coordinator(&lock.location);
         let is_handed_over = is_offered && self.request.run.lock.lock && !lock.can_be_adopted();
         let outcome = self.apply_under(id, &lock, is_handed_over, &plan, inputs, interrupts);
-        self.slot(id).outputs = None;
-        self.slot(id).is_changing = false;
+        {
+            let mut slot = self.slot(id);
+            (slot.outputs, slot.pending, slot.applies) = (None, None, slot.applies.saturating_add(1));
+        }
         match (self.engine.cluster().filter(|_| is_offered), &outcome) {
             (None, _) => self.slot(id).lock = Some(lock),
             (Some(_), Ok(_)) => lock.disown()?,

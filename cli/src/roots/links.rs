@@ -6,13 +6,17 @@ use std::path::PathBuf;
 use nigari_backend::{DEFAULT_WORKSPACE, StateLocation, locate_remote_state};
 use nigari_coordinator::Goal;
 use nigari_estate::StateAddress;
-use nigari_graph::{PlanOptions, PlannedOutputs, PlannedState};
+use nigari_graph::{PlanOptions, PlannedState};
 use nigari_roots::{Direction, Kind, Link, RootId};
 use nigari_value::Value;
 
+use super::findings::names;
 use super::jobs::Jobs;
-use super::{Findings, Root, Surveyed};
+use super::{Root, Surveyed};
 use crate::error::{Error, Result};
+
+/// How often values may go round a cycle before it counts as never settling.
+const MOST_TURNS: u16 = 10;
 
 impl Jobs<'_> {
     pub fn options(&self, id: RootId) -> PlanOptions {
@@ -20,42 +24,37 @@ impl Jobs<'_> {
         if self.direction == Direction::Reverse {
             return given;
         }
-        let planned_states = self.planned_states(id, |target| self.slot(target).outputs.clone());
-        let mut links = self.estate.links.of(id);
-        let follows_changes =
-            links.any(|link| link.kind == Kind::After && self.slot(link.target).is_changing);
-        let is_open = |PlannedState { outputs, .. }: &PlannedState| {
-            outputs.is_deferred || !outputs.pending.is_empty() || !outputs.values.is_wholly_known()
-        };
-        let allow_deferral = given.allow_deferral || follows_changes || planned_states.iter().any(is_open);
-        PlanOptions { planned_states, follows_changes, allow_deferral, ..given }
+        let planned_states = self.planned_states(id);
+        let earlier = self.estate.links.of(id).filter(|link| link.kind == Kind::After);
+        let follows = earlier.filter_map(|link| self.slot(link.target).pending).max();
+        let is_open = |it: &PlannedState| it.outputs.is_deferred || !it.outputs.pending.is_empty();
+        let allow_deferral = given.allow_deferral || follows.is_some() || planned_states.iter().any(is_open);
+        PlanOptions { planned_states, follows, allow_deferral, ..given }
     }
 
-    /// For a destroy whose plan has failed, if a root that it reads lacks outputs, as one does that has deferred them.
-    /// Those are then unknown.
-    pub fn options_for_missing_outputs(&self, id: RootId) -> Option<PlanOptions> {
-        let completed = |target: RootId| {
+    /// For a destroy whose plan has failed. A root leaves out an output that it has deferred, as it does a null one.
+    pub fn warn_of_missing_outputs(&self, id: RootId) {
+        let links = self.estate.links.of(id).filter(|link| !self.links_to(id, link.target).is_empty());
+        for Link { target, .. } in links.filter(|_| self.direction == Direction::Reverse) {
             let Surveyed { root, outputs, .. } = &self.estate.roots[target];
-            let stored = Findings::default().attempt(root, || root.stored_state())?.outputs;
-            let value = |name: &String| stored.get(name).map_or(Value::DYNAMIC, |it| it.value.clone());
-            let names = BTreeSet::from_iter(outputs.iter().chain(stored.keys()));
-            let values = Value::object(names.into_iter().map(|name| (name.as_str(), value(name))));
-            (!values.is_wholly_known()).then_some(PlannedOutputs { values, ..PlannedOutputs::UNKNOWN })
-        };
-        let planned_states =
-            (self.direction == Direction::Reverse).then(|| self.planned_states(id, completed))?;
-        let given = self.request.options.clone();
-        (!planned_states.is_empty()).then_some(PlanOptions { planned_states, allow_deferral: true, ..given })
+            let Ok(state) = root.stored_state() else { continue };
+            let missing = outputs.iter().filter(|name| !state.outputs.contains_key(*name));
+            let missing = names(missing.map(String::as_str));
+            if !missing.is_empty() {
+                let detail = format!(
+                    "The state of {} lacks {missing}. If this root's plan failed for that, finish what was deferred \
+                     with `nigari apply -all -converge`, or destroy with -refresh=false.",
+                    root.path
+                );
+                self.root(id).context.ui.warn("Some outputs were never stored", detail);
+            }
+        }
     }
 
-    fn planned_states(
-        &self,
-        id: RootId,
-        outputs_of: impl Fn(RootId) -> Option<PlannedOutputs>,
-    ) -> Vec<PlannedState> {
+    fn planned_states(&self, id: RootId) -> Vec<PlannedState> {
         let mut states = Vec::new();
         for link in self.estate.links.of(id) {
-            let Some(outputs) = outputs_of(link.target) else { continue };
+            let Some(outputs) = self.slot(link.target).outputs.clone() else { continue };
             let target = self.estate.path(link.target);
             let readings = self.estate.roots[id].reads.iter().filter(|it| it.target.as_deref() == Ok(target));
             states.extend(readings.filter_map(|it| it.address.as_ref()).map(|address| PlannedState {
@@ -103,14 +102,17 @@ impl Jobs<'_> {
     }
 
     /// Under `-converge`: the links that it has read as they were stored, because of a cycle, and whose outputs change.
+    /// They count as other work in each round, up to a last one.
     pub fn stale_links(&self, id: RootId) -> Vec<String> {
-        let cuts = self
-            .estate
-            .cuts
-            .iter()
-            .filter(|cut| cut.root == id && self.converges && self.direction == Direction::Forward);
-        let stale = cuts.filter(|cut| self.slot(cut.target).row.changes_outputs);
-        stale.flat_map(|cut| self.links_to(id, cut.target)).collect()
+        let (applies, goes_on) =
+            (self.slot(id).applies, self.converges && self.direction == Direction::Forward);
+        let is_stale = |cut: &&Link| {
+            let target = self.slot(cut.target);
+            target.row.changes_outputs && (applies == 1 || !target.is_at_rest)
+        };
+        let stale = self.estate.cuts.iter().filter(|cut| cut.root == id && goes_on).filter(is_stale);
+        let links = stale.flat_map(|cut| self.links_to(id, cut.target));
+        links.map(|link| format!("{link} {}", applies.min(MOST_TURNS))).collect()
     }
 
     /// The state files of the roots that it reads. The survey for a saved plan may lack the variables, the

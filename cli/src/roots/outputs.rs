@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nigari_coordinator::Applied;
 use nigari_graph::{Action, Plan};
-use nigari_value::addr::Mode;
+use nigari_value::addr::{InstanceAddr, Mode};
 use nigari_value::{Kind, Value};
 
 use crate::error::{Error, Result};
@@ -28,6 +28,16 @@ pub(super) fn check(plan: &Plan, applied: &Applied) -> Result {
 /// Whether an unknown output has turned out null. A state leaves that one out, so its readers counted one too many.
 pub(super) fn has_lost_one(plan: &Plan, applied: &Applied) -> bool {
     plan.outputs.iter().any(|output| output.after.is_unknown() && !applied.outputs.contains_key(&output.name))
+}
+
+/// The early reads of a plan for which a `later` one has other results.
+pub(super) fn differing_reads(plan: &Plan, later: &Plan) -> Vec<String> {
+    let differs = |addr: &&InstanceAddr| {
+        let [before, now] =
+            [plan, later].map(|plan| plan.prior_state.object(addr, None).map(|it| &it.attributes));
+        before.is_some() && before != now
+    };
+    plan.early_reads.iter().filter(differs).map(ToString::to_string).collect()
 }
 
 /// Whether a `later` plan, which knows more, agrees with all that `plan` knew.

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -107,17 +106,7 @@ fn jobs<'a>(
 ) -> Result<Jobs<'a>> {
     let (engine, spool) = (Engine::new(&request.run.execution)?, Spool::new()?);
     let slots = estate.roots.iter().map(|_| Default::default()).collect();
-    Ok(Jobs {
-        estate,
-        request,
-        direction,
-        converges: false,
-        saved,
-        engine,
-        spool,
-        slots,
-        is_interrupted: false.into(),
-    })
+    Ok(Jobs { estate, request, direction, converges: false, saved, engine, spool, slots })
 }
 
 fn drive(jobs: &Jobs, goal: Goal) -> Result<Outcome> {
@@ -140,6 +129,7 @@ fn drive(jobs: &Jobs, goal: Goal) -> Result<Outcome> {
         sender,
         running: HashMap::new(),
         has_applied: false,
+        is_interrupted: false,
         failure: None,
     };
     let verdict = thread::scope(|scope| driver.carry_out(scope, commands.into(), &events));
@@ -155,6 +145,7 @@ struct Driver<'a> {
     /// The roots in progress, each with the way to interrupt it.
     running: HashMap<RootId, Sender<()>>,
     has_applied: bool,
+    is_interrupted: bool,
     /// Of the command itself.
     failure: Option<Error>,
 }
@@ -176,7 +167,7 @@ impl<'a> Driver<'a> {
                     Command::Show { round } => self.failure = self.show(round).err(),
                     Command::Ask => self.ask(),
                     Command::Interrupt(root) => {
-                        self.jobs.is_interrupted.store(true, Ordering::Relaxed);
+                        self.is_interrupted = true;
                         self.jobs.engine.set_patient(false);
                         self.running.get(&root).into_iter().for_each(|it| _ = it.send(()))
                     }
@@ -214,7 +205,7 @@ impl<'a> Driver<'a> {
                 event,
                 Event::Locked { succeeded: true, .. } | Event::Planned { proposal: Some(_), .. }
             ) {
-                self.jobs.engine.set_patient(!self.jobs.is_interrupted.load(Ordering::Relaxed));
+                self.jobs.engine.set_patient(!self.is_interrupted);
             }
             commands.extend(self.machine.handle(event));
         }
@@ -346,7 +337,7 @@ fn perform(
         }
         Command::Plan(_) => jobs.plan(root, interrupts).map(|it| Event::Planned { root, proposal: Some(it) }),
         Command::Apply(_) => match jobs.outdated_by(root, interrupts)? {
-            Some(cause) => Ok(Event::Outdated { root, cause, links: jobs.links_to(root, cause) }),
+            Some((cause, links)) => Ok(Event::Outdated { root, cause, links }),
             None => jobs.apply(root, interrupts).map(|deferred| Event::Applied {
                 root,
                 succeeded: true,

@@ -48,7 +48,10 @@ pub(crate) fn plan(
     for (node, output) in declared(eval.outline()).filter(|_| mode != PlanMode::Destroy) {
         let value = match standing(node) {
             Standing::LeftOut => continue,
-            Standing::Deferred => Value::NULL,
+            // Other states may be reading it.
+            Standing::Deferred => {
+                prior.outputs.get(output.name.as_str()).map_or(Value::NULL, |it| it.value.clone())
+            }
             Standing::Evaluated => match eval.named(&root, node) {
                 Ok(value) => value.unmarked_deep(),
                 Err(_) => continue,

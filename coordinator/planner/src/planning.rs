@@ -105,6 +105,7 @@ fn make(
         progress,
         unsettled,
         coverage,
+        mut early_reads,
         ..
     } = findings;
     if options.through_plan {
@@ -115,6 +116,7 @@ fn make(
     let mut changes: Vec<_> = changes.into_iter().map(Arc::new).collect();
     changes.sort_by(|one, other| by_address(one, other));
     drift.sort_by(by_address);
+    early_reads.sort();
     deferred.sort_by(|one, other| one.address.cmp(&other.address));
     ephemerals.sort_by(|one, other| one.addr.cmp(&other.addr));
     // The apply remembers its results by the lineage, before the first snapshot would have made one.
@@ -149,7 +151,8 @@ fn make(
         options: options.clone(),
         values: Vec::new(),
         coverage,
-        pending_outputs: Vec::new(),
+        pending_outputs: BTreeMap::new(),
+        early_reads,
     };
     plan.pending_outputs = pending_outputs(outline, &progress, &plan);
     if !found.has_errors() && !options.through_plan {

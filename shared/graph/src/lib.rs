@@ -25,7 +25,7 @@ pub use operation::{ChangeId, EphemeralId, Half, OpId, Operation, ValueId};
 pub use plan::{
     Dependencies, EphemeralInstance, Origin, Plan, PlanMode, PlanOptions, Schemas, ValueInstance,
 };
-pub use planned_state::{PlannedOutputs, PlannedState};
+pub use planned_state::{Pending, PlannedOutputs, PlannedState};
 pub use provider::{Listener, Opening, Plugin, ProviderId, ProviderSetup, Reattach};
 pub use refresh::{Coverage, Refresh};
 pub use response::{Companion, Found, Outcome, Planned, Proposal, Refreshed, Response};

@@ -12,8 +12,8 @@ use nigari_value::{Path, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Change, ChangeId, Coverage, Deferred, Graph, Half, Operation, OutputChange, Plugin, ProviderId,
-    Refresh,
+    Action, Change, ChangeId, Coverage, Deferred, Graph, Half, Operation, OutputChange, Pending, Plugin,
+    ProviderId, Refresh,
 };
 
 /// The schemas in use: only the types that the configuration or the state has.
@@ -56,9 +56,9 @@ pub struct PlanOptions {
     /// Under `-all`: the states that other roots of the run are going to change.
     #[serde(default)]
     pub planned_states: Vec<crate::PlannedState>,
-    /// Under `-all`: a root that this one is told to come after is going to change, so its data sources wait.
+    /// Under `-all`: what is pending in the roots that this one is told to come after.
     #[serde(default)]
-    pub follows_changes: bool,
+    pub follows: Option<Pending>,
 }
 
 /// Where a plan was made, and so where it may be applied.
@@ -138,9 +138,12 @@ pub struct Plan {
     pub values: Vec<ValueInstance>,
     #[serde(default)]
     pub coverage: Coverage,
-    /// The outputs that may name an object which is still to change. Under `-all`, other roots' data sources wait for them.
+    /// For the roots that read this one under `-all`.
     #[serde(default)]
-    pub pending_outputs: Vec<String>,
+    pub pending_outputs: BTreeMap<String, Pending>,
+    /// The data sources that were read though another root may be about to change what they find.
+    #[serde(default)]
+    pub early_reads: Vec<InstanceAddr>,
 }
 
 impl Plan {

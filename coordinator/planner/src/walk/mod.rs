@@ -21,8 +21,8 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 use nigari_graph::{
-    Action, Call, Change, Coverage, DeferralReason, Deferred, EphemeralInstance, PlanMode, PlanOptions,
-    Request, Response,
+    Action, Call, Change, Coverage, DeferralReason, Deferred, EphemeralInstance, Outcome, Pending, PlanMode,
+    PlanOptions, Prior, Request, Response,
 };
 use nigari_state::State;
 use nigari_value::Value;
@@ -61,6 +61,7 @@ pub(crate) struct Findings {
     pub inputs_read: InputsRead,
     /// One of those is not as the walk had taken it to be.
     pub is_outdated: bool,
+    pub early_reads: Vec<InstanceAddr>,
 }
 
 /// The values that a preview found, of the objects whose deletes need no plan.
@@ -82,9 +83,14 @@ pub(crate) struct Progress {
     defers: bool,
     /// The module instances in which it has something to do while applying.
     pending: HashSet<ModuleInstance>,
-    /// What a link, a named value or a module has of other roots' pending outputs, and of their deferred ones.
+    /// What those are to an output that reads it.
+    changes: Option<Pending>,
+    /// What a link, a named value or a module passes on of other roots' pending outputs.
     awaited: links::Awaited,
-    missing: links::Awaited,
+    /// The most pending of those that it uses itself, or of a root that this one comes after.
+    awaits: Option<Pending>,
+    /// It waits for a node that uses one, however indirectly.
+    is_downstream: bool,
 }
 
 /// What a walk works from.
@@ -231,6 +237,12 @@ impl Walk<'_, '_> {
     }
 
     fn send(&mut self, sent: Sent, call: Call) -> Attempt<()> {
+        if matches!(&call, Call::Plan(plan) if !matches!(plan.prior, Prior::Absent))
+            && self.is_blind(sent.provider)
+        {
+            return self
+                .finish(sent, Response::new(Outcome::Deferred(DeferralReason::ProviderConfigUnknown)));
+        }
         let request = Request { provider: Some(self.eval.setup(sent.provider)?), call };
         self.tickets += 1;
         self.progress(sent.task.node).open += 1;
@@ -304,6 +316,7 @@ impl Walk<'_, '_> {
             && self.brief.options.mode == PlanMode::Normal
         {
             self.progress(node).pending.insert(change.addr.module.clone());
+            self.progress(node).changes = self.progress(node).changes.max(Pending::of(change.action));
         }
         if matches!(self.brief.purpose, Purpose::Preview) {
             return;

@@ -7,7 +7,6 @@ use nigari_value::addr::Mode;
 use super::Walk;
 use crate::eval::Frame;
 use crate::outline::{Kind, NodeId, Outline, Reader};
-use crate::remote_state::is_remote_state;
 
 impl Walk<'_, '_> {
     /// The blocks with changes that `node` has to wait for. It waits for what it names itself, not for what
@@ -53,18 +52,14 @@ impl Walk<'_, '_> {
         blockers
     }
 
-    /// Changes in another instance of the same module do not count. A remote state waits for no root but its own.
+    /// Changes in another instance of the same module do not count.
     pub(super) fn has_to_wait(&self, node: NodeId, frame: &Frame, blockers: &[NodeId]) -> bool {
         let outline = self.eval.outline();
         let module_of = |id: NodeId| outline[id].resource().map(|addr| &addr.module);
-        let is_held_by_root = outline[node].block().is_some_and(|block| {
-            block.addr.resource.mode != Mode::Managed && !is_remote_state(block) && self.awaits_root(node)
-        });
-        is_held_by_root
-            || blockers.iter().any(|&id| {
-                module_of(id) != module_of(node)
-                    || self.findings.progress[id.index()].pending.contains(&frame.addr)
-            })
+        blockers.iter().any(|&id| {
+            module_of(id) != module_of(node)
+                || self.findings.progress[id.index()].pending.contains(&frame.addr)
+        })
     }
 }
 

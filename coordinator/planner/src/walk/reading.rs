@@ -1,8 +1,8 @@
 //! Plans a data source or an ephemeral resource: reads it now if it can, and else leaves it to the apply.
 
 use nigari_graph::{
-    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, Outcome, PlanMode, PlannedOutputs,
-    Reason, Request, Response,
+    Action, Call, Change, DeferralReason, Deferred, EphemeralInstance, Outcome, Pending, PlanMode,
+    PlannedOutputs, Reason, Request, Response,
 };
 use nigari_state::Edit;
 use nigari_value::addr::Mode;
@@ -35,13 +35,14 @@ impl Walk<'_, '_> {
             self.findings.ephemerals.push(EphemeralInstance { addr: task.addr.clone(), provider });
         }
         let sent = Sent { task, provider, config: config.clone(), forced: None, pass: Pass::Plain };
-        let can_read = !waits && config.is_wholly_known();
+        let can_read = !waits && config.is_wholly_known() && !self.waits_for_root(&sent, block);
+        let is_early = self.progress(sent.task.node).awaits.is_some();
         if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
             && (can_read || planned.defers())
         {
             self.progress(sent.task.node).awaited.add_outputs(&planned.pending);
             // What another root is still to make may be the very role that the state is read with.
-            let diagnostics = if can_read && planned.is_stored && !self.awaits_root(sent.task.node) {
+            let diagnostics = if can_read && planned.is_stored && !is_early {
                 let states = eval.program.host.remote_states;
                 remote_state::rehearse(eval.outline(), block, &sent.task.addr, &config, states)
             } else {
@@ -60,6 +61,9 @@ impl Walk<'_, '_> {
                 Reason::ReadBecauseConfigUnknown
             };
             return self.read_later(&sent, block, reason);
+        }
+        if is_early && !is_ephemeral {
+            self.findings.early_reads.push(sent.task.addr.clone());
         }
         match eval.reading(sent.task.node, &sent.task.addr, provider, config)? {
             Reading::Call(Call::ReadData(mut call)) if self.brief.options.refresh.is_minimal() => {
@@ -84,6 +88,7 @@ impl Walk<'_, '_> {
     ) -> Attempt<()> {
         let value = remote_state::with_outputs(&sent.config, &planned.values);
         if planned.is_deferred || !can_read {
+            self.progress(sent.task.node).is_downstream = true;
             self.defer(
                 sent.task.node,
                 sent.task.addr.to_string(),
@@ -94,7 +99,6 @@ impl Walk<'_, '_> {
         }
         if planned.defers() {
             // Only what uses those outputs is postponed.
-            self.progress(sent.task.node).missing.add_outputs(&planned.deferred);
             let (address, reason) = (sent.task.addr.to_string(), DeferralReason::DeferredPrerequisite);
             self.findings.deferred.push(Deferred { address, reason, change: None });
         }
@@ -160,6 +164,12 @@ impl Walk<'_, '_> {
             (&sent.pass, &response.outcome, response.diagnostics.is_empty())
         {
             self.brief.memory.note_no_op(&task.addr, question);
+        }
+        // What it looks for may be about to be made.
+        if matches!(response.outcome, Outcome::Failed)
+            && self.findings.progress[task.node.index()].awaits >= Some(Pending::Changed)
+        {
+            return self.read_later(&sent, block, Reason::ReadBecauseDependencyPending);
         }
         let in_check = eval.excuse_for_check(frame, task.node, &mut response);
         let value = match eval.receive(response, Some(sent.provider), Some(block.source())) {

@@ -43,7 +43,9 @@ crate::stored! {
         #[serde(default)]
         coverage: Coverage,
         #[serde(default)]
-        pending_outputs: Vec<String>,
+        pending_outputs: BTreeMap<String, Pending>,
+        #[serde(default)]
+        early_reads: Vec<InstanceAddr>,
     }
     struct Coverage for crate::Coverage {
         read: u64,
@@ -77,7 +79,7 @@ crate::stored! {
         #[serde(default)]
         planned_states: Vec<PlannedState>,
         #[serde(default)]
-        follows_changes: bool,
+        follows: Option<Pending>,
     }
     struct PlannedState for crate::PlannedState {
         backend: String,
@@ -93,10 +95,9 @@ crate::stored! {
         #[serde(default)]
         is_stored: bool,
         #[serde(default)]
-        pending: Vec<String>,
-        #[serde(default)]
-        deferred: Vec<String>,
+        pending: BTreeMap<String, Pending>,
     }
+    enum Pending for crate::Pending { Updated, Changed, Replaced, Deferred }
     enum Refresh for crate::Refresh { Full, Minimal { older_than: Option<Duration> }, Drift }
     enum PlanMode for crate::PlanMode { Normal, Destroy, RefreshOnly }
     enum Dependencies for crate::Dependencies { Instance, Block, Auto }
