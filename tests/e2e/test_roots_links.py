@@ -223,7 +223,9 @@ def test_an_update_upstream_replaces_nothing_and_is_checked_before_the_reader_s_
     more = f"""
         data "local_file" "same" {{ filename = {read("base")} }}
         data "local_file" "part" {{ filename = {read("base", "names")}[0] }}
-        resource "terraform_data" "db" {{ triggers_replace = [data.local_file.same.id, data.local_file.part.id] }}
+        resource "terraform_data" "db" {{
+          triggers_replace = [data.local_file.same.id, data.local_file.part.id]
+        }}
         """
     estate.root("reader", ["base"], "data.local_file.same.content", more)
     project.init("-all")
