@@ -242,6 +242,69 @@ def test_an_update_upstream_replaces_nothing_and_is_checked_before_the_reader_s_
     project.plan("-all", "-detailed-exitcode")
 
 
+def test_a_plan_that_still_holds_is_applied_with_what_is_read_afterwards(estate, project, tmp_path):
+    def base(version):
+        writer = provisioned(f"run{version}", f"printf v{version} >{tmp_path}/note")
+        estate.root("base", value=f'["{tmp_path}/note", {version}]', more=writer)
+
+    base(1)
+    more = f"""
+        data "local_file" "it" {{ filename = {read("base")}[0] }}
+        resource "terraform_data" "deploy" {{
+          triggers_replace = {read("base")}[1]
+          provisioner "local-exec" {{ command = "echo ${{data.local_file.it.content}} >>{tmp_path}/log" }}
+        }}
+        """
+    estate.root("reader", ["base"], "plantimestamp()", more)
+    project.init("-all")
+    project.apply("-all")
+    base(2)
+    project.plan("-all", "-out=saved")
+    project.nigari("apply", "saved")
+    assert (tmp_path / "log").read_text().split() == ["v1", "v2"]
+
+
+def test_an_object_that_goes_with_a_replaced_one_is_made_again(estate, project, tmp_path):
+    def base(version):
+        more = f"""
+            resource "terraform_data" "folder" {{
+              input            = "{tmp_path}/folder"
+              triggers_replace = {version}
+              provisioner "local-exec" {{ command = "rm -rf ${{self.input}}" }}
+            }}
+            """
+        estate.root("base", value="terraform_data.folder.input", more=more)
+
+    base(1)
+    file = f'resource "local_file" "it" {{\nfilename = "${{{read("base")}}}/note"\ncontent = "x"\n}}'
+    estate.root("reader", ["base"], more=file)
+    project.init("-all")
+    project.apply("-all")
+    base(2)
+    project.apply("-all", "-converge")
+    assert (tmp_path / "folder/note").exists()
+
+
+def test_a_delete_waits_for_a_deferred_object_that_depended_on_it(estate, project):
+    def reader(parent):
+        more = f"""
+            resource "terraform_data" "keyed" {{
+              for_each = toset([{read("base")}])
+              input    = {"terraform_data.parent.id" if parent else "null"}
+            }}
+            """
+        estate.root("reader", ["base"], more=more + ('resource "terraform_data" "parent" {}' * parent))
+
+    estate.root("base", value="terraform_data.v.id", more=REPLACED % 1)
+    reader(parent=True)
+    project.init("-all")
+    project.apply("-all", "-converge")
+    estate.root("base", value="terraform_data.v.id", more=REPLACED % 2)
+    reader(parent=False)
+    said = project.apply("-all", "-converge").text
+    assert 0 < said.index('"]: Destruction complete') < said.index("terraform_data.parent: Destroying")
+
+
 def test_a_provider_that_another_root_leaves_unknown_refreshes_nothing(estate, project, ledger):
     def base(version):
         more = f'variable "api" {{}}\n{REPLACED % version}'

@@ -93,6 +93,7 @@ impl PlanningArgs {
             refresh: self.objects_to_read()?,
             planned_states: Vec::new(),
             follows: None,
+            timestamp: None,
         })
     }
 

@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use nigari_backend::StateLocation;
 use nigari_coordinator::{Applied, Goal, check_origin};
 use nigari_encryption::Label;
-use nigari_graph::{Action, Origin, Pending, Plan, PlanOptions, PlannedOutputs};
+use nigari_graph::{Action, Origin, Pending, Plan, PlannedOutputs};
 use nigari_planner::Inputs;
 use nigari_roots::{Direction, Proposal, RootId};
 use nigari_state::State;
@@ -49,7 +49,7 @@ pub(super) struct Saved<'a> {
 #[derive(Default)]
 pub(super) struct Slot {
     pub row: Row,
-    lock: Option<Lock>,
+    pub lock: Option<Lock>,
     /// Between its plan and its apply, if they are not the stored ones.
     pub outputs: Option<PlannedOutputs>,
     /// Between its plan and its apply, for the roots that come after it.
@@ -61,8 +61,8 @@ pub(super) struct Slot {
     /// Something encrypted as its state will be, while there is none to try a reader's keys on.
     pub sample: Option<Vec<u8>>,
     /// Its last apply has left out an output that its plan had.
-    has_lost_output: bool,
-    has_early_reads: bool,
+    pub has_lost_output: bool,
+    pub has_early_reads: bool,
 }
 
 impl Jobs<'_> {
@@ -161,7 +161,7 @@ impl Jobs<'_> {
         Ok(Proposal { has_changes: plan.has_changes() })
     }
 
-    fn make_plan(
+    pub fn make_plan(
         &self,
         id: RootId,
         inputs: Inputs,
@@ -181,48 +181,15 @@ impl Jobs<'_> {
         ending.plan.filter(|_| ending.succeeded).ok_or(Error::REPORTED)
     }
 
-    /// Plans it once more if another root's apply may have made its plan wrong. Returns that root if it has, with what
-    /// is to be read again. Without `-converge` that is an error.
-    pub fn outdated_by(
+    /// Returns what it leaves deferred. The lock stays with the command, unless a coordinator has had it.
+    pub fn apply(
         &self,
         id: RootId,
+        fresher: Option<Arc<Plan>>,
         interrupts: &Receiver<()>,
-    ) -> Result<Option<(RootId, Vec<String>)>> {
-        let targets = || self.estate.links.of(id).map(|link| link.target);
-        let lacking = targets().find(|&target| self.slot(target).has_lost_output);
-        let changed = || targets().max_by_key(|&target| self.slot(target).row.changes);
-        let has_early_reads = self.slot(id).has_early_reads;
-        let Some(cause) = lacking.or_else(|| changed().filter(|_| has_early_reads)) else { return Ok(None) };
-        let (Root { context, variables, .. }, plan) = (self.root(id), self.spool.get(id)?);
-        let mut options = PlanOptions { follows: None, ..plan.options.clone() };
-        options.planned_states.retain(|state| state.outputs.defers());
-        let inputs = configuration::load_saved(context, &plan, variables)?;
-        let state = self.slot(id).lock.as_ref().map(|lock| lock.location.clone()).ok_or_else(no_lock)?;
-        let later =
-            self.make_plan(id, inputs, Goal::Plan(options), state, Presentation::silent(), interrupts)?;
-        let (reads, path) = (outputs::differing_reads(&plan, &later), self.estate.path(cause));
-        let why = match lacking {
-            _ if outputs::still_holds(&plan, &later) => return Ok(None),
-            Some(_) => format!(
-                "An output of {path} has turned out null, so its state leaves it out, and this root's plan counted on it."
-            ),
-            None if reads.is_empty() => return Ok(None),
-            None => format!("Since {path} was applied, {} finds something else.", reads.join(", ")),
-        };
-        match self.converges {
-            true => Ok(Some((cause, [reads, self.links_to(id, cause)].concat()))),
-            false => {
-                let detail =
-                    format!("{why} Nothing was changed here. Apply again; -converge does so by itself.");
-                Err(Error::new("The plan no longer holds", detail))
-            }
-        }
-    }
-
-    /// Returns what it leaves deferred. The lock stays with the command, unless a coordinator has had it.
-    pub fn apply(&self, id: RootId, interrupts: &Receiver<()>) -> Result<Vec<String>> {
-        let Root { context, variables, .. } = self.root(id);
-        let plan = Arc::new(self.spool.get(id)?);
+    ) -> Result<Vec<String>> {
+        let (Root { context, variables, .. }, approved) = (self.root(id), Arc::new(self.spool.get(id)?));
+        let plan = fresher.unwrap_or_else(|| approved.clone());
         let inputs = configuration::load_saved(context, &plan, variables)?;
         let lock = self.slot(id).lock.take().ok_or_else(no_lock)?;
         let is_offered = self.is_opened_by_coordinator(&lock.location);
@@ -245,8 +212,8 @@ impl Jobs<'_> {
         }
         let applied = outcome?;
         if self.is_read(id) {
-            outputs::check(&plan, &applied)?;
-            self.slot(id).has_lost_output = outputs::has_lost_one(&plan, &applied);
+            outputs::check(&approved, &applied)?;
+            self.slot(id).has_lost_output = outputs::has_lost_one(&approved, &applied);
         }
         Ok(plan
             .deferred
@@ -310,6 +277,6 @@ impl Jobs<'_> {
     }
 }
 
-fn no_lock() -> Error {
+pub(super) fn no_lock() -> Error {
     Error::new("Internal error", "The root has no lock.")
 }

@@ -13,6 +13,7 @@ mod jobs;
 mod links;
 mod locks;
 mod outputs;
+mod recheck;
 mod report;
 mod root;
 mod run;

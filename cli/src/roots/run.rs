@@ -12,6 +12,7 @@ use nigari_render::{Palette, Tally};
 use nigari_roots::{Command, Direction, Event, Goal, Links, Machine, RootId, Standing, Verdict};
 
 use super::jobs::{Jobs, Saved};
+use super::recheck::Finding;
 use super::saved::{self, SavedPlan};
 use super::spool::Spool;
 use super::{Estate, Findings, checks, each, locks, report};
@@ -336,14 +337,12 @@ fn perform(
             jobs.lock(root, may_wait, interrupts).map(|()| Event::Locked { root, succeeded: true })
         }
         Command::Plan(_) => jobs.plan(root, interrupts).map(|it| Event::Planned { root, proposal: Some(it) }),
-        Command::Apply(_) => match jobs.outdated_by(root, interrupts)? {
-            Some((cause, links)) => Ok(Event::Outdated { root, cause, links }),
-            None => jobs.apply(root, interrupts).map(|deferred| Event::Applied {
-                root,
-                succeeded: true,
-                deferred,
-            }),
-        },
+        Command::Apply(_) => Ok(match jobs.recheck(root, interrupts)? {
+            Finding::Outdated { cause, reads } => Event::Outdated { root, cause, links: reads },
+            Finding::Holds(fresher) => {
+                Event::Applied { root, succeeded: true, deferred: jobs.apply(root, fresher, interrupts)? }
+            }
+        }),
         _ => {
             if let Err(Error::Diagnostics(errors)) = jobs.unlock(root) {
                 errors.iter().for_each(|error| subject.context.ui.warn(&error.summary, &error.detail));

@@ -45,3 +45,13 @@ pub(crate) fn in_doubt(severity: Severity, doubt: &Doubt) -> Diagnostic {
     );
     Diagnostic::new(severity, "Object is in doubt", detail).with_address(addr)
 }
+
+/// For a plan that has failed.
+pub(crate) fn early_reads(plan: &Plan) -> Option<Diagnostic> {
+    let first = plan.early_reads.iter().find(|addr| addr.resource.mode == nigari_value::addr::Mode::Data)?;
+    let detail = format!(
+        "Data sources such as {first} were read before another root's changes. If the errors come from that, apply \
+         that root first, with -only."
+    );
+    Some(Diagnostic::warning("Some data may be about to change", detail))
+}

@@ -50,7 +50,10 @@ pub(crate) fn plan(
             Standing::LeftOut => continue,
             // Other states may be reading it.
             Standing::Deferred => {
-                prior.outputs.get(output.name.as_str()).map_or(Value::NULL, |it| it.value.clone())
+                let stored = prior.outputs.get(output.name.as_str());
+                let kept = stored.map_or(Value::NULL, |it| it.value.clone());
+                changes.push(OutputChange { action: Action::NoOp, ..change(output, stored, &kept) });
+                continue;
             }
             Standing::Evaluated => match eval.named(&root, node) {
                 Ok(value) => value.unmarked_deep(),

@@ -63,7 +63,8 @@ fn make(
     }
 
     memory.ask_for_environments(&program);
-    let timestamp = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let now = || jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let timestamp = options.timestamp.clone().unwrap_or_else(now);
     let surveyor = Surveyor { program: &program, timestamp: &timestamp, memory };
     let normal = PlanOptions { mode: PlanMode::Normal, refresh: Refresh::Full, ..options.clone() };
     let Survey { eval, findings, mut outputs } = match options.mode {
@@ -159,6 +160,9 @@ fn make(
         found.take(ordering::build(&eval, &mut plan, Values::new(outline, &progress, &unsettled)));
     }
     found.extend(advice::warnings(&plan));
+    if found.has_errors() {
+        found.extend(advice::early_reads(&plan));
+    }
     plan.errored = found.has_errors();
     Some(plan)
 }

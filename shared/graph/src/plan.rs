@@ -59,6 +59,9 @@ pub struct PlanOptions {
     /// Under `-all`: what is pending in the roots that this one is told to come after.
     #[serde(default)]
     pub follows: Option<Pending>,
+    /// For a plan that checks an earlier one: that one's.
+    #[serde(default)]
+    pub timestamp: Option<String>,
 }
 
 /// Where a plan was made, and so where it may be applied.
@@ -141,7 +144,7 @@ pub struct Plan {
     /// For the roots that read this one under `-all`.
     #[serde(default)]
     pub pending_outputs: BTreeMap<String, Pending>,
-    /// The data sources that were read though another root may be about to change what they find.
+    /// The data sources and objects that were read though another root may be about to change what is found.
     #[serde(default)]
     pub early_reads: Vec<InstanceAddr>,
 }

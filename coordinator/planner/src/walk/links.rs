@@ -71,7 +71,8 @@ impl Walk<'_, '_> {
             matches!((&node.kind, &awaited), (Kind::Local(_), Awaited::Link(_) | Awaited::Outputs(_)));
         let progress = self.progress(id);
         progress.postponed |= awaits == Some(Pending::Deferred) && !passes_on;
-        (progress.awaits, progress.is_downstream) = (awaits, is_downstream || awaits.is_some());
+        (progress.awaits, progress.is_downstream) =
+            (awaits, is_downstream || awaited.most() >= Some(Pending::Changed));
         if node.resource().is_none() && !matches!(node.kind, Kind::Provider(..)) {
             progress.awaited = awaited;
         }
@@ -120,18 +121,28 @@ impl Walk<'_, '_> {
                 .is_ok_and(|it| !it.config.as_ref().is_none_or(Value::is_wholly_known))
     }
 
+    /// The most that is pending for an object, also by way of its provider's configuration.
+    pub(super) fn exposure(&self, id: NodeId) -> Option<Pending> {
+        let outline = self.eval.outline();
+        let providers =
+            outline[id].waits.iter().filter(|&&first| matches!(outline[first].kind, Kind::Provider(..)));
+        providers.chain([&id]).filter_map(|node| self.findings.progress[node.index()].awaits).max()
+    }
+
+    /// With the same arguments.
+    pub(super) fn has_been_read(&self, sent: &Sent, block: &Block) -> bool {
+        let stored = self.brief.stored.object(&sent.task.addr, None);
+        let stored = stored.and_then(|object| object.decode(&block.schema).ok());
+        stored.is_some_and(|stored| has_arguments(&stored.unmarked_deep(), &sent.config.unmarked_deep()))
+    }
+
     /// Whether a data source or an ephemeral resource with known arguments is left to the apply. An unknown result can
     /// force replacements, so one that is likely to find what it found before is read now.
     pub(super) fn waits_for_root(&self, sent: &Sent, block: &Block) -> bool {
-        let has_been_read = || {
-            let stored = self.brief.stored.object(&sent.task.addr, None);
-            let stored = stored.and_then(|object| object.decode(&block.schema).ok());
-            stored.is_some_and(|stored| has_arguments(&stored.unmarked_deep(), &sent.config.unmarked_deep()))
-        };
         !is_remote_state(block)
             && match self.findings.progress[sent.task.node.index()].awaits {
                 None | Some(Pending::Updated) => self.is_blind(sent.provider),
-                Some(Pending::Changed) => self.is_blind(sent.provider) || !has_been_read(),
+                Some(Pending::Changed) => self.is_blind(sent.provider) || !self.has_been_read(sent, block),
                 Some(Pending::Replaced | Pending::Deferred) => true,
             }
     }

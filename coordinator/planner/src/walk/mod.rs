@@ -89,7 +89,7 @@ pub(crate) struct Progress {
     awaited: links::Awaited,
     /// The most pending of those that it uses itself, or of a root that this one comes after.
     awaits: Option<Pending>,
-    /// It waits for a node that uses one, however indirectly.
+    /// It may be unknown because of another root, however indirectly.
     is_downstream: bool,
 }
 
@@ -191,6 +191,7 @@ pub(crate) fn walk<'e>(eval: &'e Evaluator, brief: Brief<'e>) -> Findings {
     }
     walk.conclude_minimal();
     walk.conclude_drift();
+    walk.hold_back_deletes();
     walk.findings
 }
 
@@ -252,6 +253,12 @@ impl Walk<'_, '_> {
     }
 
     fn start(&mut self, task: Task) -> Attempt<()> {
+        // An object may go with the one that holds it.
+        if task.addr.resource.mode == Mode::Managed && self.exposure(task.node) == Some(Pending::Replaced) {
+            self.findings
+                .early_reads
+                .extend(self.brief.stored.instance(&task.addr).map(|_| task.addr.clone()));
+        }
         match task.addr.resource.mode {
             Mode::Managed if self.findings.inputs_read.contains(&task.addr) => self.start_input(task),
             Mode::Managed => self.start_managed(task),
@@ -326,6 +333,31 @@ impl Walk<'_, '_> {
         } else if change.action != Action::NoOp || change.importing.is_some() {
             self.defer(node, change.addr.to_string(), DeferralReason::DeferredPrerequisite, Some(change));
         }
+    }
+
+    /// A deferred object may turn out to be deleted, which has to come before the delete of what it depends on.
+    fn hold_back_deletes(&mut self) {
+        if self.findings.deferred.is_empty() || self.brief.options.mode != PlanMode::Normal {
+            return;
+        }
+        let (outline, stored) = (self.eval.outline(), self.brief.stored);
+        let is_deferred = |id: &NodeId| {
+            let progress = &self.findings.progress[id.index()];
+            progress.defers || progress.postponed
+        };
+        let blocks = outline.ids().filter(is_deferred).filter_map(|id| outline[id].resource());
+        let resources =
+            blocks.filter(|it| it.resource.mode == Mode::Managed).flat_map(|it| stored.resources_of(it));
+        let objects = resources.flat_map(|(_, it)| it.instances.values()).flat_map(|it| it.objects());
+        let needed: HashSet<_> = objects.flat_map(|(_, object)| object.dependencies.iter()).collect();
+        let is_needed = |it: &mut Change| it.action == Action::Delete && needed.contains(&it.addr.config());
+        self.findings.deferred.extend(self.findings.changes.extract_if(.., is_needed).map(|change| {
+            Deferred {
+                address: change.addr.to_string(),
+                reason: DeferralReason::DeferredPrerequisite,
+                change: Some(change),
+            }
+        }));
     }
 
     fn defer(&mut self, node: NodeId, address: String, reason: DeferralReason, change: Option<Change>) {

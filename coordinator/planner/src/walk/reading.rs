@@ -35,8 +35,10 @@ impl Walk<'_, '_> {
             self.findings.ephemerals.push(EphemeralInstance { addr: task.addr.clone(), provider });
         }
         let sent = Sent { task, provider, config: config.clone(), forced: None, pass: Pass::Plain };
-        let can_read = !waits && config.is_wholly_known() && !self.waits_for_root(&sent, block);
-        let is_early = self.progress(sent.task.node).awaits.is_some();
+        let waits_for_root = self.waits_for_root(&sent, block);
+        self.progress(sent.task.node).is_downstream |= waits_for_root;
+        let can_read = !waits && config.is_wholly_known() && !waits_for_root;
+        let is_early = self.exposure(sent.task.node).is_some();
         if let Some(planned) = remote_state::planned(block, &config, &self.brief.options.planned_states)
             && (can_read || planned.defers())
         {
@@ -165,10 +167,12 @@ impl Walk<'_, '_> {
         {
             self.brief.memory.note_no_op(&task.addr, question);
         }
-        // What it looks for may be about to be made.
+        // What it looks for may be about to be made. To excuse one that has worked before could force replacements.
         if matches!(response.outcome, Outcome::Failed)
-            && self.findings.progress[task.node.index()].awaits >= Some(Pending::Changed)
+            && self.exposure(task.node) >= Some(Pending::Changed)
+            && !self.has_been_read(&sent, block)
         {
+            self.progress(task.node).is_downstream = true;
             return self.read_later(&sent, block, Reason::ReadBecauseDependencyPending);
         }
         let in_check = eval.excuse_for_check(frame, task.node, &mut response);

@@ -80,6 +80,8 @@ crate::stored! {
         planned_states: Vec<PlannedState>,
         #[serde(default)]
         follows: Option<Pending>,
+        #[serde(default)]
+        timestamp: Option<String>,
     }
     struct PlannedState for crate::PlannedState {
         backend: String,
