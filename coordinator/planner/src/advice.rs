@@ -2,6 +2,7 @@
 
 use nigari_graph::{Plan, PlanMode};
 use nigari_state::Doubt;
+use nigari_value::addr::Mode;
 use nigari_value::{Diagnostic, Severity};
 
 pub(crate) fn warnings(plan: &Plan) -> Vec<Diagnostic> {
@@ -48,7 +49,7 @@ pub(crate) fn in_doubt(severity: Severity, doubt: &Doubt) -> Diagnostic {
 
 /// For a plan that has failed.
 pub(crate) fn early_reads(plan: &Plan) -> Option<Diagnostic> {
-    let first = plan.early_reads.iter().find(|addr| addr.resource.mode == nigari_value::addr::Mode::Data)?;
+    let first = plan.early_reads.iter().find(|addr| addr.resource.mode == Mode::Data)?;
     let detail = format!(
         "Data sources such as {first} were read before another root's changes. If the errors come from that, apply \
          that root first, with -only."

@@ -16,16 +16,10 @@ impl Evaluator<'_> {
     pub(super) fn excuse(&self, mut response: Response, provider: Option<ProviderId>) -> Response {
         if matches!(response.outcome, Outcome::ProviderFailed) && provider.is_some_and(|id| self.is_early(id))
         {
-            for error in response.diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()) {
-                error.severity = Severity::Warning;
-                error.detail = format!("{}{EARLY}", error.detail.trim_end()).trim_start().to_owned();
-            }
+            explain_errors(&mut response, EARLY, Severity::Warning);
             return Response { outcome: Outcome::Deferred(DeferralReason::DeferredPrerequisite), ..response };
         }
-        let is_unknown = |id| {
-            let setup = self.has_setup(id).then(|| self.setup(id).ok()).flatten();
-            setup.is_some_and(|setup| !setup.config.as_ref().is_none_or(Value::is_wholly_known))
-        };
+        let is_unknown = |id| self.has_setup(id) && self.has_unknown_config(id);
         let failed = matches!(response.outcome, Outcome::Failed | Outcome::ProviderFailed);
         if !(failed && self.settings.phase == Phase::Plan && provider.is_some_and(is_unknown)) {
             return response;
@@ -33,14 +27,23 @@ impl Evaluator<'_> {
         if self.settings.allow_deferral {
             return Response::new(Outcome::Deferred(DeferralReason::ProviderConfigUnknown));
         }
-        for error in response.diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()) {
-            error.detail = format!("{}{ADVICE}", error.detail.trim_end()).trim_start().to_owned();
-        }
+        explain_errors(&mut response, ADVICE, Severity::Error);
         response
+    }
+
+    pub fn has_unknown_config(&self, provider: ProviderId) -> bool {
+        self.setup(provider).is_ok_and(|setup| !setup.config.as_ref().is_none_or(Value::is_wholly_known))
     }
 
     fn is_early(&self, provider: ProviderId) -> bool {
         let addr = self.program.providers.instances.get(provider.index());
         addr.is_some_and(|addr| self.early_providers.borrow().contains(&addr.config))
+    }
+}
+
+fn explain_errors(response: &mut Response, advice: &str, severity: Severity) {
+    for error in response.diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()) {
+        error.severity = severity;
+        error.detail = format!("{}{advice}", error.detail.trim_end()).trim_start().to_owned();
     }
 }

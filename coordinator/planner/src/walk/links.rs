@@ -115,10 +115,7 @@ impl Walk<'_, '_> {
         let addr = self.eval.program.providers.instances.get(provider.index());
         let node = addr.and_then(|addr| self.eval.outline().provider(&addr.config));
         node.is_some_and(|node| self.findings.progress[node.index()].is_downstream)
-            && self
-                .eval
-                .setup(provider)
-                .is_ok_and(|it| !it.config.as_ref().is_none_or(Value::is_wholly_known))
+            && self.eval.has_unknown_config(provider)
     }
 
     /// The most that is pending for an object, also by way of its provider's configuration.
